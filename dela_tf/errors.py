@@ -1,0 +1,40 @@
+"""How the package tells people about their input."""
+
+import warnings
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A fault in the user's data or options. The message names the cause and the remedy."""
+
+
+class VerificationError(RuntimeError):
+    """An export does not load, or does not answer as its Keras model did."""
+
+
+class DataNotice(UserWarning):
+    """Something was decided about the data that its owner should know."""
+
+
+def notify(message: str) -> None:
+    """Issue a `DataNotice`."""
+    warnings.warn(message, DataNotice, stacklevel=2)
+
+
+def listing(items: Iterable[object], limit: int = 8) -> str:
+    """Quote the first few items for a message: `'a', 'b' and 3 more`."""
+    quoted = [quote(item) for item in items]
+    shown = ", ".join(quoted[:limit]) or "nothing"
+    return shown if len(quoted) <= limit else f"{shown} and {len(quoted) - limit} more"
+
+
+def quote(item: object, limit: int = 60) -> str:
+    """Quote one value for a message, on one line and of bounded length."""
+    text = str(item)
+    return repr(text if len(text) <= limit else text[:limit] + "...")
+
+
+def require(condition: object, name: str, rule: str, value: object) -> None:
+    """Raise an `InputError` about the option `name` unless `condition` holds."""
+    if not condition:
+        raise InputError(f"`{name}` must be {rule}; received {value!r}.")

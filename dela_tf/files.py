@@ -1,0 +1,93 @@
+"""Writing files and folders so that an interruption never leaves them half written."""
+
+import json
+import math
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dela_tf.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def staging_name(target: Path) -> Path:
+    """A hidden, unique, non-numeric sibling of `target`."""
+    return target.with_name(f".{target.name}.{uuid.uuid4().hex[:12]}.partial")
+
+
+def check_writable(target: Path) -> None:
+    """Refuse, before any long work, a place where nothing can be written."""
+    probe = staging_name(target.absolute())
+    try:
+        probe.parent.mkdir(parents=True, exist_ok=True)
+        probe.touch()
+        probe.unlink()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {target} ({error.strerror}); choose another path."
+        ) from None
+
+
+@contextmanager
+def atomic_file(target: PathLike) -> Iterator[Path]:
+    """Yield a path to write, which replaces `target` once the block ends without an error."""
+    target = Path(target)
+    if target.is_dir():
+        raise InputError(f"{target} is a folder; name a file to write.")
+    check_writable(target)
+    staged = staging_name(target)
+    try:
+        yield staged
+        staged.replace(target)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+@contextmanager
+def staged_folder(target: Path) -> Iterator[Path]:
+    """Yield a new folder beside `target`, removed afterwards unless the block renamed it."""
+    check_writable(target)
+    staged = staging_name(target.absolute())
+    staged.mkdir()
+    try:
+        yield staged
+    finally:
+        shutil.rmtree(staged, ignore_errors=True)
+
+
+def to_json(value: Any, indent: int | None = 2, sort_keys: bool = False) -> str:
+    """Strict JSON: NumPy values become plain ones, and NaN becomes null."""
+    return json.dumps(_plain(value), indent=indent, ensure_ascii=False, sort_keys=sort_keys)
+
+
+def write_text(target: PathLike, text: str) -> None:
+    """Write UTF-8, atomically."""
+    with atomic_file(target) as staged:
+        staged.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(target: PathLike, value: Any, indent: int | None = 2) -> None:
+    """Write `to_json(value)`, atomically."""
+    write_text(target, to_json(value, indent) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    """Read a file from `write_json`."""
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,65 @@
+"""Binary gates that gradient descent can learn."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from dela_tf import checks
+
+
+@keras.saving.register_keras_serializable(package="dela_tf")
+class RelaxedBernoulliGate(keras.layers.Layer):
+    """Turns logits into hard gates, with a straight-through gradient.
+
+    In training, `c ~ RelaxedBernoulli(temperature, logits)`. The forward pass gives
+    `max(round(c), floor)` and the backward pass the gradient of `c`. Otherwise nothing is drawn,
+    and the gate is `max([logits > 0], floor)`.
+
+    Args:
+        temperature: Above 0. The lower, the closer `c` lies to 0 or 1.
+        floor: The value of a closed gate, in [0, 1). `KLRegularizer` needs it above 0.
+        seed: Makes the draws repeatable.
+
+    Input and output have the same shape, whatever it is; every element is drawn separately.
+    """
+
+    def __init__(
+        self,
+        temperature: float = 2 / 3,
+        floor: float = 0.5,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.temperature = checks.positive("temperature", temperature)
+        self.floor = checks.fraction("floor", floor)
+        self.seed = seed
+        self.seed_generator = keras.random.SeedGenerator(seed)
+        self.built = True
+
+    def sample_relaxed(self, logits: tf.Tensor) -> tf.Tensor:
+        """Draw `c`, in (0, 1) and of the shape of `logits`."""
+        # Imported here: it takes seconds, and prediction never needs it.
+        import tensorflow_probability as tfp
+
+        distribution = tfp.distributions.RelaxedBernoulli(self.temperature, logits=logits)
+        return distribution.sample(seed=tf.cast(self.seed_generator.next(), tf.int32))
+
+    def call(self, logits: tf.Tensor, training: bool | None = False) -> tf.Tensor:
+        if not training:
+            return tf.maximum(tf.cast(logits > 0, logits.dtype), self.floor)
+
+        @tf.custom_gradient
+        def harden(relaxed: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+            return tf.maximum(tf.cast(relaxed > 0.5, relaxed.dtype), self.floor), tf.identity
+
+        return tf.cast(harden(self.sample_relaxed(tf.cast(logits, tf.float32))), logits.dtype)
+
+    def compute_output_shape(self, input_shape: tuple) -> tuple:
+        return input_shape
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"temperature": self.temperature, "floor": self.floor, "seed": self.seed}
+        return {**super().get_config(), **own}

@@ -1,0 +1,52 @@
+"""Conversions between SciPy, NumPy and TensorFlow, dense and sparse."""
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import tensorflow as tf
+
+# Below this share of non-zero cells, a sparse product beats a dense one on a CPU.
+_SPARSE_PRODUCT_DENSITY = 0.01
+_FLOATS_PER_BATCH = 4_000_000
+_MOST_ROWS = 1024
+
+
+def rows_per_batch(floats_per_row: int) -> int:
+    """How many rows of this width to handle at a time."""
+    return max(1, min(_MOST_ROWS, _FLOATS_PER_BATCH // max(1, floats_per_row)))
+
+
+def is_very_sparse(x: Any) -> bool:
+    """Whether `x` is a SciPy matrix that is best multiplied as a sparse tensor."""
+    return sp.issparse(x) and x.nnz < _SPARSE_PRODUCT_DENSITY * math.prod(x.shape)
+
+
+def dense_array(x: Any) -> np.ndarray:
+    """An array or a SciPy matrix as a float32 array."""
+    return np.asarray(x.toarray() if sp.issparse(x) else x, np.float32)
+
+
+def sparse_cells(x: sp.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
+    """The (cells, 2) int64 indices and (cells,) float32 values of a SciPy matrix."""
+    cells = x.tocoo()
+    return np.stack([cells.row, cells.col], axis=1).astype(np.int64), cells.data.astype(np.float32)
+
+
+def sparse_tensor(x: sp.csr_matrix) -> tf.SparseTensor:
+    """A SciPy matrix as a float32 sparse tensor."""
+    return tf.SparseTensor(*sparse_cells(x), x.shape)
+
+
+def densify(value: Any) -> Any:
+    """Make every `tf.SparseTensor` in a nested structure dense."""
+
+    def dense(part: Any) -> Any:
+        if not isinstance(part, tf.SparseTensor):
+            return part
+        return tf.ensure_shape(
+            tf.scatter_nd(part.indices, part.values, part.dense_shape), part.shape
+        )
+
+    return tf.nest.map_structure(dense, value)

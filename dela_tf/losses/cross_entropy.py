@@ -1,0 +1,42 @@
+"""Binary cross entropy with unknown labels and per-label weights."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+
+class Targets(NamedTuple):
+    """Labels in [0, 1] and the weight of each cell, both (rows, labels). Unknown cells weigh 0."""
+
+    values: tf.Tensor
+    weights: tf.Tensor
+
+    @classmethod
+    def from_labels(cls, y: tf.Tensor, positive_weight: Sequence[float] | None = None) -> "Targets":
+        """Read `y`, in which NaN marks an unknown label. `positive_weight` is (labels,)."""
+        y = tf.cast(y, tf.float32)
+        weights = tf.cast(tf.equal(y, y), tf.float32)
+        values = tf.math.multiply_no_nan(y, weights)
+        if positive_weight is not None:
+            weights *= 1 + values * (tf.constant(list(positive_weight), tf.float32) - 1)
+        return cls(values, weights)
+
+
+def cell_cross_entropy(targets: Targets, logits: tf.Tensor) -> tf.Tensor:
+    """The weighted cross entropy of every cell, in the shape of `logits`."""
+
+    # The closed-form gradient takes a third of the operations that autodiff would.
+    @tf.custom_gradient
+    def entropy(s: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+        def gradient(upstream: tf.Tensor) -> tf.Tensor:
+            return upstream * (tf.sigmoid(s) - targets.values)
+
+        return tf.nn.relu(s) - s * targets.values + tf.math.log1p(tf.exp(-tf.abs(s))), gradient
+
+    return tf.stop_gradient(targets.weights) * entropy(tf.cast(logits, tf.float32))
+
+
+def label_cross_entropy(targets: Targets, logits: tf.Tensor) -> tf.Tensor:
+    """Cross entropy summed over the labels: (rows, labels) -> (rows,)."""
+    return tf.reduce_sum(cell_cross_entropy(targets, logits), axis=-1)

@@ -1,0 +1,81 @@
+"""An unbiased estimate of a per-label loss from a few sampled labels."""
+
+import math
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from dela_tf.losses.cross_entropy import Targets, cell_cross_entropy, label_cross_entropy
+
+_UNIFORM_SHARE = 0.1
+
+
+def proposal(targets: Targets, logits: tf.Tensor) -> tf.Tensor:
+    """Where to look: the root of each label's error, mixed 9:1 with uniform. (rows, labels).
+
+    Every entry is above 0, every row sums to 1, and no gradient flows through.
+    """
+    scores = tf.stop_gradient(tf.sigmoid(tf.cast(logits, tf.float32)))
+    error = tf.sqrt(tf.abs(scores - targets.values)) * targets.weights + 1e-12
+    share = (1 - _UNIFORM_SHARE) / tf.reduce_sum(error, axis=-1, keepdims=True)
+    return error * share + _UNIFORM_SHARE / logits.shape[-1]
+
+
+def systematic_sample(q: tf.Tensor, offsets: tf.Tensor, draws: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """Draw labels at evenly spaced points of each row's cumulative distribution.
+
+    Args:
+        q: Probabilities, (rows, labels).
+        offsets: Uniform in [0, 1), (rows, 1).
+        draws: How many labels to draw per row.
+
+    Returns:
+        The labels and their importance weights `1 / (draws * q)`, both (rows, draws).
+    """
+    points = (offsets + tf.range(draws, dtype=tf.float32)) / draws
+    # Running sums are slow, so find a block of labels first and then a label within it.
+    count = q.shape[-1]
+    width = math.isqrt(count - 1) + 1
+    padded = tf.pad(q, ((0, 0), (0, -count % width)))
+    blocks = tf.reshape(padded, (-1, padded.shape[-1] // width, width))
+    starts = tf.cumsum(tf.reduce_sum(blocks, axis=-1), axis=-1, exclusive=True)
+    block = _last_at_or_below(starts[:, None, :], points)
+    inner = tf.cumsum(tf.gather(blocks, block, batch_dims=1), axis=-1, exclusive=True)
+    within = _last_at_or_below(inner, points - tf.gather(starts, block, batch_dims=1))
+    labels = tf.minimum(block * width + within, count - 1)  # Rounding may reach the padding.
+    return labels, 1 / (draws * tf.gather(q, labels, batch_dims=1))
+
+
+def _last_at_or_below(starts: tf.Tensor, points: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(tf.cast(starts[..., 1:] <= points[..., None], tf.int32), axis=-1)
+
+
+def sampled_cross_entropy(
+    targets: Targets,
+    approximate_logits: tf.Tensor,
+    exact_logits: Callable[[tf.Tensor], tf.Tensor],
+    offsets: tf.Tensor,
+    draws: int,
+) -> tf.Tensor:
+    """Estimate the summed cross entropy of logits that are too costly to compute for all labels.
+
+    The cheap approximation serves as a control variate: its loss is taken over all labels, and
+    the drawn labels correct it. The value and the gradient are both unbiased.
+
+    Args:
+        targets: (rows, labels).
+        approximate_logits: (rows, labels).
+        exact_logits: Maps label indices (rows, draws) to their true logits (rows, draws).
+        offsets, draws: As for `systematic_sample`.
+
+    Returns:
+        (rows,).
+    """
+    labels, importance = systematic_sample(proposal(targets, approximate_logits), offsets, draws)
+    rows = tf.broadcast_to(tf.range(tf.shape(labels)[0])[:, None], tf.shape(labels))
+    cells = tf.stack([rows, labels], axis=-1)
+    drawn = Targets(*(tf.gather_nd(part, cells) for part in targets))
+    exact = cell_cross_entropy(drawn, exact_logits(labels))
+    approximate = cell_cross_entropy(drawn, tf.gather_nd(approximate_logits, cells))
+    correction = tf.reduce_sum(importance * (exact - approximate), axis=-1)
+    return label_cross_entropy(targets, approximate_logits) + correction

@@ -1,0 +1,44 @@
+"""Multi-label metrics and decision rules, in NumPy. NaN marks an unknown label."""
+
+from dela_tf.metrics.ranking import (
+    average_precision,
+    coverage,
+    label_auc,
+    macro_auc,
+    ndcg_at_k,
+    one_error,
+    precision_at_k,
+    ranking_loss,
+)
+from dela_tf.metrics.sets import hamming_loss, set_metrics
+from dela_tf.metrics.summary import (
+    PAPER_METRICS,
+    compute,
+    direction,
+    evaluate,
+    evaluate_all,
+    judge,
+    per_label,
+    skipped,
+)
+
+__all__ = [
+    "PAPER_METRICS",
+    "average_precision",
+    "compute",
+    "coverage",
+    "direction",
+    "evaluate",
+    "evaluate_all",
+    "hamming_loss",
+    "judge",
+    "label_auc",
+    "macro_auc",
+    "ndcg_at_k",
+    "one_error",
+    "per_label",
+    "precision_at_k",
+    "ranking_loss",
+    "set_metrics",
+    "skipped",
+]

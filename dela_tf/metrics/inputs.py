@@ -1,0 +1,36 @@
+"""Checks what the metrics are given."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from dela_tf.errors import InputError
+
+
+def checked(y_true: Any, scores: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Labels (0, 1, or NaN for unknown) and finite scores, as dense arrays of one 2-D shape."""
+    y, s = (np.asarray(part.toarray() if sp.issparse(part) else part) for part in (y_true, scores))
+    if y.ndim != 2 or y.shape != s.shape:
+        raise InputError(
+            f"Labels and scores must both be (rows, labels); received {y.shape} and {s.shape}."
+        )
+    y = y.astype(np.float32, copy=False)
+    s = s if s.dtype.kind == "f" else s.astype(np.float64)
+    if not ((y == 0) | (y == 1) | np.isnan(y)).all():
+        raise InputError("Labels must be 0, 1, or NaN for unknown; recode -1/+1 as 0/1.")
+    if not np.isfinite(s).all():
+        raise InputError("Scores must be finite; these hold NaN or infinity.")
+    return y, s
+
+
+def mean_of_defined(values: np.ndarray) -> float:
+    """The mean of the values that are not NaN, or NaN if there are none."""
+    defined = values[~np.isnan(values)]
+    return float(defined.mean()) if defined.size else float("nan")
+
+
+def ratio(top: Any, bottom: Any, otherwise: float = np.nan) -> np.ndarray:
+    """`top / bottom`, and `otherwise` where `bottom` is 0."""
+    out = np.full(np.broadcast(top, bottom).shape, otherwise, np.float64)
+    return np.divide(top, bottom, out=out, where=np.asarray(bottom) != 0)

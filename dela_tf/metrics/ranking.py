@@ -1,0 +1,112 @@
+"""Metrics of how scores order the labels of a row, or the rows of a label.
+
+All take labels and scores of shape (rows, labels). Ranks start at 1, best score first, and a tie
+takes the worst rank of its group, so constant scores never look good. Unknown (NaN) labels take
+no part. A metric with nothing to average over is NaN.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from dela_tf import checks
+from dela_tf.metrics.inputs import checked, mean_of_defined, ratio
+
+_CELLS_PER_CHUNK = 1_000_000
+
+
+def ranking_metrics(y_true: Any, scores: Any, ks: Sequence[int] = ()) -> dict[str, float]:
+    """Every row-wise metric from one sort, with P@k and nDCG@k for each of `ks`."""
+    y, scores = checked(y_true, scores)
+    ks = [checks.count("k", k) for k in ks]
+    step = max(1, _CELLS_PER_CHUNK // max(1, y.shape[1]))
+    starts = range(0, max(1, len(y)), step)
+    chunks = [_per_row(y[i : i + step], scores[i : i + step], ks) for i in starts]
+    return {key: mean_of_defined(np.concatenate([c[key] for c in chunks])) for key in chunks[0]}
+
+
+def _per_row(y: np.ndarray, scores: np.ndarray, ks: Sequence[int]) -> dict[str, np.ndarray]:
+    known, width = ~np.isnan(y), y.shape[1]
+    keys = np.where(known, -scores, np.inf)
+    order = np.argsort(keys, axis=1)
+    keys, hit = np.take_along_axis(keys, order, 1), np.take_along_axis(y == 1, order, 1)
+
+    ends_group = np.ones_like(hit)
+    ends_group[:, :-1] = keys[:, :-1] != keys[:, 1:]
+    places = np.where(ends_group, np.arange(1, width + 1, dtype=np.int32), width)
+    rank = np.minimum.accumulate(places[:, ::-1], axis=1)[:, ::-1]
+    running_hits = hit.cumsum(axis=1, dtype=np.int32)
+
+    # From here on, one entry per positive cell.
+    row, column = np.nonzero(hit)
+    worst = rank[row, column]
+    hits_above = running_hits[row, worst - 1]
+    place = worst - hits_above + running_hits[row, column]  # Negatives go first within a tie.
+
+    def row_sum(values: np.ndarray) -> np.ndarray:
+        return np.bincount(row, weights=values, minlength=len(y))
+
+    positives, counted = hit.sum(axis=1), known.sum(axis=1)
+    if_positive = np.where(positives > 0, 1.0, np.nan)
+    result = {
+        "average_precision": ratio(row_sum(hits_above / worst), positives),
+        "one_error": (row_sum(place == 1) == 0) * if_positive,
+        "coverage": ratio(np.where(hit, rank, 0).max(axis=1) - 1, counted) * if_positive,
+        "ranking_loss": ratio(row_sum(worst - hits_above), positives * (counted - positives)),
+    }
+    ideal = np.concatenate([[0], np.cumsum(1 / np.log2(np.arange(2, width + 2)))])
+    for k in ks:
+        gain = row_sum((place <= k) / np.log2(place + 1))
+        result[f"precision_at_{k}"] = row_sum(place <= k) / k * if_positive
+        result[f"ndcg_at_{k}"] = ratio(gain, ideal[np.minimum(positives, k)])
+    return result
+
+
+def average_precision(y_true: Any, scores: Any) -> float:
+    """Per row, the mean precision at each positive's rank. Skips rows without a positive."""
+    return ranking_metrics(y_true, scores)["average_precision"]
+
+
+def one_error(y_true: Any, scores: Any) -> float:
+    """The share of rows whose top label is not positive. Skips rows without a positive."""
+    return ranking_metrics(y_true, scores)["one_error"]
+
+
+def coverage(y_true: Any, scores: Any) -> float:
+    """(The worst positive's rank - 1) / known labels. Skips rows without a positive."""
+    return ranking_metrics(y_true, scores)["coverage"]
+
+
+def ranking_loss(y_true: Any, scores: Any) -> float:
+    """The share of (positive, negative) pairs misordered or tied. Skips rows without a pair."""
+    return ranking_metrics(y_true, scores)["ranking_loss"]
+
+
+def precision_at_k(y_true: Any, scores: Any, k: int) -> float:
+    """The positives among a row's top k, over k. Skips rows without a positive."""
+    return ranking_metrics(y_true, scores, [k])[f"precision_at_{k}"]
+
+
+def ndcg_at_k(y_true: Any, scores: Any, k: int) -> float:
+    """Normalised discounted gain of a row's top k. Skips rows without a positive."""
+    return ranking_metrics(y_true, scores, [k])[f"ndcg_at_{k}"]
+
+
+def label_auc(y_true: Any, scores: Any) -> np.ndarray:
+    """Each label's exact ROC AUC, ties counting a half: (labels,). NaN without both classes."""
+    y, scores = checked(y_true, scores)
+    step = max(1, _CELLS_PER_CHUNK // max(1, len(y)))
+    positives, negatives = (y == 1).sum(axis=0), (y == 0).sum(axis=0)
+    rank_sums = np.zeros(y.shape[1])
+    for start in range(0, y.shape[1], step):
+        part = slice(start, start + step)
+        keys = np.where(np.isnan(y[:, part]), np.inf, scores[:, part].astype(np.float64))
+        rank_sums[part] = (rankdata(keys, axis=0) * (y[:, part] == 1)).sum(axis=0)
+    return ratio(rank_sums - positives * (positives + 1) / 2, positives * negatives)
+
+
+def macro_auc(y_true: Any, scores: Any) -> float:
+    """The mean of `label_auc`. Skips labels without both classes."""
+    return mean_of_defined(label_auc(y_true, scores))

@@ -1,0 +1,114 @@
+"""The metrics together, and by name."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dela_tf.errors import InputError, listing
+from dela_tf.metrics.decisions import Decision
+from dela_tf.metrics.inputs import checked
+from dela_tf.metrics.ranking import label_auc, macro_auc, ranking_metrics
+from dela_tf.metrics.sets import hamming_loss, label_scores, set_metrics
+
+PAPER_METRICS = (
+    "average_precision",
+    "macro_auc",
+    "hamming_loss",
+    "one_error",
+    "coverage",
+    "ranking_loss",
+)
+_ROW_RANKING = ("average_precision", "one_error", "coverage", "ranking_loss")
+_SETS = (
+    "hamming_loss",
+    "subset_accuracy",
+    *(f"{a}_{m}" for a in ("micro", "macro", "row") for m in ("precision", "recall", "f1")),
+)
+_LOWER_IS_BETTER = ("hamming_loss", "one_error", "coverage", "ranking_loss")
+_AT_K = re.compile(r"(?:precision|ndcg)_at_([1-9]\d*)")
+
+
+def direction(name: str) -> str:
+    """Whether the metric `name` is best at its "max" or its "min"."""
+    names = (*_ROW_RANKING, "macro_auc", *_SETS)
+    if name not in names and not _AT_K.fullmatch(str(name)):
+        known = listing((*names, "precision_at_K", "ndcg_at_K"), limit=30)
+        raise InputError(f"There is no metric {name!r}; choose from {known}.")
+    return "min" if name in _LOWER_IS_BETTER else "max"
+
+
+def needs_decisions(name: str) -> bool:
+    """Whether the metric `name` judges label sets, and so depends on thresholds."""
+    return name in _SETS
+
+
+def compute(name: str, y_true: Any, scores: Any, predicted: Any = None) -> float:
+    """One metric by name. Label sets are `predicted`, or else the scores above 0.5."""
+    direction(name)
+    if name == "macro_auc":
+        return macro_auc(y_true, scores)
+    if needs_decisions(name):
+        return set_metrics(y_true, scores if predicted is None else predicted)[name]
+    at_k = _AT_K.fullmatch(name)
+    return ranking_metrics(y_true, scores, [int(at_k[1])] if at_k else [])[name]
+
+
+def evaluate(y_true: Any, scores: Any, predicted: Any = None) -> dict[str, float]:
+    """The paper's six metrics.
+
+    Args:
+        y_true: (rows, labels) of 0, 1, or NaN for unknown; dense or sparse.
+        scores: (rows, labels).
+        predicted: The label sets for the Hamming loss. By default, the scores above 0.5.
+    """
+    everything = evaluate_all(y_true, scores, predicted, ks=())
+    return {name: everything[name] for name in PAPER_METRICS}
+
+
+def evaluate_all(
+    y_true: Any, scores: Any, predicted: Any = None, ks: Sequence[int] = (1, 3, 5)
+) -> dict[str, float]:
+    """Every metric, the paper's six first. Arguments as for `evaluate`."""
+    y, scores = checked(y_true, scores)
+    return {
+        **dict.fromkeys(PAPER_METRICS, macro_auc(y, scores)),
+        **set_metrics(y, scores if predicted is None else predicted),
+        **ranking_metrics(y, scores, ks),
+    }
+
+
+def judge(
+    y: np.ndarray, scores: np.ndarray, decision: Decision, ks: Sequence[int] = (1, 3, 5)
+) -> dict[str, float]:
+    """Every metric. Label sets come from `decision`, but `hamming_loss` keeps the paper's 0.5."""
+    result = evaluate_all(y, scores, decision.apply(scores), ks)
+    decided = result["hamming_loss"]
+    return {**result, "hamming_loss": hamming_loss(y, scores), "decided_hamming_loss": decided}
+
+
+def per_label(
+    y_true: Any, scores: Any, predicted: Any = None, names: Sequence[str] | None = None
+) -> list[dict[str, Any]]:
+    """One record per label: its name, support, precision, recall, F1 and AUC."""
+    y, scores = checked(y_true, scores)
+    columns = {
+        "label": np.array(list(names) if names is not None else range(y.shape[1]), dtype=object),
+        "support": (y == 1).sum(axis=0),
+        **label_scores(y, scores if predicted is None else predicted),
+        "auc": label_auc(y, scores),
+    }
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def skipped(y_true: Any) -> dict[str, int]:
+    """How much of `y_true` the metrics leave out."""
+    y, _ = checked(y_true, np.zeros(np.shape(y_true), np.float32))
+    positive, negative = y == 1, y == 0
+    return {
+        "unknown_labels": int(np.isnan(y).sum()),
+        "rows_without_positive": int((~positive.any(axis=1)).sum()),
+        "labels_without_both_classes": int((~(positive.any(axis=0) & negative.any(axis=0))).sum()),
+    }

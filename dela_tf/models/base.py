@@ -1,0 +1,372 @@
+"""What every model in the zoo shares: input handling, the training step and the config."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import keras
+import numpy as np
+import scipy.sparse as sp
+import tensorflow as tf
+
+from dela_tf import checks
+from dela_tf.errors import InputError, listing, require
+from dela_tf.layers.initializers import Seeds
+from dela_tf.layers.tensors import densify, is_very_sparse
+from dela_tf.losses import Targets, label_cross_entropy
+from dela_tf.models import compiling
+from dela_tf.models.batches import batch_rows, dense_batches
+
+if TYPE_CHECKING:
+    from keras_tuner import HyperParameters
+
+_KERAS_BATCH_SIZE = 32
+_BAD_LABELS = "Labels must lie between 0 and 1, with NaN for unknown; recode -1/+1 as 0/1."
+
+
+class MultiLabelModel(keras.Model):
+    """A Keras model whose `predict` gives scores of shape (rows, labels).
+
+    A subclass supplies `build_network`, `logits` and, unless it trains on plain cross entropy,
+    `training_loss`. In `y`, NaN marks an unknown label, which takes no part in the loss.
+
+    Args:
+        num_labels: The number of labels.
+        backbone: A Keras model or layer that turns the input into features, trained along with
+            the rest. Its output is flattened.
+        input_dropout: The share of features zeroed while training.
+        positive_weight: How much a positive counts in the loss: one number, or one per label.
+        seed: Makes initial values and random draws repeatable.
+    """
+
+    def __init__(
+        self,
+        num_labels: int,
+        *,
+        backbone: keras.Layer | None = None,
+        input_dropout: float = 0.0,
+        positive_weight: float | Sequence[float] | None = None,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.num_labels = checks.count("num_labels", num_labels)
+        usable = backbone is None or isinstance(backbone, keras.Layer)
+        require(usable, "backbone", "a Keras model or layer", backbone)
+        self.backbone = backbone
+        self.input_dropout = checks.fraction("input_dropout", input_dropout)
+        self.positive_weight = _per_label(positive_weight, num_labels)
+        self.seed = checks.optional_count("seed", seed, least=0)
+        self._seeds = Seeds(seed)
+        self.input_seeds = keras.random.SeedGenerator(self._seeds())
+        self._strict_metrics: tuple[str, ...] = ()
+
+    # What a subclass supplies.
+
+    def build_network(self, num_features: int) -> None:
+        """Create the weights for features of shape (rows, num_features)."""
+        raise NotImplementedError
+
+    def logits(self, features: tf.Tensor) -> tf.Tensor:
+        """Predict, deterministically: (rows, features) -> (rows, labels)."""
+        raise NotImplementedError
+
+    def training_loss(self, features: tf.Tensor, targets: Targets) -> tuple[tf.Tensor, tf.Tensor]:
+        """The objective per row, (rows,), and logits for the training metrics, (rows, labels)."""
+        logits = self.logits(features)
+        return label_cross_entropy(targets, logits), logits
+
+    def set_label_prior(self, logits: np.ndarray) -> None:
+        """Start from these logits, (labels,), if the model has output biases."""
+
+    def rescale_logits(self, scale: float, shift: float) -> None:
+        """Make every logit `scale * logit + shift`, if the model's last layer is linear."""
+
+    @classmethod
+    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+        """Declare on `hp` the constructor options worth tuning, under their own names."""
+
+    @property
+    def floats_per_row(self) -> int:
+        """Roughly the largest activation that predicting one row needs, to size batches by."""
+        return self.num_labels
+
+    # The forward pass.
+
+    def build(self, input_shape: Any) -> None:
+        if self.built:  # KerasTuner builds a restored model a second time.
+            return
+        shape = input_shape
+        if self.backbone is None:
+            require(len(shape) == 2, "x", "of shape (rows, features) without a backbone", shape)
+            self.input_spec = keras.InputSpec(ndim=2, axes={-1: shape[-1]})
+        else:
+            if not self.backbone.built:
+                self.backbone(keras.KerasTensor((None, *shape[1:])))
+            shape = self.backbone.compute_output_shape(shape)
+            fixed = all(isinstance(size, int) for size in shape[1:])
+            require(fixed, "backbone", "a model with one output of a fixed shape", shape)
+        self.num_features = math.prod(shape[1:])
+        self.build_network(self.num_features)
+
+    def features(self, x: Any, training: bool | None = False) -> tf.Tensor:
+        """Apply the backbone and the input dropout: -> (rows, features), sparse if `x` is."""
+        if self.backbone is not None:
+            x = tf.reshape(self.backbone(densify(x), training=training), (-1, self.num_features))
+        shape, x = x.shape, tf.cast(x, self.compute_dtype)
+        sparse = isinstance(x, tf.SparseTensor)
+        if training and self.input_dropout:
+            values = x.values if sparse else x
+            values = keras.random.dropout(values, self.input_dropout, seed=self.input_seeds)
+            x = x.with_values(values) if sparse else values
+        x.set_shape(shape)  # Operations on a sparse tensor forget it.
+        return x
+
+    def call(self, inputs: Any, training: bool | None = False) -> tf.Tensor:
+        return tf.sigmoid(tf.cast(self.logits(self.features(inputs, training)), tf.float32))
+
+    def compute_output_shape(self, input_shape: Any) -> tuple:
+        return None, self.num_labels
+
+    # Training.
+
+    def compile(
+        self,
+        optimizer: Any = "adam",
+        loss: Any = None,
+        loss_weights: Any = None,
+        metrics: Any = None,
+        weighted_metrics: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        """As in Keras, but no loss is needed, and "average_precision" names a metric."""
+        compiling.check_loss(type(self).__name__, loss, loss_weights)
+        metrics, weighted = map(compiling.resolve_metrics, (metrics, weighted_metrics))
+        self._strict_metrics = tuple(compiling.metrics_needing_all_labels(metrics, weighted))
+        super().compile(optimizer, metrics=metrics, weighted_metrics=weighted, **kwargs)
+
+    def objective(
+        self, x: Any, y: tf.Tensor, sample_weight: tf.Tensor | None = None, training: bool = True
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The scalar loss of one batch, and its scores (rows, labels).
+
+        In training this is the method's stochastic objective, for use in a custom loop too.
+        Otherwise it is the cross entropy of the predictions, summed over the labels.
+        """
+        if not self.built:
+            self(x)
+        keras.src.layers.input_spec.assert_input_compatibility(self.input_spec, x, self.name)
+        self._check_label_shape(y.shape)
+        targets = Targets.from_labels(densify(y), self.positive_weight)
+        features = self.features(x, training)
+        if training:
+            row_losses, logits = self.training_loss(features, targets)
+        else:
+            logits = self.logits(features)
+            row_losses = label_cross_entropy(targets, logits)
+        if sample_weight is not None:
+            shape = sample_weight.shape
+            require(all(size == 1 for size in shape[1:]), "sample_weight", "(rows,)", shape)
+            row_losses *= tf.reshape(tf.cast(sample_weight, tf.float32), (-1,))
+        penalties = self.backbone.losses if self.backbone is not None else []
+        loss = tf.reduce_mean(row_losses) + sum(
+            tf.reduce_sum(tf.cast(penalty, tf.float32)) for penalty in penalties
+        )
+        return loss, tf.sigmoid(tf.cast(logits, tf.float32))
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> tf.Tensor:
+        """The loss from `objective`, which makes its own predictions."""
+        return self.objective(x, y, sample_weight, training)[0]
+
+    def train_step(self, data: Any) -> dict[str, tf.Tensor]:
+        x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
+        with tf.GradientTape() as tape:
+            loss, scores = self.objective(x, y, sample_weight)
+            # Replicas' gradients are summed.
+            share = loss / tf.distribute.get_strategy().num_replicas_in_sync
+            scaled = self.optimizer.scale_loss(share)
+        weights = self.trainable_weights
+        self.optimizer.apply(tape.gradient(scaled, weights), weights)
+        return self._logs(loss, x, y, scores, sample_weight)
+
+    def test_step(self, data: Any) -> dict[str, tf.Tensor]:
+        x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
+        loss, scores = self.objective(x, y, sample_weight, training=False)
+        return self._logs(loss, x, y, scores, sample_weight)
+
+    def _logs(
+        self, loss: tf.Tensor, x: Any, y: Any, scores: tf.Tensor, sample_weight: Any
+    ) -> dict[str, tf.Tensor]:
+        self._loss_tracker.update_state(loss, sample_weight=tf.shape(scores)[0])
+        return self.compute_metrics(x, densify(y), scores, sample_weight=sample_weight)
+
+    # Input handling. Keras hands on every SciPy matrix as a sparse tensor, which XLA refuses.
+
+    def fit(
+        self, x: Any = None, y: Any = None, batch_size: Any = None, *args: Any, **kwargs: Any
+    ) -> keras.callbacks.History:
+        """As in Keras. `x` and `y` may be SciPy sparse matrices; `class_weight` is refused."""
+        kwargs.update(zip(_FIT_POSITIONS, args, strict=False))
+        if kwargs.get("class_weight") is not None:
+            raise InputError(
+                "`class_weight` assumes one class per row; build the model with "
+                "`positive_weight` instead."
+            )
+        weights, validation = kwargs.pop("sample_weight", None), kwargs.get("validation_data")
+        share = kwargs.get("validation_split")
+        if share and validation is None and (sp.issparse(x) or sp.issparse(y)):
+            (x, y, weights), validation = _split_tail((x, y, weights), share)
+            del kwargs["validation_split"]
+        if validation is not None:
+            parts = validation if isinstance(validation, tuple | list) else (validation,)
+            size = kwargs.get("validation_batch_size") or batch_size
+            held = self._inputs(*keras.utils.unpack_x_y_sample_weight(tuple(parts)), size)
+            kwargs["validation_data"] = (held["x"], held["y"], held["sample_weight"])
+        shuffle = kwargs.pop("shuffle", True)
+        data = self._inputs(x, y, weights, batch_size, shuffle, kwargs.get("initial_epoch", 0))
+        shuffle = shuffle and not isinstance(data["x"], tf.data.Dataset)
+        return super().fit(**data, shuffle=shuffle, **kwargs)
+
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: Any = None,
+        verbose: Any = "auto",
+        sample_weight: Any = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        """As in Keras. `x` and `y` may be SciPy sparse matrices."""
+        if not kwargs.get("_use_cached_eval_dataset"):
+            x, y, sample_weight, batch_size = self._inputs(x, y, sample_weight, batch_size).values()
+        return super().evaluate(x, y, batch_size, verbose, sample_weight, *args, **kwargs)
+
+    def predict(self, x: Any, batch_size: Any = None, *args: Any, **kwargs: Any) -> np.ndarray:
+        """As in Keras. `x` may be a SciPy sparse matrix. Returns (rows, labels)."""
+        if isinstance(x, tf.data.Dataset):
+            x = dense_batches(x)
+        elif sp.issparse(x):
+            x, batch_size = self._batches((x,), batch_size), None
+        return super().predict(x, batch_size, *args, **kwargs)
+
+    def _inputs(
+        self, x: Any, y: Any, weights: Any, size: Any, shuffle: bool = False, epoch: int = 0
+    ) -> dict[str, Any]:
+        """Check the labels, and return the data arguments to hand to Keras."""
+        if isinstance(x, tf.data.Dataset):
+            x = self._guarded(dense_batches(x))
+        elif y is not None:
+            self._check_labels(y)
+            arrays = [part for part in (x, y, weights) if part is not None]
+            # Keras shuffles by the global random state, which the model's seed does not govern.
+            if any(map(sp.issparse, arrays)) or (shuffle and self._shuffles_itself(x)):
+                x = self._batches(tuple(arrays), size, shuffle, epoch)
+                y = weights = size = None
+        return {"x": x, "y": y, "sample_weight": weights, "batch_size": size}
+
+    def _batches(
+        self, arrays: tuple[Any, ...], size: Any, shuffle: bool = False, epoch: int = 0
+    ) -> tf.data.Dataset:
+        sparse = not self.jit_compile and self.backbone is None and is_very_sparse(arrays[0])
+        return batch_rows(arrays, size or _KERAS_BATCH_SIZE, shuffle, self.seed, epoch, sparse)
+
+    def _shuffles_itself(self, x: Any) -> bool:
+        return self.seed is not None and _is_numeric_array(x)
+
+    def _check_label_shape(self, shape: Sequence[int | None]) -> None:
+        fits = len(shape) == 2 and shape[1] in (None, self.num_labels)
+        require(fits, "y", f"of shape (rows, {self.num_labels})", tuple(shape))
+
+    def _check_labels(self, y: Any) -> None:
+        self._check_label_shape(np.shape(y))
+        values = sp.csr_matrix(y).data if sp.issparse(y) else np.asarray(y)
+        if ((values < 0) | (values > 1)).any():
+            raise InputError(_BAD_LABELS)
+        if self._strict_metrics and (values != values).any():
+            raise InputError(self._unknown_labels_message())
+
+    def _guarded(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
+        """`_check_labels` as a pipeline step, where XLA cannot drop the assertions."""
+        if not (isinstance(dataset.element_spec, tuple) and len(dataset.element_spec) > 1):
+            raise InputError("The dataset must yield (x, y) or (x, y, sample_weight) batches.")
+
+        def guard(*batch: Any) -> Any:
+            y = tf.cast(batch[1], tf.float32)
+            tf.debugging.Assert(~tf.reduce_any((y < 0) | (y > 1)), [_BAD_LABELS])
+            if self._strict_metrics:
+                known = tf.reduce_all(tf.equal(y, y))
+                tf.debugging.Assert(known, [self._unknown_labels_message()])
+            return batch
+
+        return dataset.map(guard)
+
+    def _unknown_labels_message(self) -> str:
+        return (
+            f"The metrics {listing(self._strict_metrics)} would misread unknown (NaN) labels; "
+            'compile with "average_precision", or use `dela_tf.metrics.evaluate`.'
+        )
+
+    # Saving.
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "trainable": self.trainable,
+            "dtype": keras.dtype_policies.serialize(self.dtype_policy),
+            "num_labels": self.num_labels,
+            "backbone": keras.saving.serialize_keras_object(self.backbone),
+            "input_dropout": self.input_dropout,
+            "positive_weight": self.positive_weight and list(self.positive_weight),
+            "seed": self.seed,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        backbone = keras.saving.deserialize_keras_object(config.get("backbone"))
+        return cls(**{**config, "backbone": backbone})
+
+
+_FIT_POSITIONS = (
+    "epochs",
+    "verbose",
+    "callbacks",
+    "validation_split",
+    "validation_data",
+    "shuffle",
+    "class_weight",
+    "sample_weight",
+    "initial_epoch",
+    "steps_per_epoch",
+    "validation_steps",
+    "validation_batch_size",
+    "validation_freq",
+)
+
+
+def _is_numeric_array(x: Any) -> bool:
+    return isinstance(x, np.ndarray) and x.dtype.kind in "biuf"
+
+
+def _split_tail(parts: tuple[Any, ...], share: float) -> tuple[tuple, tuple]:
+    """Hold out the last rows, as Keras' `validation_split` does."""
+    parts = tuple(sp.csr_matrix(part) if sp.issparse(part) else part for part in parts)
+    cut = math.floor(parts[0].shape[0] * (1 - share))
+    head = tuple(None if part is None else part[:cut] for part in parts)
+    return head, tuple(None if part is None else part[cut:] for part in parts)
+
+
+def _per_label(weight: Any, num_labels: int) -> tuple[float, ...] | None:
+    if weight is None:
+        return None
+    weights = [weight] * num_labels if np.ndim(weight) == 0 else list(weight)
+    rule = f"one number, or {num_labels} of them"
+    require(len(weights) == num_labels, "positive_weight", rule, f"{len(weights)} numbers")
+    return tuple(checks.positive("positive_weight", value) for value in weights)

@@ -1,0 +1,74 @@
+"""Turns arrays, sparse matrices and `tf.data` into the batches that the models take."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import tensorflow as tf
+
+from dela_tf.errors import InputError
+from dela_tf.layers.tensors import dense_array, densify, sparse_cells
+
+
+def batch_rows(
+    arrays: tuple[Any, ...],
+    batch_size: int,
+    shuffle: bool = False,
+    seed: int | None = None,
+    first_epoch: int = 0,
+    keep_first_sparse: bool = False,
+) -> tf.data.Dataset:
+    """Batch aligned arrays as float32. Sparse matrices are made dense one batch at a time.
+
+    With `shuffle`, each pass takes a new order, which depends only on `seed` and the pass's number.
+    """
+    parts = [sp.csr_matrix(part) if sp.issparse(part) else np.asarray(part) for part in arrays]
+    sizes = [part.shape[0] for part in parts]
+    if len(set(sizes)) > 1:
+        raise InputError(f"Features, labels and weights need the same number of rows; got {sizes}.")
+    rows, epochs = sizes[0], itertools.count(first_epoch)
+
+    def next_order() -> np.ndarray:
+        order = np.arange(rows, dtype=np.int64)
+        if shuffle:
+            np.random.default_rng(None if seed is None else (seed, next(epochs))).shuffle(order)
+        return order
+
+    def one_pass(_: tf.Tensor) -> tf.data.Dataset:
+        order = tf.ensure_shape(tf.numpy_function(next_order, [], tf.int64), (rows,))
+        return tf.data.Dataset.from_tensor_slices(order).batch(batch_size)
+
+    def take(index: tf.Tensor) -> tuple[Any, ...]:
+        first = (_take_sparse if keep_first_sparse else _take_dense)(parts[0], index)
+        return first, *(_take_dense(part, index) for part in parts[1:])
+
+    # Not `from_generator`: it changes the process's malloc settings, and every later training step
+    # then pays page faults for its tensors.
+    batches = tf.data.Dataset.range(1).flat_map(one_pass).map(take)
+    counted = batches.apply(tf.data.experimental.assert_cardinality(math.ceil(rows / batch_size)))
+    options = tf.data.Options()
+    options.autotune.enabled = False  # Its thread would be started again for every epoch.
+    return counted.prefetch(2).with_options(options)
+
+
+def _take_dense(part: Any, index: tf.Tensor) -> tf.Tensor:
+    batch = tf.numpy_function(lambda rows: dense_array(part[rows]), [index], tf.float32)
+    return tf.ensure_shape(batch, (None, *part.shape[1:]))
+
+
+def _take_sparse(part: sp.csr_matrix, index: tf.Tensor) -> tf.SparseTensor:
+    cells, values = tf.numpy_function(
+        lambda rows: sparse_cells(part[rows]), [index], (tf.int64, tf.float32)
+    )
+    shape = tf.stack([tf.size(index, tf.int64), part.shape[1]])
+    return tf.SparseTensor(tf.reshape(cells, (-1, 2)), tf.reshape(values, (-1,)), shape)
+
+
+def dense_batches(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Densify inside the pipeline, since sparse operations do not compile under XLA."""
+    specs = tf.nest.flatten(dataset.element_spec)
+    if not any(isinstance(spec, tf.SparseTensorSpec) for spec in specs):
+        return dataset
+    return dataset.map(lambda *batch: densify(batch if len(batch) > 1 else batch[0]))

@@ -1,0 +1,48 @@
+"""DELA (Hang & Zhang, ICML 2022)."""
+
+import tensorflow as tf
+
+from dela_tf.losses import Targets
+from dela_tf.models.dela_sn import DELASharedNoise
+from dela_tf.models.gated import GatedModel
+from dela_tf.models.registry import register
+
+
+@register("dela")
+class DELA(GatedModel, DELASharedNoise):
+    """Learns which latent features are useless for each label, and to ignore them.
+
+    In training, label k reads `z + gates_k * noise`, where a gate of 1 marks a feature as not
+    informative and a closed gate is 0.5. The loss per row is
+
+        sum_k BCE(logit_k, y_k) + beta * mean_k KL(N(z, gates_k^2 * variance) || N(0, I))
+
+    Prediction adds no noise, and so takes one decoder pass for all labels.
+
+    Args:
+        num_labels: The number of labels.
+        beta: The weight of the KL term. Default 1e-4.
+        latent_dim: The width of `z`. Default 50.
+        temperature: Of the relaxed Bernoulli behind each gate. Default 2/3.
+        sampled_labels: Labels per row that get their own decoder pass in a training step.
+            Default 2; None is the exact objective.
+        dropout: After each encoder layer. Default 0.
+        backbone, input_dropout, positive_weight, seed: See `MultiLabelModel`.
+
+    Example:
+        >>> model = DELA(num_labels=374, beta=1e-4)
+        >>> model.compile(optimizer="adam", metrics=["average_precision"])
+
+    Reference:
+        Hang & Zhang, "Dual Perspective of Label-Specific Feature Learning for Multi-Label
+        Classification", ICML 2022.
+    """
+
+    closed_gate = 0.5  # At 0 a closed gate would have no variance, and an infinite KL.
+
+    def _noisy_cross_entropy(
+        self, features: tf.Tensor, z: tf.Tensor, noise: tf.Tensor, targets: Targets
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        gates = self.gate(self.gate_logits(z), training=True)
+        projected = self.decoder.project(features, z)
+        return *self._gated_cross_entropy(projected, gates, noise, targets), gates

@@ -1,0 +1,34 @@
+"""DELA with feature selection in place of noise."""
+
+import tensorflow as tf
+
+from dela_tf.losses import Targets
+from dela_tf.models.gated import GatedModel
+from dela_tf.models.registry import register
+
+
+@register("dela-fs")
+class DELAFeatureSelection(GatedModel):
+    """DELA that selects features instead of adding noise: label k reads `gates_k * z`.
+
+    There is no KL term. At prediction a gate is on where its logit is above 0, which is our
+    choice, and every label needs its own decoder pass. See `GatedModel` for the arguments.
+    """
+
+    closed_gate = 0.0
+
+    def _parts(self, features: tf.Tensor, training: bool) -> tuple[tf.Tensor, ...]:
+        z = self.latent(self.encoder(features, training=training))
+        gates = self.gate(self.gate_logits(z), training=training)
+        return self.decoder.project(features, tf.zeros_like(z)), gates, z
+
+    def logits(self, features: tf.Tensor) -> tf.Tensor:
+        return self._all_logits(*self._parts(features, training=False))
+
+    def training_loss(self, features: tf.Tensor, targets: Targets) -> tuple[tf.Tensor, tf.Tensor]:
+        projected, gates, z = self._parts(features, training=True)
+        return self._gated_cross_entropy(projected, gates, z, targets)
+
+    @property
+    def floats_per_row(self) -> int:
+        return self.num_labels * self.heads.kernel.shape[1]

@@ -1,0 +1,56 @@
+"""The zoo's models by name."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import keras
+
+from dela_tf import checks
+from dela_tf.errors import InputError, listing
+
+ModelClass = TypeVar("ModelClass", bound=type)
+
+_MODELS: dict[str, type] = {}
+
+
+def register(name: str) -> Callable[[ModelClass], ModelClass]:
+    """Add a model class to the zoo under `name`, and make it loadable from `.keras` files."""
+
+    def add(cls: ModelClass) -> ModelClass:
+        _MODELS[name] = keras.saving.register_keras_serializable(package="dela_tf")(cls)
+        return cls
+
+    return add
+
+
+def names() -> list[str]:
+    """The names of all models."""
+    return sorted(_MODELS)
+
+
+def get(name: str) -> Any:
+    """The class registered as `name`."""
+    return _MODELS[checks.choice("model", name, names())]
+
+
+def options(name: str) -> dict[str, Any]:
+    """The keyword options that a model takes, with their defaults."""
+    found: dict[str, Any] = {}
+    for cls in get(name).__mro__:
+        if cls is keras.Model:
+            break
+        for parameter in inspect.signature(cls.__init__).parameters.values():
+            if parameter.kind is parameter.KEYWORD_ONLY:
+                found.setdefault(parameter.name, parameter.default)
+    return found
+
+
+def create(name: str, num_labels: int, **model_options: Any) -> Any:
+    """Build a model by name: `create("dela", num_labels=374, beta=1e-4)`."""
+    known = options(name)
+    if unknown := sorted(model_options.keys() - known.keys() - {"dtype", "trainable"}):
+        raise InputError(
+            f"The model {name!r} has no option {listing(unknown)}; it takes {listing(known, 30)}."
+        )
+    return get(name)(num_labels, **model_options)

@@ -1,0 +1,54 @@
+"""Timing, memory and result files for the benchmarks."""
+
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from dela_tf.files import to_json, write_json
+
+RESULTS = Path(__file__).parents[1] / "docs" / "results"
+
+
+def alternate(
+    calls: dict[str, Callable[[], Any]], rounds: int, seconds: float = 0.3
+) -> dict[str, float]:
+    """The median seconds per call of each, taking turns so that all meet the same machine load.
+
+    A turn repeats its call for at least `seconds`.
+    """
+    for call in calls.values():
+        call()
+    turns: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(rounds):
+        for name, call in calls.items():
+            started, count = time.perf_counter(), 0
+            while (elapsed := time.perf_counter() - started) < seconds or not count:
+                call()
+                count += 1
+            turns[name].append(elapsed / count)
+    return {name: statistics.median(times) for name, times in turns.items()}
+
+
+def run_dela(*arguments: Any) -> dict[str, float]:
+    """Run a `dela` command in its own process; returns its time and peak resident memory."""
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "dela_tf", *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{' '.join(command)} failed")
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {"seconds": time.perf_counter() - started, "peak_gb": peak / 1e9}
+
+
+def report(name: str, figures: dict[str, Any]) -> None:
+    """Print the figures, and write them to `docs/results/NAME.json` with the machine's outline."""
+    result = {"machine": f"{os.cpu_count()} cores, {platform.machine()}", **figures}
+    write_json(RESULTS / f"{name}.json", result)
+    print(to_json(result))
