@@ -1,0 +1,46 @@
+"""Single table cells: emptiness, text form, and where to find one again."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+# Missing in a column of numbers or of indicators. In other columns these are ordinary values.
+MISSING_WORDS = frozenset(
+    {"", "?", "-", "--", "\u2013", "\u2014", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan"}
+    | {"null", "none", "\\n"}
+)
+# What pads a cell unseen: white space, zero-width spaces and byte-order marks.
+PADDING = " \t\r\n\f\v\xa0\u2009\u202f\u3000\u200b\ufeff"
+
+
+def is_collection(cell: Any) -> bool:
+    """Whether a cell holds several values."""
+    return isinstance(cell, list | tuple | set | frozenset | dict | np.ndarray)
+
+
+def as_text(cell: Any) -> str:
+    """A cell as text, the same whichever format stored it: 3.0 is "3", and a missing cell ""."""
+    if isinstance(cell, str):
+        return cell.strip(PADDING)
+    if isinstance(cell, bytes):
+        return as_text(cell.decode("utf-8", "backslashreplace"))
+    if isinstance(cell, bool | np.bool_):
+        return "true" if cell else "false"
+    if not is_collection(cell) and pd.isna(cell):
+        return ""
+    if isinstance(cell, float | np.floating) and float(cell).is_integer():
+        return str(int(cell))
+    return str(cell)
+
+
+def text_column(column: pd.Series) -> pd.Series:
+    """`as_text` of every cell."""
+    texts = [as_text(cell) for cell in column.tolist()]
+    return pd.Series(texts, index=column.index, name=column.name, dtype=object)
+
+
+def place(column: pd.Series, position: int) -> str:
+    """Where a cell is, for a message. Readers index their tables by line or row number."""
+    unit = column.index.name if column.index.name in ("line", "row") else "index"
+    return f"{unit} {column.index[position]}"

@@ -1,0 +1,112 @@
+"""What a reader returns, and what a trained model remembers of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from dela_tf.data.options import ReadOptions
+from dela_tf.errors import InputError
+
+Features = Any  # An array, a CSR matrix or a DataFrame, with one row per example.
+
+
+def numbered(count: int) -> list[str]:
+    """The names of things that have none: "0", "1", ..."""
+    return [str(index) for index in range(count)]
+
+
+def is_numbered(names: Sequence[str]) -> bool:
+    """Whether `names` came from `numbered`, and so can be matched only by position."""
+    return all(name == str(index) for index, name in enumerate(names))
+
+
+def take_rows(x: Features, rows: Any) -> Features:
+    """Rows of an array, a CSR matrix or a DataFrame, by position."""
+    return x.iloc[rows] if isinstance(x, pd.DataFrame) else x[rows]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns and labels that a model was trained on, for reading further data alike.
+
+    Attributes:
+        feature_names: In order. See `is_numbered`.
+        kinds: For a table, how each column was understood; None for a matrix.
+        label_names: In the order of the scores.
+        options: How the training file was read.
+    """
+
+    feature_names: list[str]
+    kinds: dict[str, str] | None
+    label_names: list[str]
+    options: ReadOptions = field(default_factory=ReadOptions)
+
+    def to_dict(self) -> dict[str, Any]:
+        """As plain JSON values."""
+        return {**vars(self), "options": self.options.given()}
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "Schema":
+        """The reverse of `to_dict`."""
+        return cls(**{**values, "options": ReadOptions(**values["options"])})
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Features and labels.
+
+    Attributes:
+        x: (rows, features). A float32 array or CSR matrix, or a DataFrame for a table.
+        y: (rows, labels) float32 of 0, 1, and NaN for unknown. None if labels were not read.
+        label_names, feature_names: Numbers as text, where the file has no names.
+        kinds: For a table, how each column was understood; None for a matrix.
+        ids: Each row's identifier as text, if there is such a column.
+        options: The reading options, with what the reader settled.
+        name: For display.
+    """
+
+    x: Features
+    y: np.ndarray | None
+    label_names: list[str]
+    feature_names: list[str]
+    kinds: dict[str, str] | None = None
+    ids: pd.Series | None = None
+    options: ReadOptions = field(default_factory=ReadOptions)
+    name: str = "data"
+
+    def __len__(self) -> int:
+        return int(self.x.shape[0])
+
+    def __repr__(self) -> str:
+        return (
+            f"Dataset({self.name!r}, rows={len(self)}, features={len(self.feature_names)}, "
+            f"labels={len(self.label_names)})"
+        )
+
+    @property
+    def labels(self) -> np.ndarray:
+        """`y`, or an error if there is none."""
+        if self.y is None:
+            raise InputError(f"{self.name} was read without labels; read it again with them.")
+        return self.y
+
+    @property
+    def schema(self) -> Schema:
+        """What a model trained on this data remembers."""
+        return Schema(self.feature_names, self.kinds, self.label_names, self.options.remembered())
+
+    def take(self, rows: Any) -> "Dataset":
+        """The rows at these positions."""
+        y, ids = (None if part is None else take_rows(part, rows) for part in (self.y, self.ids))
+        return replace(self, x=take_rows(self.x, rows), y=y, ids=ids)
+
+
+def stack_rows(parts: Sequence[Any]) -> Any:
+    """Join matrices of one width; the result is CSR if any of them is sparse."""
+    if any(map(sp.issparse, parts)):
+        return sp.vstack([sp.csr_matrix(part) for part in parts], format="csr")
+    return np.concatenate(parts)

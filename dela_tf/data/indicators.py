@@ -1,0 +1,117 @@
+"""Labels as one column each: 0/1, -1/+1, yes/no or true/false."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from dela_tf.data import limits
+from dela_tf.data.cells import MISSING_WORDS, as_text, place, text_column
+from dela_tf.data.columns import match
+from dela_tf.data.numbers import parse_number
+from dela_tf.data.options import ReadOptions
+from dela_tf.errors import InputError, listing, quote
+
+_WORDS = {
+    **dict.fromkeys(("yes", "y", "true", "t"), 1.0),
+    **dict.fromkeys(("no", "n", "false", "f"), 0.0),
+}
+_INVALID = 2.0
+
+
+def label_columns(names: Sequence[str], options: ReadOptions) -> list[str]:
+    """The indicator columns that `options` select; none if they select none."""
+    count = options.label_count
+    if not count:
+        return match(options.labels, names, "--labels")
+    if abs(count) >= len(names):
+        raise InputError(
+            f"A label count of {count} leaves none of the {len(names)} columns as features; "
+            "correct --label-count."
+        )
+    return list(names[:count] if count > 0 else names[count:])
+
+
+def indicator_value(cell: Any, options: ReadOptions) -> float:
+    """One cell as 1, 0, -1, NaN for unknown, or another number if it is no indicator."""
+    text = as_text(cell).lower()
+    if not text:
+        return 0.0 if options.blank_is_no else np.nan
+    if text in MISSING_WORDS or text == (options.unknown or "").lower():
+        return np.nan
+    number = _WORDS.get(text, parse_number(text.replace(",", "."), "."))
+    if number is None:
+        return _INVALID
+    return np.nan if number == parse_number(options.unknown or "", ".") else number
+
+
+def read_indicators(table: pd.DataFrame, options: ReadOptions) -> np.ndarray:
+    """Label columns as (rows, labels) of 0, 1 and NaN."""
+    limits.check_shape(rows=len(table), labels=table.shape[1])
+    y = np.empty(table.shape, np.float32, order="F")
+    blanks = np.zeros(table.shape, bool, order="F")
+    for index, (name, column) in enumerate(table.items()):
+        codes, cells = pd.factorize(text_column(column) if column.dtype == object else column)
+        cells = [*cells, None]  # Code -1 is a missing cell.
+        blank = np.array([as_text(cell) == "" for cell in cells])
+        y[:, index] = np.array([indicator_value(cell, options) for cell in cells])[codes]
+        blanks[:, index] = blank[codes]
+        for row in np.flatnonzero(_not_binary(y[:, index]))[:1]:
+            raise InputError(
+                f"The label column {name!r} is not binary: {place(column, row)} holds "
+                f"{quote(as_text(column.iloc[row]))}; use 0/1, -1/+1, yes/no or true/false, or "
+                "--label-list for a column of tags."
+            )
+    if options.blank_is_no and (y == -1).any():
+        y[blanks] = -1
+    return _without_minus(np.ascontiguousarray(y))
+
+
+def read_label_matrix(matrix: Any, options: ReadOptions) -> np.ndarray:
+    """A numeric label matrix, dense or sparse, as (rows, labels) of 0, 1 and NaN."""
+    limits.check_shape(rows=matrix.shape[0], labels=matrix.shape[1])
+    y = np.array(matrix.toarray() if sp.issparse(matrix) else matrix, np.float32, order="C")
+    if options.blank_is_no:
+        y[np.isnan(y)] = -1 if (y == -1).any() else 0
+    if (unknown := parse_number(options.unknown or "", ".")) is not None:
+        y[y == unknown] = np.nan
+    for row, label in np.argwhere(_not_binary(y))[:1]:
+        raise InputError(
+            f"The labels are not binary: row {row + 1}, label {label + 1} holds "
+            f"{y[row, label]:g}; use 0/1 or -1/+1, with NaN for unknown."
+        )
+    return _without_minus(y)
+
+
+def _not_binary(y: np.ndarray) -> np.ndarray:
+    return (y != 0) & (abs(y) != 1) & ~np.isnan(y)
+
+
+def _without_minus(y: np.ndarray) -> np.ndarray:
+    negative = y == -1
+    if negative.any() and (y == 0).any():
+        raise InputError(
+            "The labels hold both 0 and -1, so one of them may mean unknown; say which with "
+            "--unknown 0 or --unknown -1, or recode them."
+        )
+    y[negative] = 0
+    return y
+
+
+def no_labels_error(table: pd.DataFrame, width: int) -> InputError:
+    """Says which of the columns, `width` in all, could be the labels, and how to choose."""
+    plain = ReadOptions()
+
+    def is_binary(column: pd.Series) -> bool:
+        values = np.array([indicator_value(cell, plain) for cell in column.head(200).tolist()])
+        return not (_not_binary(values).any() or np.isnan(values).all())
+
+    ends = dict.fromkeys([*table.columns[:100], *table.columns[-100:]])
+    binary = [name for name in ends if is_binary(table[name])]
+    found = f"{listing(binary)} look binary" if binary else f"there are {listing(table.columns)}"
+    return InputError(
+        f"Nothing says which of the {width} columns are labels ({found}); name them with "
+        "--labels, --label-count or --label-list."
+    )

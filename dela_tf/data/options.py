@@ -1,0 +1,94 @@
+"""How to read a file, where the file alone does not say."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from dela_tf import checks
+from dela_tf.errors import require
+
+_LISTS = ("labels", "label_names", "text", "category", "number", "ignore")
+# These describe one file and not the task, so a RUN does not remember them.
+_PER_FILE = ("delimiter", "encoding", "decimal", "sheet", "orientation")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The keyword arguments of `dela_tf.read`. Each is also a flag: `label_list`, `--label-list`.
+
+    Attributes:
+        labels: Indicator columns, by name or by pattern such as `tag_*`.
+        label_list: One column that holds each row's tags.
+        label_count: The first N columns are the labels; if negative, the last.
+        label_names: Names for labels that the file only numbers, from 0.
+        tag_separator: What divides the tags in a cell of `label_list`.
+        blank_is_no: An empty label cell means "no" rather than "unknown".
+        unknown: One more spelling of an unknown label, such as "-1".
+        text, category, number: Columns to read as that kind.
+        ignore: Columns to leave out.
+        id_column: The column that names each row in predictions.
+        header: False if a table has no header row; its columns are then called 1, 2, 3...
+        index_base: Whether a LIBSVM file counts features from 0 or from 1.
+        delimiter, encoding, decimal: A text table's field separator, encoding and decimal mark.
+        sheet: The sheet of a workbook.
+        orientation: "rows-by-labels" or "labels-by-rows", for a square label matrix.
+    """
+
+    labels: Sequence[str] = ()
+    label_list: str | None = None
+    label_count: int | None = None
+    label_names: Sequence[str] = ()
+    tag_separator: str | None = None
+    blank_is_no: bool = False
+    unknown: str | None = None
+    text: Sequence[str] = ()
+    category: Sequence[str] = ()
+    number: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    id_column: str | None = None
+    header: bool = True
+    index_base: int | None = None
+    delimiter: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+    orientation: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in _LISTS:
+            value = getattr(self, name)
+            items = [] if value is None else [value] if isinstance(value, str) else value
+            object.__setattr__(self, name, tuple(map(str, items)))
+        ways = [w for w in ("labels", "label_list", "label_count") if getattr(self, w)]
+        require(len(ways) < 2, "labels", "given in one way only", " and ".join(ways))
+        require(self.label_count != 0, "label_count", "above or below 0", 0)
+        require(self.index_base in (None, 0, 1), "index_base", "0 or 1", self.index_base)
+        require(self.tag_separator != "", "tag_separator", "at least one character", "")
+        if self.delimiter in ("tab", "\\t"):
+            object.__setattr__(self, "delimiter", "\t")
+        single = self.delimiter is None or len(self.delimiter) == 1
+        require(single, "delimiter", "one character, or 'tab'", self.delimiter)
+        if self.decimal is not None:
+            checks.choice("decimal", self.decimal, (".", ","))
+        if self.orientation is not None:
+            checks.choice("orientation", self.orientation, ("rows-by-labels", "labels-by-rows"))
+
+    @property
+    def locates_labels(self) -> bool:
+        """Whether these options say where the labels are."""
+        return bool(self.labels or self.label_list or self.label_count)
+
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        values = ((field, getattr(self, field.name)) for field in fields(self))
+        return {field.name: value for field, value in values if value != field.default}
+
+    def remembered(self) -> "ReadOptions":
+        """What carries over to other files of the same task."""
+        return replace(self, **dict.fromkeys(_PER_FILE))  # type: ignore[arg-type]
+
+    def over(self, earlier: "ReadOptions") -> "ReadOptions":
+        """These options, with the gaps filled from `earlier`."""
+        if self.locates_labels:
+            earlier = replace(earlier, labels=(), label_list=None, label_count=None)
+        return replace(earlier, **self.given())

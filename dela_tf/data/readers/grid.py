@@ -1,0 +1,105 @@
+"""Finds the table within a grid of cells, as a text file or a sheet holds it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from dela_tf.data.cells import as_text
+from dela_tf.data.columns import clean_name
+from dela_tf.data.numbers import parse_number
+from dela_tf.data.request import Request
+from dela_tf.errors import InputError, listing, notify
+
+Record = tuple[int, Sequence[Any]]  # A line or row number, and its cells ("" where blank).
+
+_MOST_TITLE_ROWS = 30
+
+
+def expected_names(request: Request) -> set[str]:
+    """Column names that the header should hold, so far as they are known."""
+    options = request.options
+    names = {*options.labels, *options.text, *options.category, options.label_list or ""}
+    names |= {part for name in names for part in name.split(",")}
+    names |= set(request.like.feature_names if request.like else ())
+    return {clean_name(name) for name in names if name and not name.isdecimal()}
+
+
+def names_found(cells: Sequence[Any], expected: set[str]) -> int:
+    """How many of the expected names a row holds."""
+    return len(expected.intersection(map(clean_name, cells)))
+
+
+def to_table(records: list[Record], request: Request, unit: str) -> pd.DataFrame:
+    """The table under its header, indexed by `unit` ("line" or "row"), without blank rows."""
+    records = [record for record in records if any(cell != "" for cell in record[1])]
+    if not records:
+        raise InputError("It has no rows of data; check that it is the right file.")
+    if request.options.header:
+        start = _header_position(records, request)
+        header = [clean_name(cell) for cell in records[start][1]]
+        if _all_numbers(header) and not (request.options.labels or request.like):
+            raise InputError(
+                f"The first {unit} holds numbers ({listing(header, 4)}) where names should be; "
+                "if there is no header row, add --no-header."
+            )
+        if start:
+            notify(f"Skipped the title above the header on {unit} {records[start][0]}.")
+        repeat = list(records[start][1])
+        records = [record for record in records[start + 1 :] if list(record[1]) != repeat]
+    else:
+        header = [str(number + 1) for number in range(_usual_width(records))]
+    width, needed = len(header), _filled_width(header)
+    for number, cells in records:
+        if len(cells) < needed or _filled_width(cells) > width:
+            raise InputError(
+                f"{unit.capitalize()} {number} has {len(cells)} cells where the table has "
+                f"{width}; quote cells that hold the separator, and remove notes and totals."
+            )
+    table = pd.DataFrame(
+        [[*cells[:width], *[""] * (width - len(cells))] for _, cells in records],
+        index=pd.Index([number for number, _ in records], name=unit),
+        columns=[name or f"unnamed_{index + 1}" for index, name in enumerate(header)],
+        dtype=object,
+    )
+    keep = [bool(name) or (table.iloc[:, i] != "").any() for i, name in enumerate(header)]
+    return table.loc[:, keep]
+
+
+def _header_position(records: list[Record], request: Request) -> int:
+    top = [cells for _, cells in records[:_MOST_TITLE_ROWS]]
+    expected = expected_names(request)
+    hits = [names_found(cells, expected) for cells in top]
+    filled = [sum(cell != "" for cell in cells) for cells in top]
+    width = _usual_width(records)
+    for position, cells in enumerate(top):
+        if max(hits):
+            is_header = hits[position] == max(hits)
+        else:
+            # A title fills few cells. A header may lack only the name of an index column.
+            roomy = filled[position] + (cells[0] == "" and filled[position] > 0) > max(filled) / 2
+            is_header = roomy and len(cells) >= width - 1
+        if is_header:
+            return position
+    return 0
+
+
+def _usual_width(records: list[Record]) -> int:
+    counts = Counter(len(cells) for _, cells in records[:1000])
+    return max(counts, key=lambda width: (counts[width], width))
+
+
+def _filled_width(cells: Sequence[Any]) -> int:
+    width = len(cells)
+    while width and cells[width - 1] == "":
+        width -= 1
+    return width
+
+
+def _all_numbers(cells: Sequence[Any]) -> bool:
+    """Whether a header is really data. Names such as 0, 1, 2 are what pandas writes, though."""
+    texts = [text for text in map(as_text, cells) if text]
+    counts_up = texts == [str(number) for number in range(len(texts))] and len(texts) > 2
+    numeric = (parse_number(text.replace(",", "."), ".") is not None for text in texts)
+    return not counts_up and (all(numeric) or texts.count("0") + texts.count("1") > 2)

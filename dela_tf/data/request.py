@@ -1,0 +1,35 @@
+"""One call to `read`, as every reader sees it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from dela_tf.data.dataset import Schema
+from dela_tf.data.options import ReadOptions
+from dela_tf.data.tags import Tags, named, tag_matrix
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to read, and how.
+
+    Attributes:
+        path: The file.
+        suffix: Its format's extension, in lower case and without any compression's.
+        options: The user's options, over those that `like` remembers.
+        like: The schema to conform to, when reading for a trained model.
+        with_labels: False when reading for prediction.
+    """
+
+    path: Path
+    suffix: str
+    options: ReadOptions
+    like: Schema | None = None
+    with_labels: bool = True
+
+    def tag_matrix(self, rows: list[Tags]) -> tuple[np.ndarray, list[str]]:
+        """Indicators and label names from each row's tags."""
+        names = self.options.label_names
+        rows = named(rows, names) if names else rows
+        return tag_matrix(rows, self.like.label_names if self.like else names or None)

@@ -1,0 +1,70 @@
+"""Seeded splits of the rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from dela_tf.errors import InputError, require
+
+PROTOCOL_FOLDS = 10
+
+
+def stratified_split(
+    y: np.ndarray, fractions: Sequence[float], seed: int | None = None
+) -> list[np.ndarray]:
+    """Split rows so that every label keeps its frequency in every part.
+
+    This is iterative stratification (Sechidis, Tsoumakas and Vlahavas, 2011), with part sizes
+    kept exact: the rarest label's rows are dealt first, each to the part that most lacks it.
+
+    Args:
+        y: (rows, labels); unknown labels count as absent.
+        fractions: The parts' shares, above 0 and adding up to 1.
+        seed: Makes the split repeatable.
+
+    Returns:
+        One sorted array of row positions per part.
+    """
+    shares = np.asarray(fractions, float)
+    valid = shares.ndim == 1 and (shares > 0).all() and np.isclose(shares.sum(), 1)
+    require(valid, "fractions", "above 0 and add up to 1", fractions)
+    generator, by_row = np.random.default_rng(seed), sp.csr_matrix(y == 1)
+    by_label, rows = by_row.tocsc(), by_row.shape[0]
+    room = np.diff(np.round(np.cumsum([0, *shares]) * rows).astype(int))
+    left = np.diff(by_label.indptr).astype(float)
+    lacking = np.outer(shares, left)
+    part_of = np.full(rows, -1)
+    while left.any():
+        label = np.where(left > 0, left, np.inf).argmin()
+        holders = by_label.indices[by_label.indptr[label] : by_label.indptr[label + 1]]
+        for row in generator.permutation(holders[part_of[holders] < 0]):
+            tie_break = 1e-6 * generator.random(len(room))
+            part = np.where(room > 0, lacking[:, label] + tie_break, -np.inf).argmax()
+            labels = by_row.indices[by_row.indptr[row] : by_row.indptr[row + 1]]
+            part_of[row] = part
+            room[part] -= 1
+            lacking[part, labels] -= 1
+            left[labels] -= 1
+    part_of[part_of < 0] = generator.permutation(np.repeat(np.arange(len(room)), room))
+    return [np.flatnonzero(part_of == part) for part in range(len(room))]
+
+
+class Fold(NamedTuple):
+    """Row positions of one fold."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+
+def protocol_folds(rows: int) -> list[Fold]:
+    """The DELA paper's protocol: a tenth for validation, and ten folds over the rest."""
+    from sklearn.model_selection import KFold  # Slow to import, and seldom needed.
+
+    if rows < 2 * PROTOCOL_FOLDS:
+        raise InputError(f"Cross-validation needs {2 * PROTOCOL_FOLDS} rows; there are {rows}.")
+    splitter = KFold(n_splits=PROTOCOL_FOLDS, shuffle=True, random_state=0)
+    rest, validation = next(splitter.split(np.arange(rows)))
+    return [Fold(rest[train], validation, rest[test]) for train, test in splitter.split(rest)]

@@ -1,0 +1,48 @@
+"""What `dela inspect` reports."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from dela_tf.data.columns import NUMBER
+from dela_tf.data.dataset import Dataset
+
+
+def summarize(data: Dataset) -> dict[str, Any]:
+    """Sizes, label frequencies, and how each column of a table was understood."""
+    y, rows = data.labels, len(data)
+    positives = (y == 1).sum(axis=0)
+    summary = {
+        "name": data.name,
+        "rows": rows,
+        "features": len(data.feature_names),
+        "labels": len(data.label_names),
+        "cardinality": positives.sum() / rows,
+        "unknown_labels": int(np.isnan(y).sum()),
+        "rows_without_labels": int((~(y == 1).any(axis=1)).sum()),
+        "label_names": data.label_names,
+        "label_frequencies": dict(zip(data.label_names, positives.tolist(), strict=True)),
+    }
+    if data.kinds is not None:
+        return {**summary, "columns": [_column(data.x[name], data.kinds[name]) for name in data.x]}
+    values = data.x.data if sp.issparse(data.x) else data.x
+    matrix = {
+        "sparse": sp.issparse(data.x),
+        "density": np.count_nonzero(values) / max(1, rows * data.x.shape[1]),
+        "missing": int(np.isnan(values).sum()),
+        "binary": bool(np.isin(values[~np.isnan(values)], (0, 1)).all()),
+    }
+    return {**summary, "matrix": matrix}
+
+
+def _column(column: pd.Series, kind: str) -> dict[str, Any]:
+    values = column.to_numpy()
+    filled = values[~np.isnan(values)] if kind == NUMBER else values[values != ""]
+    facts = {"missing": len(values) - len(filled), "distinct": len(pd.unique(filled))}
+    if kind == NUMBER and len(filled):
+        facts |= {"min": filled.min(), "mean": filled.mean(), "max": filled.max()}
+    else:
+        facts["examples"] = pd.unique(filled)[:3].tolist()
+    return {"name": column.name, "kind": kind, **facts}

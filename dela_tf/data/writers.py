@@ -1,0 +1,103 @@
+"""Writes predictions as CSV, JSON Lines or Parquet."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from dela_tf.errors import InputError, listing
+from dela_tf.files import atomic_file, check_writable, to_json
+
+FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def as_plain_cell(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = isinstance(value, str) and _FORMULA.match(value) and not _PLAIN_NUMBER.fullmatch(value)
+    return f"'{value}" if risky else value
+
+
+def write_csv(stream: TextIO, rows: Iterable[Sequence[Any]]) -> None:
+    """Write rows in which no cell can become a formula."""
+    plain = csv.writer(stream, lineterminator="\n")
+    quoted = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    for row in rows:
+        # Where the locale splits at semicolons, a formula could begin after one inside a cell.
+        hidden = any(isinstance(cell, str) and re.search(r"[;\t\r]", cell) for cell in row)
+        (quoted if hidden else plain).writerow(map(as_plain_cell, row))
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Each row's identifier and label names, and optionally its scores (rows, labels)."""
+
+    id_name: str
+    ids: list[Any]
+    labels: list[list[str]]
+    label_names: list[str]
+    scores: np.ndarray | None = None
+
+    def _score_columns(self) -> list[str]:
+        return [] if self.scores is None else [f"score_{name}" for name in self.label_names]
+
+    def _id_column(self) -> str:
+        return (
+            "id" if self.id_name in ("labels", "scores", *self._score_columns()) else self.id_name
+        )
+
+    def _row_scores(self, row: int) -> list[float]:
+        # Through text, to keep float32's short form.
+        return [] if self.scores is None else [float(str(score)) for score in self.scores[row]]
+
+    def to_stream(self, stream: TextIO, format_name: str) -> None:
+        """Write "csv" or "jsonl"."""
+        rows, id_column = enumerate(zip(self.ids, self.labels, strict=True)), self._id_column()
+        if format_name == "jsonl":
+            for row, (key, labels) in rows:
+                record: dict[str, Any] = {id_column: key, "labels": labels}
+                if self.scores is not None:
+                    record["scores"] = dict(
+                        zip(self.label_names, self._row_scores(row), strict=True)
+                    )
+                stream.write(to_json(record, indent=None) + "\n")
+            return
+        joinable = not any(re.search(r"[,;|\n]|^[\[({]", name) for name in self.label_names)
+        join = "|".join if joinable else lambda labels: to_json(labels, indent=None)
+        write_csv(stream, [[id_column, "labels", *self._score_columns()]])
+        write_csv(stream, ([key, join(labels), *self._row_scores(i)] for i, (key, labels) in rows))
+
+    def to_file(self, path: Path) -> None:
+        """Write the format that the extension names."""
+        format_name = check_output(path)
+        with atomic_file(path) as staged:
+            if format_name != "parquet":
+                with staged.open("w", encoding="utf-8", errors="replace", newline="") as stream:
+                    self.to_stream(stream, format_name)
+                return
+            import pyarrow as pa
+            import pyarrow.parquet as pq
+
+            columns = {
+                self._id_column(): self.ids,
+                "labels": pa.array(self.labels, pa.list_(pa.string())),
+            }
+            if self.scores is not None:
+                columns |= dict(zip(self._score_columns(), self.scores.T, strict=True))
+            pq.write_table(pa.table(columns), staged)
+
+
+def check_output(path: Path) -> str:
+    """The format for `path`, or an error if it cannot be written."""
+    if path.suffix.lower() not in FORMATS:
+        raise InputError(f"Cannot tell a format from {path}; end it in one of {listing(FORMATS)}.")
+    if FORMATS[path.suffix.lower()] == "parquet" and find_spec("pyarrow") is None:
+        raise InputError("Writing Parquet needs the package pyarrow; install the `tables` extra.")
+    check_writable(path)
+    return FORMATS[path.suffix.lower()]
