@@ -1,0 +1,325 @@
+"""The scikit-learn estimator: encoders, a model, thresholds and label names in one."""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any, Self
+
+import keras
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from dela_tf import checks, metrics, run_folder
+from dela_tf.data import Dataset, ReadOptions, Schema
+from dela_tf.data.conform import as_labels, conform, conform_features, from_memory
+from dela_tf.data.dataset import is_numbered
+from dela_tf.data.trainable import check_trainable
+from dela_tf.errors import InputError, require
+from dela_tf.files import PathLike
+from dela_tf.metrics.decisions import check_rule, fit_decision
+from dela_tf.models import MultiLabelModel
+from dela_tf.training import loop, recipes
+from dela_tf.training.progress import ProgressBar
+from dela_tf.training.scoring import predict_scores
+from dela_tf.training.task import Task, hold_out
+from dela_tf.training.trained import Trained, without_optimizer
+
+_SHORTCUTS = ("epochs", "learning_rate", "batch_size", "beta", "positive_weight")
+_LARGEST_BALANCED_WEIGHT = 100.0
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """A multi-label classifier that takes data as it is.
+
+    `X` is an array, a sparse matrix, a DataFrame, a list of texts or a `Dataset`. `y` is an
+    indicator matrix or DataFrame (NaN for unknown), or one list of tags per row.
+
+    Args:
+        model: A name from `dela_tf.models.names()`.
+        recipe: "default" or "paper". It supplies every value below that is left as None.
+        epochs, learning_rate, batch_size, beta: The most used of `options`.
+        options: Any field of `dela_tf.training.Settings`, and any option of the model. A grid
+            search reaches them as `options__dropout`.
+        threshold: A number, "tuned" (one for all labels) or "per-label", both chosen for F1 on
+            the validation rows.
+        top_k: Give every row exactly this many labels instead.
+        at_least_one: Never leave a row without a label.
+        positive_weight: How much a positive counts in the loss: one number, one per label, or
+            "balanced" (negatives over positives, between 1 and 100).
+        scaling: "auto", "unit" (each column onto [0, 1]) or "none".
+        max_features: Keep only the most frequent features: a count, or a share below 1.
+        text, category, ignore: DataFrame columns to read as that kind, or to leave out.
+        validation_fraction: The share of rows held out, unless `fit` gets `validation_data`.
+        random_state: The same seed gives the same scores.
+        verbose: Show progress on standard error.
+
+    Attributes:
+        label_names_: The labels, in the order of the score columns.
+        schema_: For `dela_tf.read(path, like=...)`.
+        model_: The Keras model, which takes encoded features.
+        thresholds_: (labels,).
+        validation_metrics_: Every metric on the validation rows; empty if there were none.
+        history_: The logs of each epoch, by name.
+    """
+
+    def __init__(
+        self,
+        model: str = "dela",
+        *,
+        recipe: str = "default",
+        epochs: int | None = None,
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        beta: float | None = None,
+        options: dict[str, Any] | None = None,
+        threshold: float | str | None = None,
+        top_k: int | None = None,
+        at_least_one: bool = False,
+        positive_weight: float | Sequence[float] | str | None = None,
+        scaling: str | None = None,
+        max_features: float | None = None,
+        text: Sequence[str] | None = None,
+        category: Sequence[str] | None = None,
+        ignore: Sequence[str] | None = None,
+        validation_fraction: float = 0.1,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.model = model
+        self.recipe = recipe
+        self.epochs = epochs
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.beta = beta
+        self.options = options
+        self.threshold = threshold
+        self.top_k = top_k
+        self.at_least_one = at_least_one
+        self.positive_weight = positive_weight
+        self.scaling = scaling
+        self.max_features = max_features
+        self.text = text
+        self.category = category
+        self.ignore = ignore
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn; `options__name=value` sets one of `options`."""
+        nested = {key: params.pop(key) for key in list(params) if key.startswith("options__")}
+        super().set_params(**params)
+        if nested:
+            added = {key.removeprefix("options__"): value for key, value in nested.items()}
+            self.options = {**(self.options or {}), **added}
+        return self
+
+    # Training.
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        validation_data: Any = None,
+        callbacks: Sequence[keras.callbacks.Callback] = (),
+    ) -> Self:
+        """Train. `validation_data` is a `Dataset` or a pair `(X, y)`."""
+        return self.fit_task(self.prepare(X, y, validation_data), callbacks)
+
+    def prepare(self, X: Any, y: Any = None, validation_data: Any = None) -> Task:
+        """The first half of `fit`: split and encode. Many fits can share the result."""
+        self.check_params()
+        if isinstance(X, Dataset):
+            require(y is None, "y", "left out with a Dataset", "labels")
+            data = X
+            if self.text or self.category or self.ignore:
+                raise InputError("With a Dataset, give `text`, `category` and `ignore` to `read`.")
+        else:
+            kinds = {"text": self.text, "category": self.category, "ignore": self.ignore}
+            data = from_memory(X, y, ReadOptions(**kinds))  # type: ignore[arg-type]
+        check_trainable(data)
+        if validation_data is None:
+            data, held = hold_out(data, self.validation_fraction, self._seed())
+        else:
+            pair = (
+                (validation_data, None) if isinstance(validation_data, Dataset) else validation_data
+            )
+            held = _conformed(data.schema, *pair)
+        return Task.create(data, held, self._scaling(), self.max_features)
+
+    def check_params(self) -> None:
+        """Refuse wrong names and values, so far as that needs no data."""
+        recipes.check_option_names(self.model, self.overrides())
+        checks.choice("scaling", self._scaling(), ("auto", "unit", "none"))
+        checks.fraction("validation_fraction", self.validation_fraction)
+        check_rule(self._threshold(), self.top_k, self.at_least_one)
+        if self.max_features is not None:
+            checks.positive("max_features", self.max_features)
+
+    def _scaling(self) -> str:
+        return self.scaling or recipes.get(self.recipe).scaling
+
+    def _threshold(self) -> float | str:
+        return recipes.get(self.recipe).threshold if self.threshold is None else self.threshold
+
+    def overrides(self) -> dict[str, Any]:
+        """The settings and model options that were chosen over the recipe's."""
+        shortcuts = {name: getattr(self, name) for name in _SHORTCUTS}
+        return {**(self.options or {}), **{k: v for k, v in shortcuts.items() if v is not None}}
+
+    def plan(self, task: Task) -> recipes.Plan:
+        """The recipe and the overrides, made concrete for `task`."""
+        chosen = {"seed": self._seed(), **self.overrides()}
+        if isinstance(chosen.get("positive_weight"), str):
+            checks.choice("positive_weight", chosen["positive_weight"], ("balanced",))
+            odds = (task.y == 0).sum(axis=0) / np.maximum(1, (task.y == 1).sum(axis=0))
+            chosen["positive_weight"] = np.clip(odds, 1, _LARGEST_BALANCED_WEIGHT).tolist()
+        return recipes.plan(self.recipe, self.model, task.x, task.y, chosen)
+
+    def fit_task(self, task: Task, callbacks: Sequence[keras.callbacks.Callback] = ()) -> Self:
+        """The second half of `fit`: train on what `prepare` returned."""
+        plan, started = self.plan(task), time.perf_counter()
+        model = plan.create_model(task.y.shape[1])
+        loop.prepare(model, task.x.shape, task.y, plan.settings)
+        with ExitStack() as stack:
+            if self.verbose:
+                callbacks = [*callbacks, stack.enter_context(ProgressBar(plan.settings.monitor))]
+            history = loop.train(model, task.x, task.y, task.validation, plan.settings, callbacks)
+        model = without_optimizer(model, task.x.shape)
+
+        held_x, held_y = task.validation or (task.x[:0], task.y[:0])
+        scores = predict_scores(model, held_x)
+        decision = fit_decision(held_y, scores, self._threshold(), self.top_k, self.at_least_one)
+        record = {
+            "model": self.model,
+            "settings": _storable(plan.values()),
+            "rows": {"training": len(task.y), "validation": len(held_y)},
+            "training_seconds": time.perf_counter() - started,
+            "history": history.history,
+            "validation_metrics": metrics.judge(held_y, scores, decision) if len(held_y) else {},
+        }
+        self.trained_ = Trained(task.schema, task.encoder, model, decision, record)
+        return self
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, int | np.integer):
+            return checks.count("random_state", self.random_state, least=0)
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    # Prediction.
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Scores in [0, 1], (rows, labels). A table's columns are matched by name."""
+        check_is_fitted(self)
+        if isinstance(X, Dataset):
+            return self.trained_.scores(conform_features(X.x, self.schema_, X.feature_names))
+        return self.trained_.scores(conform_features(X, self.schema_))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Indicators of 0 and 1, (rows, labels)."""
+        scores = self.predict_proba(X)
+        return self.trained_.decision.apply(scores).astype(int)
+
+    def predict_labels(self, X: Any) -> list[list[str]]:
+        """Each row's label names, best first."""
+        scores = self.predict_proba(X)
+        return self.trained_.decision.names(scores, self.label_names_)
+
+    def evaluate(self, X: Any, y: Any = None) -> dict[str, float]:
+        """Every metric, the paper's six first."""
+        check_is_fitted(self)
+        data = _conformed(self.schema_, X, y)
+        return metrics.judge(data.labels, self.trained_.scores(data.x), self.trained_.decision)
+
+    def score(self, X: Any, y: Any = None, sample_weight: None = None) -> float:
+        """Average precision, which is therefore what model selection uses by default."""
+        require(sample_weight is None, "sample_weight", "None", "weights")
+        check_is_fitted(self)
+        data = _conformed(self.schema_, X, y)
+        return metrics.average_precision(data.labels, self.trained_.scores(data.x))
+
+    def save(self, folder: PathLike) -> None:
+        """Write a RUN folder, replacing any RUN in it. `dela_tf.load` reads it."""
+        check_is_fitted(self)
+        manifest, parts = self.trained_.pack()
+        params = _storable(
+            {**self.get_params(), "options": self.options and _storable(self.options)}
+        )
+        run_folder.write(folder, {"params": params, **manifest}, parts)
+
+    # What was learnt. Before fitting these raise AttributeError, as scikit-learn expects.
+
+    @property
+    def schema_(self) -> Schema:
+        return self.trained_.schema
+
+    @property
+    def label_names_(self) -> list[str]:
+        return self.schema_.label_names
+
+    @property
+    def classes_(self) -> np.ndarray:
+        names = self.label_names_
+        return np.arange(len(names)) if is_numbered(names) else np.array(names, dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.schema_.feature_names)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if is_numbered(self.schema_.feature_names):
+            raise AttributeError("The training features had no names.")
+        return np.array(self.schema_.feature_names, dtype=object)
+
+    @property
+    def model_(self) -> MultiLabelModel:
+        return self.trained_.model
+
+    @property
+    def thresholds_(self) -> np.ndarray:
+        return self.trained_.decision.thresholds
+
+    @property
+    def validation_metrics_(self) -> dict[str, float]:
+        stored = self.trained_.record["validation_metrics"]
+        return {name: np.nan if value is None else value for name, value in stored.items()}
+
+    @property
+    def history_(self) -> dict[str, list[float]]:
+        return self.trained_.record["history"]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        tags.target_tags.multi_output = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+def load(folder: PathLike) -> Classifier:
+    """Read a RUN folder that `Classifier.save` or `dela train` wrote."""
+    manifest = run_folder.read_manifest(folder)
+    try:
+        classifier = Classifier(**manifest["params"])
+        classifier.trained_ = Trained.unpack(manifest, run_folder.read_parts(folder, manifest))
+    except (KeyError, TypeError) as error:
+        raise run_folder.damaged(folder, f"{run_folder.MANIFEST} is wrong at {error}") from error
+    return classifier
+
+
+def _conformed(schema: Schema, X: Any, y: Any) -> Dataset:
+    if isinstance(X, Dataset):
+        return conform(X, schema)
+    x = conform_features(X, schema)
+    labels, names = as_labels(y, x.shape[0], schema.label_names)
+    return Dataset(x, labels, names, schema.feature_names, schema.kinds)
+
+
+def _storable(values: dict[str, Any]) -> dict[str, Any]:
+    """Without the objects that JSON cannot hold. A backbone is stored within the model."""
+    objects = keras.Layer | np.random.RandomState
+    return {name: value for name, value in values.items() if not isinstance(value, objects)}

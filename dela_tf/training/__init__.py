@@ -1,0 +1,14 @@
+"""Recipes, the optimizer, callbacks and the training loop."""
+
+from dela_tf.training.callbacks import DivergedError, KeepBest, ValidationMetrics, WeightAverage
+from dela_tf.training.optimizer import FusedAdam
+from dela_tf.training.settings import Settings
+
+__all__ = [
+    "DivergedError",
+    "FusedAdam",
+    "KeepBest",
+    "Settings",
+    "ValidationMetrics",
+    "WeightAverage",
+]

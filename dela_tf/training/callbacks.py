@@ -1,0 +1,142 @@
+"""Keras callbacks for weight averaging and for validation by any of our metrics."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from dela_tf import metrics
+from dela_tf.errors import InputError
+from dela_tf.layers.tensors import dense_array
+from dela_tf.metrics.decisions import tune_thresholds
+from dela_tf.metrics.summary import needs_decisions
+from dela_tf.training.scoring import predict_scores
+
+
+class DivergedError(InputError):
+    """Training produced NaN or infinity."""
+
+    def __init__(self, epoch: int) -> None:
+        super().__init__(
+            f"Training diverged in epoch {epoch + 1}; lower `learning_rate`, or check the "
+            "features for extreme values."
+        )
+
+
+class StopOnDivergence(keras.callbacks.Callback):
+    """Raises `DivergedError` once an epoch's loss is not finite."""
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if not math.isfinite(logs["loss"]):
+            raise DivergedError(epoch)
+
+
+class WeightAverage(keras.callbacks.Callback):
+    """Keeps a moving average of the weights, and leaves it in the model between epochs.
+
+    Callbacks listed after this one see the averaged weights in `on_epoch_end`, and training ends
+    with them. Early on the average forgets faster, so that the initial values do not linger.
+
+    Args:
+        momentum: Per training step.
+        every: Steps between updates. Consecutive weights differ too little to pay for each.
+    """
+
+    def __init__(self, momentum: float = 0.99, every: int = 4) -> None:
+        super().__init__()
+        self.momentum, self.every = momentum, every
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        weights = [weight.value for weight in self.model.trainable_weights]
+        averages = [tf.Variable(weight, trainable=False) for weight in weights]
+
+        def update(share: tf.Tensor) -> None:
+            for weight, average in zip(weights, averages, strict=True):
+                average.assign_add(share * (weight - average))
+
+        def swap() -> None:
+            for weight, average in zip(weights, averages, strict=True):
+                held = tf.identity(weight)
+                weight.assign(average)
+                average.assign(held)
+
+        self._update, self._swap = (tf.function(f, autograph=False) for f in (update, swap))
+        self._steps = self._updated_at = 0
+        self._swapped = False
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        if self._swapped:
+            self._swap()
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self._steps += 1
+        if self._steps - self._updated_at >= self.every:
+            self._catch_up()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._catch_up()
+        self._swap()
+        self._swapped = True
+
+    def _catch_up(self) -> None:
+        momentum = min(self.momentum, (1 + self._steps) / (10 + self._steps))
+        self._update(tf.constant(1 - momentum ** (self._steps - self._updated_at), tf.float32))
+        self._updated_at = self._steps
+
+
+class ValidationMetrics(keras.callbacks.Callback):
+    """Logs any of `dela_tf.metrics` as `val_<name>`, and `val_cross_entropy`, for later callbacks.
+
+    Args:
+        x, y: Validation features (an array or a CSR matrix) and labels (rows, labels).
+        names: The metrics. Precision, recall and F1 are taken at the best common threshold,
+            the Hamming loss and subset accuracy at 0.5.
+    """
+
+    def __init__(self, x: Any, y: Any, names: Sequence[str] = ("average_precision",)) -> None:
+        super().__init__()
+        self.x, self.y, self.names = x, dense_array(y), names
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        scores = predict_scores(self.model, self.x)
+        if not np.isfinite(scores).all():
+            raise DivergedError(epoch)
+        for name in self.names:
+            tuned = needs_decisions(name) and name not in ("hamming_loss", "subset_accuracy")
+            predicted = scores > tune_thresholds(self.y, scores) if tuned else None
+            logs[f"val_{name}"] = metrics.compute(name, self.y, scores, predicted)
+        likelihood = np.where(self.y == 1, scores, 1 - scores)[~np.isnan(self.y)]
+        logs["val_cross_entropy"] = float(-np.log(likelihood + 1e-9).sum() / len(scores))
+
+
+class KeepBest(keras.callbacks.Callback):
+    """Early stopping that ends on the best epoch's weights. Goes after `ValidationMetrics`.
+
+    Unlike Keras' own, it breaks ties by the cross entropy. Ranking metrics reach their best at
+    once on easy data or a single label, long before the scores are any good.
+    """
+
+    def __init__(self, monitor: str, patience: int | None) -> None:
+        super().__init__()
+        self.monitor, self.patience = monitor, patience
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._best: tuple[float, float] | None = None
+        self._weights: list[np.ndarray] = []
+        self.best_epoch = 0
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        sign = 1 if metrics.direction(self.monitor) == "max" else -1
+        merit = (sign * np.nan_to_num(logs[f"val_{self.monitor}"]), -logs["val_cross_entropy"])
+        if self._best is None or merit > self._best:
+            self._best, self.best_epoch, self._weights = merit, epoch, self.model.get_weights()
+        elif self.patience is not None and epoch - self.best_epoch >= self.patience:
+            self.model.stop_training = True
+        logs["best_epoch"] = self.best_epoch + 1
+
+    def on_train_end(self, logs: Any = None) -> None:
+        if self._weights:
+            self.model.set_weights(self._weights)

@@ -1,0 +1,55 @@
+"""Adam as the paper runs it, in one kernel per weight."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from dela_tf import checks
+
+
+@keras.saving.register_keras_serializable(package="dela_tf")
+class FusedAdam(keras.optimizers.Adam):
+    """Adam on TensorFlow's fused kernel, which passes over each weight once instead of ten times.
+
+    Args:
+        learning_rate: A number or a schedule.
+        l2: Added to the gradient as `l2 * weight`, like PyTorch's `weight_decay`. Keras' own
+            `weight_decay` is decoupled from the gradient, which is another method.
+        gate_rate: Multiplies the learning rate of the weights behind the label gates.
+        **kwargs: As for `keras.optimizers.Adam`, without `amsgrad`.
+    """
+
+    def __init__(
+        self, learning_rate: Any = 1e-3, l2: float = 0.0, gate_rate: float = 1.0, **kwargs: Any
+    ) -> None:
+        super().__init__(learning_rate, **kwargs)
+        checks.require(not self.amsgrad, "amsgrad", "False", self.amsgrad)
+        self.l2 = checks.non_negative("l2", l2)
+        self.gate_rate = checks.non_negative("gate_rate", gate_rate)
+
+    def build(self, var_list: list[keras.Variable]) -> None:
+        super().build(var_list)
+        self._is_gate = tuple("gate_logits" in weight.path for weight in var_list)
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: tf.Tensor) -> None:
+        index = self._get_variable_index(variable)
+        gradient = tf.convert_to_tensor(gradient)
+        if self.l2:
+            gradient += self.l2 * variable
+        step = tf.cast(self.iterations + 1, tf.float32)
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.handle,
+            m=self._momentums[index].value.handle,
+            v=self._velocities[index].value.handle,
+            beta1_power=tf.pow(self.beta_1, step),
+            beta2_power=tf.pow(self.beta_2, step),
+            lr=learning_rate * (self.gate_rate if self._is_gate[index] else 1.0),
+            beta1=self.beta_1,
+            beta2=self.beta_2,
+            epsilon=self.epsilon,
+            grad=gradient,
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "l2": self.l2, "gate_rate": self.gate_rate}

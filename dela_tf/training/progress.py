@@ -1,0 +1,55 @@
+"""A progress bar over epochs, on standard error."""
+
+from typing import Any
+
+import keras
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+
+class ProgressBar(keras.callbacks.Callback):
+    """Shows the epoch and the validation score. Use it as a context manager around `fit`.
+
+    Where standard error is no terminal, it prints one line per epoch instead.
+    """
+
+    def __init__(self, monitor: str) -> None:
+        super().__init__()
+        self.monitor, self.console = monitor, Console(stderr=True)
+        parts = (TextColumn("{task.description}"), BarColumn(20), TimeElapsedColumn())
+        self.bar = Progress(
+            *parts,
+            TextColumn("{task.fields[scores]}"),
+            console=self.console,
+            redirect_stdout=False,
+            disable=not (self.console.is_terminal or self.console.is_jupyter),
+        )
+        self.task = self.bar.add_task("starting", total=None, scores="")
+
+    def __enter__(self) -> "ProgressBar":
+        self.bar.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if not self.bar.disable:
+            self.bar.stop()
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._title = f"epoch {epoch + 1}/{self.params['epochs']}"
+        self._done = epoch * self.params["steps"]
+        total = self.params["epochs"] * self.params["steps"]
+        self.bar.update(self.task, description=self._title, total=total)
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self.bar.update(self.task, completed=self._done + batch + 1)
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        scores = f"loss {logs['loss']:.3f}"
+        if f"val_{self.monitor}" in logs:
+            scores += f"  val {self.monitor} {logs[f'val_{self.monitor}']:.4f}"
+        self.bar.update(self.task, scores=scores)
+        if self.bar.disable:
+            self.console.print(f"{self._title}  {scores}", highlight=False)
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self.bar.update(self.task, total=1, completed=1)

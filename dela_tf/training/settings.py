@@ -1,0 +1,62 @@
+"""Everything about a training run that is not the model's own."""
+
+from dataclasses import dataclass
+
+from dela_tf import checks, metrics
+from dela_tf.errors import require
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to train. A recipe fills these in, and each can be overridden by name.
+
+    Attributes:
+        learning_rate: Adam's initial rate.
+        batch_size: Rows per step.
+        epochs: The most passes over the data.
+        patience: Stop after this many epochs without a better validation score. None never stops.
+        monitor: The validation metric that picks the best epoch.
+        l2: Added to the gradient, times each weight.
+        halve_every: Halve the rate after every so many epochs. 0 never does.
+        warmup_epochs: Raise the rate linearly over this many epochs.
+        gate_rate: Multiplies the rate of the weights behind the gates.
+        averaging: The momentum, per step, of a moving average of the weights, which is what gets
+            validated and kept. 0 turns it off.
+        label_prior: Start each output bias at the logit of its label's frequency.
+        calibrate: Fit one scale and one shift of all logits on the validation rows.
+    """
+
+    learning_rate: float = 1e-3
+    batch_size: int = 128
+    epochs: int = 50
+    patience: int | None = None
+    monitor: str = "average_precision"
+    l2: float = 0.0
+    halve_every: int = 0
+    warmup_epochs: int = 0
+    gate_rate: float = 1.0
+    averaging: float = 0.0
+    label_prior: bool = False
+    calibrate: bool = False
+
+    def __post_init__(self) -> None:
+        checks.positive("learning_rate", self.learning_rate)
+        checks.count("batch_size", self.batch_size)
+        checks.count("epochs", self.epochs)
+        checks.optional_count("patience", self.patience)
+        metrics.direction(self.monitor)
+        checks.non_negative("l2", self.l2)
+        checks.count("halve_every", self.halve_every, least=0)
+        checks.count("warmup_epochs", self.warmup_epochs, least=0)
+        checks.non_negative("gate_rate", self.gate_rate)
+        checks.fraction("averaging", self.averaging)
+        for name in ("label_prior", "calibrate"):
+            value = getattr(self, name)
+            require(isinstance(value, bool), name, "true or false", value)
+
+    def rate_at(self, epoch: int) -> float:
+        """The learning rate of an epoch, counted from 0."""
+        if epoch < self.warmup_epochs:
+            return self.learning_rate * (epoch + 1) / (self.warmup_epochs + 1)
+        halvings = (epoch - self.warmup_epochs) // self.halve_every if self.halve_every else 0
+        return self.learning_rate / 2**halvings
