@@ -1,0 +1,105 @@
+"""The flags that say how to read DATA, shared by every command that reads some."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from dela_tf.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from dela_tf.data import Dataset, Schema
+
+Data = Annotated[str, typer.Argument(metavar="DATA", help="A file, or a data set's name.")]
+Reading = dict[str, Any]
+
+# ReadOptions field: (type, flag, metavar, help)
+_Flags = dict[str, tuple[Any, str, str | None, str]]
+_TASK_FLAGS: _Flags = {
+    "labels": (list[str], "--labels", "A,B,C", "Indicator columns; patterns such as tag_* work."),
+    "label_list": (str, "--label-list", "COLUMN", "One column that holds each row's tags."),
+    "label_count": (int, "--label-count", "N", "The first N columns are labels; -N, the last."),
+    "label_names": (str, "--label-names", "FILE|A,B", "Names for numbered labels, one per line."),
+    "tag_separator": (str, "--tag-separator", "TEXT", "What divides the tags within a cell."),
+    "blank_is_no": (bool, "--blank-is-no", None, "An empty label cell means no, not unknown."),
+    "unknown": (str, "--unknown", "VALUE", "One more spelling of an unknown label."),
+}
+_COLUMN_FLAGS: _Flags = {
+    "text": (list[str], "--text", "COLUMN", "Read a column as text."),
+    "category": (list[str], "--category", "COLUMN", "Read a column as categories."),
+    "number": (list[str], "--number", "COLUMN", "Read a column as numbers."),
+    "ignore": (list[str], "--ignore", "COLUMN", "Leave a column out."),
+}
+_FILE_FLAGS: _Flags = {
+    "id_column": (str, "--id", "COLUMN", "The column that identifies a row."),
+    "no_header": (bool, "--no-header", None, "No header row: the columns are 1, 2, 3..."),
+    "delimiter": (str, "--delimiter", "CHAR", "The field separator, or 'tab'."),
+    "encoding": (str, "--encoding", "NAME", "The text encoding."),
+    "decimal": (str, "--decimal", ".|,", "The decimal mark."),
+    "sheet": (str, "--sheet", "NAME", "The sheet of a workbook."),
+    "index_base": (int, "--index-base", "0|1", "The first feature's number in a LIBSVM file."),
+    "orientation": (str, "--orientation", "WAY", "rows-by-labels or labels-by-rows, if square."),
+}
+
+
+def _with_flags(flags: _Flags) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Add `flags` to a command, which receives those that were given as `reading`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def wrapper(**values: Any) -> None:
+            given = {name: values.pop(name) for name in flags}
+            reading = {k: v for k, v in given.items() if v is not None and v is not False}
+            if reading.pop("no_header", False):
+                reading["header"] = False
+            if "label_names" in reading:
+                reading["label_names"] = _label_names(reading["label_names"])
+            command(**values, reading=reading)
+
+        own = inspect.signature(command).parameters.values()
+        parameters = [parameter for parameter in own if parameter.name != "reading"]
+        for name, (kind, flag, metavar, text) in flags.items():
+            option = typer.Option(flag, metavar=metavar, help=text)
+            hint = Annotated[kind if kind is bool else kind | None, option]  # type: ignore[valid-type]
+            default = False if kind is bool else None
+            keyword = inspect.Parameter.KEYWORD_ONLY
+            parameters.append(inspect.Parameter(name, keyword, default=default, annotation=hint))
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return wrapper
+
+    return decorate
+
+
+reads_new_data = _with_flags({**_TASK_FLAGS, **_COLUMN_FLAGS, **_FILE_FLAGS})
+reads_data_for_a_run = _with_flags({**_TASK_FLAGS, **_FILE_FLAGS})
+
+
+def _label_names(given: str) -> list[str]:
+    from dela_tf.data.readers.text import read_text
+
+    if "," in given and not os.path.isfile(given):
+        return [name.strip() for name in given.split(",")]
+    if not os.path.isfile(given):
+        raise InputError(f"{given} does not exist; --label-names takes a file, or names as A,B,C.")
+    return [line.strip() for line in read_text(Path(given)).split("\n") if line.strip()]
+
+
+def load_data(
+    source: str, reading: Reading, like: "Schema | None" = None, with_labels: bool = True
+) -> "Dataset":
+    """Read a file or, if there is none of that name, one of `dela_tf.datasets`."""
+    from dela_tf import datasets
+    from dela_tf.data import read
+    from dela_tf.data.conform import conform
+
+    if os.path.isfile(source) or source.lower() not in datasets.names():
+        return read(source, like=like, with_labels=with_labels, **reading)
+    if reading and like is None:
+        raise InputError(f"The data set {source} is read in one way; leave out {listing(reading)}.")
+    data = datasets.load(source)
+    return data if like is None else conform(data, like)

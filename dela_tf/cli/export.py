@@ -1,0 +1,127 @@
+"""`dela export` and `dela verify`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from dela_tf.cli.data_options import Reading, load_data, reads_data_for_a_run
+from dela_tf.cli.model_options import Json
+from dela_tf.cli.output import note, print_json, print_metrics, say
+from dela_tf.errors import InputError
+
+
+@reads_data_for_a_run
+def export(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A RUN folder, or a .keras file.")],
+    to: Annotated[
+        Path,
+        typer.Option(metavar="PATH", help="The base folder of the versions, or a .tflite file."),
+    ],
+    reading: Reading,
+    format_name: Annotated[
+        Literal["savedmodel", "tflite"] | None,
+        typer.Option("--format", help="Default: savedmodel, unless PATH ends in .tflite."),
+    ] = None,
+    quantize: Annotated[
+        Literal["dynamic", "float16", "int8"] | None, typer.Option(help="For TFLite.")
+    ] = None,
+    data: Annotated[
+        str | None,
+        typer.Option(
+            "--data", metavar="DATA", help="For TFLite: rows to check on and calibrate by."
+        ),
+    ] = None,
+    top_k: Annotated[
+        int, typer.Option(min=1, metavar="K", help="The labels that the top_k signature returns.")
+    ] = 5,
+    as_json: Json = False,
+) -> None:
+    """Export for TF Serving or TFLite. Nothing is published that fails its check."""
+    from dela_tf import run_folder
+
+    lite = format_name == "tflite" or (format_name is None and to.suffix == ".tflite")
+    if not lite and (quantize or data):
+        raise InputError("--quantize and --data are for TFLite; add --format tflite.")
+    bare = run.suffix == ".keras" and run.is_file()
+    schema = None if bare else run_folder.read_schema(run)
+    rows = None if data is None else _rows(data, reading, schema)
+
+    from dela_tf import serving
+    from dela_tf.classifier import load
+    from dela_tf.models.loading import load_keras_file
+
+    source = load_keras_file(run) if bare else load(run)
+    names = reading.get("label_names") if bare else None
+    note("Exporting and checking...")
+    if lite:
+        report = serving.export_tflite(source, to, quantize=quantize, data=rows, label_names=names)
+    else:
+        folder = serving.export_saved_model(source, to, top_k=top_k, label_names=names)
+        report = {"path": folder, "version": int(folder.name)}
+    if as_json:
+        print_json(report)
+    elif lite:
+        _print_tflite(report, synthetic=rows is None)
+    else:
+        say(f"Checked and published {report['path']}")
+        print_commands(report["path"])
+
+
+def _rows(data: str, reading: Reading, schema: Any) -> Any:
+    """With labels if they can be read, for the change in metrics; the check needs only features."""
+    try:
+        return load_data(data, reading, schema)
+    except InputError as error:
+        rows = load_data(data, reading, schema, with_labels=False)
+        note(f"Note: no metrics are compared, since the labels could not be read. {error}")
+        return rows
+
+
+def print_commands(folder: Path) -> None:
+    """Print how to serve and query a version folder."""
+    from dela_tf.serving.commands import serving_commands
+
+    for title, command in serving_commands(folder).items():
+        print(f"\n# {title}\n{command}")
+
+
+def _print_tflite(report: dict[str, Any], synthetic: bool) -> None:
+    from dela_tf.serving.commands import tflite_command
+
+    say(f"Checked and wrote {report['path']}, with its labels in {report['path']}.json")
+    say(
+        f"Size: {report['bytes'] / 1e6:.2f} MB. Latency: {report['latency_ms']:.3f} ms for one row."
+    )
+    say(
+        f"Change in scores on {report['rows']}{' synthetic' if synthetic else ''} rows: at most "
+        f"{report['largest_difference']:.1e}, on average {report['mean_difference']:.1e}."
+    )
+    if "metrics" in report:
+        say()
+        print_metrics(report["metrics"])
+    else:
+        say("For the change in metrics, name labelled rows with --data.")
+    print(f"\n# Run it\n{tflite_command(report['path'])}")
+
+
+def verify(
+    path: Annotated[
+        Path, typer.Argument(metavar="PATH", help="A version folder, its base, or a .tflite file.")
+    ],
+    as_json: Json = False,
+) -> None:
+    """Check an export again, against the answers that its Keras model gave."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+
+    from dela_tf import serving
+
+    report = serving.verify(path)
+    if as_json:
+        print_json(report)
+    else:
+        say(
+            f"{report['path']} is sound: {', '.join(report['signatures'])} agree with the recorded "
+            f"answers to {report['largest_difference']:.1e}."
+        )

@@ -1,0 +1,73 @@
+"""The entry point: assembles the commands, and turns faults into one sentence and an exit code."""
+
+import os
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import dela_tf
+from dela_tf.cli import benchmark, demo, evaluate, export, inspect, models, predict, train, tune
+from dela_tf.cli.output import note
+from dela_tf.cli.quiet import silence_tensorflow
+from dela_tf.errors import DataNotice, InputError, VerificationError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    inspect.inspect,
+    train.train,
+    evaluate.evaluate,
+    predict.predict,
+    export.export,
+    export.verify,
+    tune.tune,
+    benchmark.benchmark,
+    models.models,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(dela_tf.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    verbose: Annotated[bool, typer.Option("--verbose", help="Show TensorFlow's logs.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    """Multi-label classification, from a file to a served model."""
+    seen: set[str] = set()
+
+    def show(message: Any, category: type[Warning], *_: Any, **__: Any) -> None:
+        if str(message) not in seen and (verbose or issubclass(category, DataNotice)):
+            seen.add(str(message))
+            note(f"Note: {message}")
+
+    warnings.showwarning = show
+    if not verbose:
+        silence_tensorflow()
+
+
+def main() -> None:
+    """Run `dela`. A fault in the input exits with 2; a failed check or a failed write with 1."""
+    sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="dela")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (InputError, VerificationError, OSError) as error:
+        note(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

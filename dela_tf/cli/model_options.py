@@ -1,0 +1,63 @@
+"""The flags that configure a classifier, shared by `train`, `tune` and `benchmark`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from dela_tf.errors import InputError, quote
+
+if TYPE_CHECKING:
+    from dela_tf.classifier import Classifier
+
+Run = Annotated[Path, typer.Argument(metavar="RUN", help="A folder from `train` or `tune`.")]
+Out = Annotated[Path, typer.Option("--out", metavar="RUN", help="The folder to save into.")]
+Model = Annotated[str, typer.Option(metavar="NAME", help="See `dela models`.")]
+Recipe = Annotated[str, typer.Option(metavar="default|paper", help="How to train.")]
+Valid = Annotated[
+    str | None, typer.Option(metavar="DATA", help="Validation data. Default: a tenth of DATA.")
+]
+Epochs = Annotated[int | None, typer.Option(min=1, metavar="N", help="The most epochs.")]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same scores.")]
+MaxFeatures = Annotated[
+    float | None, typer.Option(metavar="N", help="Keep the N most frequent features; 0.02 is 2%.")
+]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Any setting or model option, as beta=0.01."),
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the RUN that is there.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+_PYTHON_WORDS = {"none": None, "true": True, "false": False}
+
+
+def parse_value(text: str) -> Any:
+    """A number, a list, true, false or none if `text` spells one, and otherwise the text."""
+    if text.lower() in _PYTHON_WORDS:
+        return _PYTHON_WORDS[text.lower()]
+    for parse in (json.loads, float):
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    return text
+
+
+def make_classifier(settings: list[str] | None, **flags: Any) -> "Classifier":
+    """A classifier from its flags and the `--set` pairs, which are checked at once."""
+    values = {name: value for name, value in flags.items() if value is not None}
+    for pair in settings or ():
+        key, equals, text = pair.partition("=")
+        if not (key and equals):
+            raise InputError(f"--set takes KEY=VALUE, such as beta=0.01; received {quote(pair)}.")
+        values[key.strip().replace("-", "_")] = parse_value(text.strip())
+
+    from dela_tf.classifier import Classifier
+
+    own = Classifier().get_params().keys() - {"options"}
+    options = {name: values.pop(name) for name in list(values) if name not in own}
+    classifier = Classifier(**values, options=options or None)
+    classifier.check_params()
+    return classifier

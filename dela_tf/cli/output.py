@@ -1,0 +1,59 @@
+"""Printing: results to standard output, and everything else to standard error."""
+
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich.box import SIMPLE_HEAD
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from dela_tf.files import to_json
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_WIDTH_IN_A_PIPE = 240
+
+
+def printable(value: Any) -> str:
+    """Text with its control characters spelt out, so that data cannot command the terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(value))
+
+
+def say(line: str = "") -> None:
+    """One line of the result."""
+    print(printable(line), flush=True)
+
+
+def note(line: str) -> None:
+    """One line of progress, notice or error."""
+    print(printable(line), file=sys.stderr, flush=True)
+
+
+def print_json(value: Any) -> None:
+    """The whole result as one JSON object."""
+    print(to_json(value))
+
+
+def print_table(rows: Sequence[Sequence[Any]]) -> None:
+    """A table whose first row is its header. Cells are never read as markup."""
+    table = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for title in rows[0]:
+        table.add_column(Text(printable(title)), overflow="fold")
+    for row in rows[1:]:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else _WIDTH_IN_A_PIPE).print(table)
+    say()
+
+
+def print_metrics(
+    columns: Mapping[str, Mapping[str, float]], names: Sequence[str] | None = None
+) -> None:
+    """Metrics down, and one column for each of `columns`. By default, the six and two F1s."""
+    from dela_tf.metrics import PAPER_METRICS
+    from dela_tf.reports.tables import number
+
+    names = names or (*PAPER_METRICS, "micro_f1", "macro_f1")
+    rows = [[name, *(number(column[name]) for column in columns.values())] for name in names]
+    print_table([["metric", *columns], *rows])

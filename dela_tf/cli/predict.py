@@ -1,0 +1,67 @@
+"""`dela predict`."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from dela_tf.cli.data_options import Data, Reading, load_data, reads_data_for_a_run
+from dela_tf.cli.model_options import Run
+from dela_tf.cli.output import note
+from dela_tf.errors import InputError
+
+
+@reads_data_for_a_run
+def predict(
+    run: Run,
+    data: Data,
+    reading: Reading,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A .csv, .jsonl or .parquet file.")
+    ] = None,
+    format_name: Annotated[
+        Literal["csv", "jsonl"], typer.Option("--format", help="Without --out: what to print.")
+    ] = "csv",
+    scores: Annotated[bool, typer.Option("--scores", help="Add every label's score.")] = False,
+    top_k: Annotated[int | None, typer.Option(min=1, metavar="K", help="K labels a row.")] = None,
+    threshold: Annotated[
+        float | None, typer.Option(min=0, max=1, metavar="P", help="In place of the RUN's.")
+    ] = None,
+    at_least_one: Annotated[bool, typer.Option("--at-least-one", help="No empty rows.")] = False,
+) -> None:
+    """Write each row's labels, best first, in the order of the input."""
+    import numpy as np
+
+    from dela_tf import run_folder
+    from dela_tf.data.writers import Predictions, check_output
+
+    if top_k and threshold is not None:
+        raise InputError("--top-k and --threshold are two rules; give one of them.")
+    if out is not None:
+        check_output(out)
+        if out.exists() and Path(data).exists() and out.samefile(data):
+            raise InputError(f"--out would overwrite the input {data}; name another file.")
+    dataset = load_data(data, reading, run_folder.read_schema(run), with_labels=False)
+
+    from dela_tf.classifier import load
+
+    trained = load(run).trained_
+    rule, names = trained.decision, trained.schema.label_names
+    if threshold is not None:
+        rule = replace(rule, thresholds=np.full_like(rule.thresholds, threshold), top_k=None)
+    rule = replace(rule, top_k=top_k or rule.top_k, at_least_one=at_least_one or rule.at_least_one)
+    values, ids = trained.scores(dataset.x), dataset.ids
+    predictions = Predictions(
+        "row" if ids is None else str(ids.name),
+        list(range(1, len(values) + 1)) if ids is None else ids.tolist(),
+        rule.names(values, names),
+        names,
+        values if scores else None,
+    )
+    if out is None:
+        predictions.to_stream(sys.stdout, format_name)
+    else:
+        predictions.to_file(out)
+        note(f"Wrote {len(values)} rows to {out}.")

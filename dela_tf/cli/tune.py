@@ -1,0 +1,108 @@
+"""`dela tune`."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from dela_tf.cli import model_options as flags
+from dela_tf.cli.data_options import Data, Reading, reads_new_data
+from dela_tf.cli.output import note, print_table
+from dela_tf.cli.train import load_parts, save_and_report
+from dela_tf.errors import InputError, quote
+
+if TYPE_CHECKING:
+    from dela_tf.experiments.search import SearchResult, TrialResult
+
+_DEFAULT_TRIALS = 20
+_SECONDS = {"s": 1, "m": 60, "h": 3600}
+
+
+@reads_new_data
+def tune(
+    data: Data,
+    out: flags.Out,
+    reading: Reading,
+    model: flags.Model = "dela",
+    trials: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Trials in all. Default: 20, or --time.")
+    ] = None,
+    time: Annotated[
+        str | None, typer.Option(metavar="90s|10m|2h", help="Start no trial after this long.")
+    ] = None,
+    objective: Annotated[
+        str, typer.Option(metavar="METRIC", help="The validation metric to optimise.")
+    ] = "average_precision",
+    wide: Annotated[
+        bool, typer.Option("--wide", help="Also search decay, L2, dropout and latent width.")
+    ] = False,
+    recipe: flags.Recipe = "default",
+    valid: flags.Valid = None,
+    epochs: flags.Epochs = None,
+    seed: flags.Seed = 0,
+    max_features: flags.MaxFeatures = None,
+    settings: flags.Set = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Start anew, and replace the RUN that is there.")
+    ] = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Search for better options, and save the best model as a RUN. Run it again to resume."""
+    from dela_tf import metrics, run_folder
+
+    folder, seconds = out / "search", None if time is None else _seconds(time)
+    metrics.direction(objective)
+    run_folder.check_target(out, overwrite or folder.is_dir())
+    training, validation = load_parts(data, valid, reading)
+    common = {"model": model, "recipe": recipe, "epochs": epochs, "max_features": max_features}
+    classifier = flags.make_classifier(settings, **common, random_state=seed, verbose=True)
+
+    from dela_tf.experiments import search
+
+    result = search.tune(
+        classifier,
+        training,
+        folder,
+        validation=validation,
+        trials=trials or (None if seconds else _DEFAULT_TRIALS),
+        seconds=seconds,
+        objective=objective,
+        wide=wide,
+        overwrite=overwrite,
+        on_trial=lambda trial: note(f"trial {trial.number}  {_describe(trial, objective)}"),
+    )
+    if result is None:
+        note("This worker is done; the chief saves the RUN.")
+    else:
+        _report(result, out, as_json)
+
+
+def _seconds(text: str) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([smh])", text.strip().lower())
+    if not match:
+        raise InputError(f"--time takes a number and a unit, as 90s, 10m or 2h; got {quote(text)}.")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def _short(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def _describe(trial: "TrialResult", objective: str) -> str:
+    options = " ".join(f"{name}={_short(value)}" for name, value in trial.options.items())
+    return f"{options}  {trial.note if trial.score is None else f'{objective} {trial.score:.4f}'}"
+
+
+def _report(result: "SearchResult", out: Path, as_json: bool) -> None:
+    if not as_json:
+        rows = [["trial", *result.best.options, result.objective, ""]]
+        for trial in result.trials:
+            marks = ["defaults"] * (trial.number == 1) + ["best"] * (trial == result.best)
+            score = "failed" if trial.score is None else f"{trial.score:.4f}"
+            values = [_short(trial.options[name]) for name in result.best.options]
+            rows.append([str(trial.number), *values, score, ", ".join(marks) or trial.note])
+        print_table(rows)
+    trials = [vars(trial) for trial in result.trials]
+    more = {"objective": result.objective, "best": vars(result.best), "trials": trials}
+    save_and_report(result.classifier, out, as_json, **more)

@@ -1,0 +1,123 @@
+"""Cross-validation by the DELA paper's protocol, resumable fold by fold."""
+
+import gc
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+from sklearn.base import clone
+
+import dela_tf
+from dela_tf import checks, metrics
+from dela_tf.classifier import Classifier
+from dela_tf.data import Dataset
+from dela_tf.data.splits import PROTOCOL_FOLDS, Fold, protocol_folds
+from dela_tf.errors import InputError, require
+from dela_tf.experiments import paper
+from dela_tf.experiments.fingerprint import chosen_params, data_digest, digest
+from dela_tf.files import PathLike, read_json, write_json
+
+Result = dict[str, Any]
+TIMES = ("training_seconds", "prediction_seconds")
+
+
+def run_fold(classifier: Classifier, data: Dataset, fold: Fold) -> dict[str, float]:
+    """Train a copy on one fold. Returns the test metrics, the times and the validation score."""
+    keras.backend.clear_session()
+    gc.collect()
+    test, started = data.take(fold.test), time.perf_counter()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The labels .* never vary")  # Usual for rare labels.
+        fitted = clone(classifier).fit(
+            data.take(fold.train), validation_data=data.take(fold.validation)
+        )
+    trained = time.perf_counter()
+    scores = fitted.predict_proba(test)
+    times = (trained - started, time.perf_counter() - trained)
+    sets = metrics.set_metrics(test.labels, fitted.trained_.decision.apply(scores))
+    return {
+        **metrics.evaluate(test.labels, scores),
+        **{name: sets[name] for name in ("micro_f1", "macro_f1")},
+        **dict(zip(TIMES, times, strict=True)),
+        "val_average_precision": fitted.validation_metrics_["average_precision"],
+        "epochs": len(fitted.history_["loss"]),
+    }
+
+
+def cross_validate(
+    classifier: Classifier,
+    data: Dataset,
+    *,
+    folds: int = PROTOCOL_FOLDS,
+    tune_trials: int | None = None,
+    folder: PathLike | None = None,
+    on_fold: Callable[[int, dict[str, float]], None] = lambda number, scores: None,
+) -> Result:
+    """Run the first `folds` of the protocol's ten.
+
+    Args:
+        classifier: Copied for each fold. Fold n is seeded with its `random_state` plus n - 1.
+        data: All rows. A tenth is set aside for validation, and is in no fold.
+        folds: From 1 to 10.
+        tune_trials: First search this many trials, trained on the first fold's training rows and
+            scored on the validation part.
+        folder: Keeps finished folds and searches, so that a second call carries on.
+        on_fold: Called with each fold's number and figures.
+
+    Returns:
+        `dataset`, `model`, `params`, `tuned`, `mean`, `std`, `folds`, and `paper` where the paper
+        has figures. `std` is the sample deviation, and 0 for one fold.
+    """
+    require(checks.count("folds", folds) <= PROTOCOL_FOLDS, "folds", "at most 10", folds)
+    checks.optional_count("tune_trials", tune_trials)
+    splits = protocol_folds(len(data))[:folds]
+    seed = classifier.random_state if isinstance(classifier.random_state, int) else 0
+    params = chosen_params(classifier := clone(classifier).set_params(random_state=seed))
+    identity = [dela_tf.__version__, data_digest(data), params]
+    with tempfile.TemporaryDirectory() as scratch:
+        store, tuned, rows = Path(folder or scratch), None, []
+        if tune_trials:
+            search = store / f"search-{digest([*identity, tune_trials])}"
+            classifier, tuned = _tuned(classifier, data, splits[0], search, tune_trials)
+        for index, fold in enumerate(splits):
+            path = store / f"fold-{digest([*identity, tuned, index])}.json"
+            if not path.is_file():
+                seeded = clone(classifier).set_params(random_state=seed + index)
+                write_json(path, run_fold(seeded, data, fold))
+            rows.append({k: np.nan if v is None else v for k, v in read_json(path).items()})
+            on_fold(index + 1, rows[-1])
+    return {
+        "dataset": data.name,
+        "model": classifier.model,
+        "params": params,
+        "tuned": tuned,
+        **summarize(rows),
+        "paper": paper.figures(data, classifier.model),
+    }
+
+
+def summarize(rows: list[dict[str, float]]) -> Result:
+    """`mean`, `std` and `folds`. Folds on which a metric is undefined are skipped for it."""
+    result: Result = {"mean": {}, "std": {}, "folds": rows}
+    for name in rows[0]:
+        values = [row[name] for row in rows if not np.isnan(row[name])]
+        result["mean"][name] = float(np.mean(values)) if values else np.nan
+        result["std"][name] = float(np.std(values, ddof=1)) if len(values) > 1 else 0.0
+    return result
+
+
+def _tuned(
+    classifier: Classifier, data: Dataset, fold: Fold, folder: Path, trials: int
+) -> tuple[Classifier, dict[str, Any]]:
+    from dela_tf.experiments.search import tune  # KerasTuner is slow to import.
+
+    train, held = data.take(fold.train), data.take(fold.validation)
+    result = tune(classifier, train, folder, validation=held, trials=trials, refit=False)
+    if result is None:
+        raise InputError("A benchmark cannot be a search's worker; unset KERASTUNER_ORACLE_IP.")
+    return result.classifier, result.best.options

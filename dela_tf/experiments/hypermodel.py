@@ -1,0 +1,121 @@
+"""Any zoo model as a KerasTuner hypermodel."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+import keras_tuner
+import numpy as np
+
+from dela_tf import metrics
+from dela_tf.errors import InputError
+from dela_tf.layers.tensors import dense_array
+from dela_tf.models import MultiLabelModel, registry
+from dela_tf.training import DivergedError, loop, recipes
+
+
+def objective_for(metric: str) -> keras_tuner.Objective:
+    """One of `dela_tf.metrics` on validation data, with its direction."""
+    return keras_tuner.Objective(f"val_{metric}", metrics.direction(metric))
+
+
+def search_space(
+    model: str, wide: bool, defaults: Mapping[str, Any], fixed: Sequence[str] = ()
+) -> keras_tuner.HyperParameters:
+    """The model's own space and the learning rate; if `wide`, also decay and regularisation.
+
+    Args:
+        model: Its name.
+        wide: Whether to search more than the few options that matter most.
+        defaults: The recipe's values. They become the hyperparameters' defaults.
+        fixed: Options to leave out, because the user has set them.
+    """
+    declared = keras_tuner.HyperParameters()
+    registry.get(model).search_space(declared, wide)
+    declared.Float("learning_rate", 1e-4, 1e-2, sampling="log")
+    if wide:
+        declared.Choice("halve_every", [0, 1, 2, 4, 8, 16])
+        declared.Float("l2", 1e-5, 1e-2, sampling="log")
+        declared.Float("input_dropout", 0.0, 0.6)
+    space = keras_tuner.HyperParameters()
+    for parameter in declared.space:
+        if parameter.name not in fixed:
+            config = {**parameter.get_config(), "default": defaults[parameter.name]}
+            space.merge([type(parameter).from_config(config)])
+    return space
+
+
+class HyperModel(keras_tuner.HyperModel):
+    """For the stock `RandomSearch`, `Hyperband`, `BayesianOptimization` and `GridSearch`.
+
+    Args:
+        model: A name from `dela_tf.models.names()`.
+        x, y: The training features, ready for the model (an array or a CSR matrix), and labels.
+            The recipe reads their shape, sparsity and label frequencies.
+        objective: The metric to optimise. Pass `self.objective` on to the tuner.
+        recipe: Supplies what is not searched.
+        wide: Search decay, L2, dropout and latent width too.
+        options: Settings and model options to hold fixed.
+
+    Example:
+        hypermodel = HyperModel("dela", x, y)
+        tuner = keras_tuner.RandomSearch(hypermodel, hypermodel.objective, max_trials=20)
+        tuner.search(x, y, validation_data=(x_val, y_val))
+    """
+
+    def __init__(
+        self,
+        model: str,
+        x: Any,
+        y: Any,
+        *,
+        objective: str = "average_precision",
+        recipe: str = "default",
+        wide: bool = False,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(name=model)
+        self.objective = objective_for(objective)
+        self._x, self._y, self._recipe = x, dense_array(y), recipe
+        self._options = {"monitor": objective, **(options or {})}
+        defaults = recipes.plan(recipe, model, x, self._y, self._options).values()
+        self._space = search_space(model, wide, defaults, list(self._options))
+
+    def _plan(self, hp: keras_tuner.HyperParameters, **more: Any) -> recipes.Plan:
+        hp.merge(self._space, overwrite=False)
+        names = recipes.option_names(self.name)
+        chosen = {name: value for name, value in hp.values.items() if name in names}
+        return recipes.plan(
+            self._recipe, self.name, self._x, self._y, {**self._options, **chosen, **more}
+        )
+
+    def build(self, hp: keras_tuner.HyperParameters) -> MultiLabelModel:
+        """A built and compiled model for these hyperparameters."""
+        plan = self._plan(hp)
+        model = plan.create_model(self._y.shape[1])
+        loop.prepare(model, self._x.shape, self._y, plan.settings)
+        return model
+
+    def fit(
+        self,
+        hp: keras_tuner.HyperParameters,
+        model: MultiLabelModel,
+        x: Any = None,
+        y: Any = None,
+        *,
+        validation_data: tuple[Any, np.ndarray] | None = None,
+        callbacks: Sequence[keras.callbacks.Callback] = (),
+        initial_epoch: int = 0,
+        verbose: Any = 0,
+        **settings: Any,
+    ) -> keras.callbacks.History:
+        """Train by the recipe. Further arguments, such as `epochs`, are `Settings`."""
+        if validation_data is None:
+            raise InputError("A search needs `validation_data=(x, y)` to score its trials on.")
+        x, y = (self._x, self._y) if x is None else (x, dense_array(y))
+        held = validation_data[0], dense_array(validation_data[1])
+        chosen = self._plan(hp, **settings).settings
+        try:
+            return loop.train(model, x, y, held, chosen, callbacks, initial_epoch)
+        except DivergedError as error:
+            raise keras_tuner.errors.FailedTrialError(str(error)) from None

@@ -1,0 +1,138 @@
+"""Checks an export as a server would meet it: `python -P checker.py EXPORT`.
+
+This runs as a script in a fresh process, and must never import `dela_tf`. It loads the
+export into a Session, as TF Serving does; a model can load in Python and still fail there. The
+last line printed is a JSON report.
+"""
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
+
+CHECKS_FILE = Path("assets.extra", "checks.npz")
+TOLERANCE = 1e-5
+_FORBIDDEN = re.compile(
+    r"Random|TruncatedNormal|Multinomial|Xla|Assign|ResourceApply|ResourceScatter|PyFunc"
+)
+_WARMUP_PATH = (6, 1)  # PredictionLog.predict_log.request
+
+
+def forbidden_operations(graph: Any) -> set[str]:
+    """Random, XLA and state-changing operations in what the signatures can call."""
+    functions = {function.signature.name: function for function in graph.graph_def.library.function}
+    nodes = {node.name: node for node in graph.graph_def.node}
+    outputs = (
+        tensor.name.split(":")[0]
+        for name, signature in graph.signature_def.items()
+        if not name.startswith("__")
+        for tensor in signature.outputs.values()
+    )
+    pending, seen, found = [nodes[name] for name in set(outputs)], set(), set()
+    while pending:
+        node = pending.pop()
+        if _FORBIDDEN.search(node.op):
+            found.add(node.op)
+        called = {node.op}
+        for key, value in node.attr.items():
+            called |= {value.func.name, *(function.name for function in value.list.func)}
+            if key == "_XlaMustCompile" and value.b:
+                found.add(key)
+        for name in (called & functions.keys()) - seen:
+            seen.add(name)
+            pending += functions[name].node_def
+    return found
+
+
+def stored_cases(folder: Path) -> dict[tuple[str, str], dict[str, dict[str, np.ndarray]]]:
+    """By (signature, batch size), the "in" and the expected "out" arrays."""
+    cases: dict[tuple[str, str], dict[str, dict[str, np.ndarray]]] = {}
+    with np.load(folder / CHECKS_FILE, allow_pickle=False) as stored:
+        for key, value in stored.items():
+            signature, rows, side, name = key.split("/")
+            if value.dtype.kind == "S":  # Closed by a mark, since NumPy drops trailing zero bytes.
+                value = np.vectorize(lambda text: bytes(text)[:-1], otypes=[object])(value)
+            cases.setdefault((signature, rows), {"in": {}, "out": {}})[side][name] = value
+    return cases
+
+
+def _fields(message: bytes, wanted: int) -> Iterator[bytes]:
+    """The payloads of one field of a protobuf message whose fields are all length-delimited."""
+    position = 0
+    while position < len(message):
+        number, size, shift = message[position] >> 3, 0, 0
+        while True:
+            position += 1
+            size |= (message[position] & 127) << shift
+            shift += 7
+            if message[position] < 128:
+                break
+        if number == wanted:
+            yield message[position + 1 : position + 1 + size]
+        position += 1 + size
+
+
+def warmup_requests(folder: Path) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
+    """Each warm-up record's signature and inputs. One that fails would stop a server's load."""
+    path = folder / "assets.extra" / "tf_serving_warmup_requests"
+    for record in tf.compat.v1.io.tf_record_iterator(str(path)):
+        for number in _WARMUP_PATH:
+            record = next(_fields(record, number))
+        inputs = {}
+        for entry in _fields(record, 2):
+            tensor = tf.make_tensor_proto(0)
+            tensor.ParseFromString(next(_fields(entry, 2)))
+            inputs[next(_fields(entry, 1)).decode()] = tf.make_ndarray(tensor)
+        yield next(_fields(next(_fields(record, 1)), 3)).decode(), inputs
+
+
+def check(folder: Path) -> dict[str, Any]:
+    """The signatures, the largest difference from the Keras model, and every problem found."""
+    model = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
+    problems = [
+        f"the graph holds {op}" for op in sorted(forbidden_operations(model.meta_graphs[0]))
+    ]
+    cases, largest = stored_cases(folder), 0.0
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        loaded = tf.compat.v1.saved_model.load(session, ["serve"], str(folder)).signature_def
+        names = sorted(name for name in loaded if not name.startswith("__"))
+        if names != sorted({signature for signature, _ in cases}):
+            problems.append(f"the signatures {names} are not those that were written")
+
+        def run(name: str, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+            feed = {loaded[name].inputs[key].name: value for key, value in inputs.items()}
+            return session.run({key: out.name for key, out in loaded[name].outputs.items()}, feed)
+
+        for name, inputs in warmup_requests(folder):
+            run(name, inputs)
+        for (name, rows), case in cases.items():
+            outputs = run(name, case["in"])
+            for key, expected in case["out"].items():
+                actual, where = outputs[key], f"{name}.{key} at batch {rows}"
+                if actual.shape != expected.shape:
+                    problems.append(f"{where} has shape {actual.shape}, not {expected.shape}")
+                elif expected.dtype.kind == "f":
+                    difference = float(np.nan_to_num(abs(actual - expected), nan=np.inf).max())
+                    largest = max(largest, difference)
+                    if difference > TOLERANCE:
+                        problems.append(f"{where} differs from Keras by {difference:.2g}")
+                elif (actual != expected).any():
+                    problems.append(f"{where} differs from Keras")
+    return {"signatures": names, "largest_difference": largest, "problems": problems}
+
+
+if __name__ == "__main__":
+    try:
+        report = check(Path(sys.argv[1]))
+    except Exception as error:  # Whatever stops it here would stop a server too.
+        reason = " ".join(str(getattr(error, "message", error)).split())[:300]
+        report = {"problems": [f"it does not load or run ({type(error).__name__}: {reason})"]}
+    if "dela_tf" in sys.modules:
+        report["problems"].append("the check imported dela_tf, and so proves nothing")
+    print(json.dumps(report))

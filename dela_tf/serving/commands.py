@@ -1,0 +1,43 @@
+"""Shell commands that serve and query an export. Names and values in them stay text."""
+
+import csv
+import io
+import json
+import re
+import shlex
+from pathlib import Path
+
+from dela_tf.files import read_json
+from dela_tf.serving.publishing import REQUEST_FILE
+
+_LONGEST_INLINE_BODY = 600
+
+
+def serving_commands(version: Path) -> dict[str, str]:
+    """By title: the command that serves a version folder's base, and one that queries it."""
+    version = version.absolute()
+    name = re.sub(r"[^A-Za-z0-9_-]+", "_", version.parent.name).strip("_-") or "model"
+    # Docker reads --mount as one CSV record, which is how a path may hold commas or colons.
+    fields = ["type=bind", f"source={version.parent}", f"target=/models/{name}", "readonly"]
+    csv.writer(mount := io.StringIO(), lineterminator="").writerow(fields)
+    ports = ["-p", "127.0.0.1:8500:8500", "-p", "127.0.0.1:8501:8501"]
+    model = ["--mount", mount.getvalue(), "-e", f"MODEL_NAME={name}"]
+    body = json.dumps(read_json(version / REQUEST_FILE))
+    if len(body) > _LONGEST_INLINE_BODY:
+        body = f"@{version / REQUEST_FILE}"
+    url = f"http://localhost:8501/v1/models/{name}:predict"
+    return {
+        "Serve it": shlex.join(["docker", "run", "--rm", *ports, *model, "tensorflow/serving"]),
+        "Query it": shlex.join(["curl", url, "-d", body]),
+    }
+
+
+def tflite_command(path: Path) -> str:
+    """A command that scores one row of zeros with a TFLite file."""
+    shape = [1, *read_json(path.with_suffix(".tflite.json"))["inputs"]["features"]["shape"][1:]]
+    program = (
+        "import sys, numpy; from ai_edge_litert.interpreter import Interpreter; "
+        "run = Interpreter(sys.argv[1]).get_signature_runner(); "
+        f"print(run(features=numpy.zeros({shape}, numpy.float32)))"
+    )
+    return shlex.join(["python", "-c", program, str(path.absolute())])

@@ -1,0 +1,82 @@
+"""The SavedModel and its signatures. Every input and output has the batch as first dimension."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+import keras
+import tensorflow as tf
+
+from dela_tf.layers.encoders.input_encoder import MATRIX_INPUT
+from dela_tf.serving.servable import Servable, Tensors
+
+DEFAULT, TOP_K, SPARSE, EXAMPLES = "serving_default", "top_k", "sparse", "examples"
+Endpoint = tuple[Callable[[Tensors], Tensors], dict[str, tf.TensorSpec]]
+
+
+def endpoints(servable: Servable, top_k: int) -> dict[str, Endpoint]:
+    """Each signature's function and inputs."""
+    specs, count = servable.input_specs, len(servable.label_names)
+
+    def named(indices: tf.Tensor) -> tf.Tensor:
+        return tf.gather(tf.constant(servable.label_names), indices)
+
+    def default(inputs: Tensors) -> Tensors:
+        scores = servable.scores(inputs)
+        predicted = servable.predicted(scores)
+        # The chosen labels, best first, padded with "" to the most that any row of the batch has.
+        most = tf.maximum(1, tf.reduce_max(tf.reduce_sum(tf.cast(predicted, tf.int32), axis=1)))
+        best = tf.math.top_k(tf.where(predicted, scores, tf.float32.min), most).indices
+        labels = tf.where(tf.gather(predicted, best, batch_dims=1), named(best), "")
+        return {"scores": scores, "predicted": predicted, "labels": labels}
+
+    def best_labels(inputs: Tensors) -> Tensors:
+        scores, indices = tf.math.top_k(servable.scores(inputs), min(top_k, count))
+        return {"labels": named(indices), "scores": scores, "indices": indices}
+
+    def from_examples(inputs: Tensors) -> Tensors:
+        features = {name: _example_feature(spec) for name, spec in specs.items()}
+        parsed = tf.io.parse_example(inputs["examples"], features)
+        return default({n: tf.reshape(parsed[n], (-1, *s.shape[1:])) for n, s in specs.items()})
+
+    def from_sparse(inputs: Tensors) -> Tensors:
+        indices, width = inputs["indices"], specs[MATRIX_INPUT].shape[1]
+        rows = tf.shape(indices, tf.int64)[0]
+        row_of = tf.broadcast_to(tf.range(rows)[:, None], tf.shape(indices))
+        used = indices != -1
+        cells = tf.boolean_mask(tf.stack([row_of, indices], axis=-1), used)
+        dense = tf.scatter_nd(cells, tf.boolean_mask(inputs["values"], used), [rows, width])
+        return default({MATRIX_INPUT: tf.ensure_shape(dense, (None, width))})
+
+    found: dict[str, Endpoint] = {
+        DEFAULT: (default, specs),
+        TOP_K: (best_labels, specs),
+        EXAMPLES: (from_examples, {"examples": tf.TensorSpec((None,), tf.string, "examples")}),
+    }
+    if servable.is_matrix and len(specs[MATRIX_INPUT].shape) == 2:
+        parts = (("indices", tf.int64), ("values", tf.float32))
+        found[SPARSE] = (from_sparse, {n: tf.TensorSpec((None, None), t, n) for n, t in parts})
+    return found
+
+
+def _example_feature(spec: tf.TensorSpec) -> tf.io.FixedLenFeature:
+    """A table's columns may be left out of an example, and are then missing."""
+    if len(spec.shape) > 1:
+        return tf.io.FixedLenFeature([math.prod(spec.shape[1:])], spec.dtype)
+    return tf.io.FixedLenFeature([], spec.dtype, "" if spec.dtype == tf.string else math.nan)
+
+
+def write_saved_model(
+    folder: Path, chosen: dict[str, Endpoint], tables: keras.Layer | None
+) -> None:
+    """Write endpoints with just the weights that they read.
+
+    The model is deliberately not tracked: that would add its training-only weights, seeds and
+    optimizer. `tables` is tracked for the lookup tables within it.
+    """
+    archive = keras.export.ExportArchive()
+    if tables is not None:
+        archive.track(tables)
+    for name, (function, specs) in chosen.items():
+        archive.add_endpoint(name, function, input_signature=[specs])
+    archive.write_out(str(folder), verbose=False)

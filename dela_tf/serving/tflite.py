@@ -1,0 +1,180 @@
+"""TFLite files, with builtin operations only and a dynamic batch."""
+
+import contextlib
+import io
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tensorflow.lite.python.convert_phase import ConverterError
+
+from dela_tf import checks
+from dela_tf.classifier import Classifier
+from dela_tf.data import Dataset
+from dela_tf.data.conform import as_matrix, conform, conform_features
+from dela_tf.data.dataset import take_rows
+from dela_tf.errors import InputError
+from dela_tf.files import PathLike, atomic_file, write_json
+from dela_tf.layers.encoders.input_encoder import MATRIX_INPUT
+from dela_tf.layers.tensors import densify, rows_per_batch
+from dela_tf.serving import signatures, synthetic, tflite_check
+from dela_tf.serving.publishing import FORMAT_VERSION
+from dela_tf.serving.servable import Servable, Tensors
+
+QUANTIZATIONS = ("dynamic", "float16", "int8")
+_CALIBRATION_ROWS, _SYNTHETIC_ROWS = 500, 33
+# Left in float32 under int8. Raw columns of different scales, or NaN, do not survive one 8-bit
+# range, and a sigmoid in steps of 1/256 would tie all the rare labels.
+_FLOAT_OPERATIONS = (
+    *("NOT_EQUAL", "SELECT", "SELECT_V2", "GATHER", "SLICE", "STRIDED_SLICE", "CONCATENATION"),
+    *("SUB", "MUL", "ADD", "MINIMUM", "MAXIMUM", "SUM", "SQUARE", "RSQRT"),
+    *("LOGISTIC", "GREATER", "TOPK_V2"),
+)
+
+
+def export_tflite(
+    source: Classifier | keras.Model,
+    path: PathLike,
+    *,
+    quantize: str | None = None,
+    data: Any = None,
+    label_names: Sequence[str] | None = None,
+    threshold: float | Sequence[float] | None = None,
+) -> dict[str, Any]:
+    """Write `NAME.tflite`, and `NAME.tflite.json` with its labels and vocabularies.
+
+    The file takes `features` and returns `scores` and `predicted`. For a table, `features` is the
+    raw numeric columns followed by the encoded categories and text, as the JSON file describes.
+
+    Args:
+        source, label_names, threshold: As for `export_saved_model`.
+        path: The file to write, or a folder for `model.tflite`.
+        quantize: None for float32, "dynamic", "float16" or "int8".
+        data: A `Dataset` or features, on which the file is compared with Keras. "int8" needs it
+            for calibration. Without it the comparison runs on synthetic rows.
+
+    Returns:
+        `path`, `bytes`, `latency_ms` for one row, `largest_difference`, `rows`, and with labelled
+        data the `metrics` before and after.
+
+    Raises:
+        VerificationError: The file failed its check, and was not written.
+    """
+    if quantize is not None:
+        checks.choice("quantize", quantize, QUANTIZATIONS)
+    if quantize == "int8" and data is None:
+        raise InputError("int8 is calibrated on real rows; name some training data with --data.")
+    tflite_check.interpreter_class()
+    servable, path = Servable.of(source, label_names, threshold), Path(path)
+    path = path if path.suffix == ".tflite" else path / "model.tflite"
+    x, y = _conformed(source, data)
+    content = _convert(servable, quantize, x)
+    report = tflite_check.check(content, servable, _batches(servable, x), y, exact=not quantize)
+    sidecar = {
+        "format_version": FORMAT_VERSION,
+        **servable.metadata(),
+        "inputs": {MATRIX_INPUT: {"dtype": "float32", "shape": [None, *_row_shape(servable)]}},
+        "quantize": quantize,
+        "encoding": _encoding(servable),
+        "check": tflite_check.record(content, _row_shape(servable)),
+    }
+    with atomic_file(path) as staged:
+        staged.write_bytes(content)
+        write_json(path.with_suffix(".tflite.json"), sidecar, indent=None)
+    return {"path": path, "bytes": len(content), **report}
+
+
+def _conformed(source: Any, data: Any) -> tuple[Any, np.ndarray | None]:
+    schema = source.schema_ if isinstance(source, Classifier) else None
+    if isinstance(data, Dataset):
+        data = conform(data, schema) if schema else data
+        return data.x, data.y
+    if data is None:
+        return None, None
+    return conform_features(data, schema) if schema else as_matrix(data), None
+
+
+def _encoding(servable: Servable) -> dict[str, Any] | None:
+    """What a client needs to build `features` from a table's row."""
+    spec = servable.encoder.spec
+    if servable.is_matrix:
+        return None
+    numbers = spec["numbers"]["columns"] if spec["numbers"] else []
+    return {"numbers": numbers, "categories": spec["categories"], "texts": spec["texts"]}
+
+
+def _row_shape(servable: Servable) -> list[int]:
+    encoder = servable.encoder
+    if servable.is_matrix:
+        return list(encoder.spec["shape"])
+    flags = len(encoder.spec["numbers"]["flags"]) if encoder.numbers else 0
+    return [encoder.output_width - flags]
+
+
+def _batches(servable: Servable, x: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The file's input and Keras' scores, for the rows of `x` or else for synthetic ones."""
+    encoder, step = servable.encoder, rows_per_batch(int(np.prod(_row_shape(servable))))
+    if x is None:
+        raw = iter(
+            [servable.by_column(synthetic.make_inputs(servable, _SYNTHETIC_ROWS, gaps=True))]
+        )
+    else:
+        starts = range(0, x.shape[0], step)
+        raw = (encoder.as_inputs(take_rows(x, slice(i, i + step))) for i in starts)
+    for arrays in raw:
+        inputs = {name: tf.constant(values) for name, values in arrays.items()}
+        blocks = encoder.raw_numbers(inputs) + densify(encoder.encoded_strings(inputs))
+        yield (
+            tf.concat(blocks, axis=1).numpy(),
+            servable.scores_of_features(encoder(inputs)).numpy(),
+        )
+
+
+def _convert(servable: Servable, quantize: str | None, x: Any) -> bytes:
+    numbers, shape = servable.encoder.numbers, _row_shape(servable)
+
+    def answer(inputs: Tensors) -> Tensors:
+        features = inputs[MATRIX_INPUT]
+        if numbers is not None:
+            width = servable.encoder.spec["numbers"]["width"]
+            if width == shape[0]:
+                features = numbers(features)
+            else:
+                features = tf.concat([numbers(features[:, :width]), features[:, width:]], axis=1)
+        scores = servable.scores_of_features(features)
+        return {"scores": scores, "predicted": servable.predicted(scores)}
+
+    def calibration() -> Iterator[Tensors]:
+        rows = np.sort(np.random.default_rng(0).permutation(x.shape[0])[:_CALIBRATION_ROWS])
+        for features, _ in _batches(servable, take_rows(x, rows)):
+            yield from ({MATRIX_INPUT: row[None]} for row in features)
+
+    specs = {MATRIX_INPUT: tf.TensorSpec((None, *shape), tf.float32, MATRIX_INPUT)}
+    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
+        signatures.write_saved_model(Path(scratch), {signatures.DEFAULT: (answer, specs)}, None)
+        converter = tf.lite.TFLiteConverter.from_saved_model(scratch, [signatures.DEFAULT])
+        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+        if quantize:
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        if quantize == "float16":
+            converter.target_spec.supported_types = [tf.float16]
+        try:
+            if quantize != "int8":
+                return bytes(converter.convert())
+            converter.representative_dataset = calibration
+            tools = tf.lite.experimental
+            options = tools.QuantizationDebugOptions(denylisted_ops=list(_FLOAT_OPERATIONS))
+            debugger = tools.QuantizationDebugger(
+                converter=converter, debug_dataset=calibration, debug_options=options
+            )
+            return bytes(debugger.get_nondebug_quantized_model())
+        except ConverterError as error:
+            reason = " ".join(str(error).split())[-300:]
+            raise InputError(
+                f"The model does not convert to TFLite's builtin operations ({reason}); export it "
+                "as a SavedModel."
+            ) from None
