@@ -125,6 +125,7 @@ def tune(
         oracle.reload()
     with tempfile.TemporaryDirectory() as scratch:  # For the tuner's own files, which hold nothing.
         tuner = _Tuner(oracle, directory=scratch)
+        tuner.on_trial = on_trial
         tuner.search(clone(base).set_params(verbose=False), task, objective, verbose=0)
     if is_worker():
         return None
@@ -147,9 +148,18 @@ def with_options(classifier: Classifier, options: dict[str, Any]) -> Classifier:
 class _Tuner(keras_tuner.Tuner):
     """Trains a whole classifier per trial, and keeps nothing of it but the score."""
 
+    on_trial: Callable[[TrialResult], None]
+
+    def on_trial_end(self, trial: Trial) -> None:
+        if is_worker():  # Elsewhere the oracle reports it.
+            trial.score = self._score
+            self.on_trial(_result(trial))
+        super().on_trial_end(trial)
+
     def run_trial(
         self, trial: Trial, base: Classifier, task: Task, objective: str, verbose: int
     ) -> dict[str, float]:
+        self._score: float | None = None
         keras.backend.clear_session()
         gc.collect()
         try:
@@ -164,6 +174,7 @@ class _Tuner(keras_tuner.Tuner):
             score = metrics.compute(objective, y, predict_scores(fitted.model_, x))
         if score is None or math.isnan(score):
             raise _FatalInputError(f"The validation rows leave {objective} undefined; add some.")
+        self._score = score
         return {f"val_{objective}": score}
 
 

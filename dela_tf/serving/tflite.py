@@ -31,7 +31,7 @@ _CALIBRATION_ROWS, _SYNTHETIC_ROWS = 500, 33
 # range, and a sigmoid in steps of 1/256 would tie all the rare labels.
 _FLOAT_OPERATIONS = (
     *("NOT_EQUAL", "SELECT", "SELECT_V2", "GATHER", "SLICE", "STRIDED_SLICE", "CONCATENATION"),
-    *("SUB", "MUL", "ADD", "MINIMUM", "MAXIMUM", "SUM", "SQUARE", "RSQRT"),
+    *("SUB", "MUL", "ADD", "MINIMUM", "MAXIMUM"),
     *("LOGISTIC", "GREATER", "TOPK_V2"),
 )
 

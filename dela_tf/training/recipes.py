@@ -47,13 +47,13 @@ def _default(x: Any, y: np.ndarray) -> dict[str, Any]:
     batch_size, learning_rate = (256, 3e-3) if rows > 10_000 else (128, 2e-3)
     steps = math.ceil(rows / batch_size)
     # Words stand in for each other, and dense columns less so, least of all when they are few.
-    most_dropout = 0.5 if is_bag(width, density) else 0.25 * min(1, width / 64)
+    most_dropout = 0.45 if is_bag(width, density) else 0.25 * min(1, width / 64)
     return {
         "batch_size": batch_size,
         "learning_rate": learning_rate,
         # The loss is a sum over labels, so the penalty grows with it.
         "l2": round(4e-4 * math.sqrt(max(1, (y == 1).sum() / rows)), 5),
-        "input_dropout": round(min(most_dropout, 1.2 * math.sqrt(width / rows)), 2),
+        "input_dropout": round(min(most_dropout, 0.5 * (4000 / rows) ** (2 / 3)), 2),
         "dropout": 0.1,
         "beta": 0.1,
         "averaging": 0.99,

@@ -43,11 +43,11 @@ def from_arrays(
             f"It holds {inside or 'nothing'}, but features and labels must be plain matrices "
             "called X and Y, data and target, or train_data and train_target; save them so."
         )
-    xs, ys = [], []
+    xs, ys, orientation = [], [], request.options.orientation
     for features, labels in parts:
         x = _matrix(load, keys[features])
         if labels in keys:
-            x, y = _oriented(x, _matrix(load, keys[labels]), request)
+            x, y, orientation = _oriented(x, _matrix(load, keys[labels]), orientation)
             ys.append(y)
         xs.append(as_matrix(x))
     if any(len({part.shape[1] for part in side}) > 1 for side in (xs, ys)):
@@ -80,22 +80,23 @@ def _matrix(load: Callable[[str], Any], name: str) -> Any:
     return value
 
 
-def _oriented(x: Any, y: Any, request: Request) -> tuple[Any, Any]:
-    """Both with one row per example. Features are taken to lie so, unless they cannot."""
+def _oriented(x: Any, y: Any, orientation: str | None) -> tuple[Any, Any, str]:
+    """Both with one row per example, and how `y` lay. `x` is taken to lie so, unless it cannot."""
     if x.shape[0] not in y.shape and x.shape[1] in y.shape:
         notify(f"The features, {x.shape}, were read as features by rows, to match the labels.")
         x = x.T
-    orientation = request.options.orientation
-    if orientation is None and y.shape == (x.shape[0],) * 2 != (1, 1) and request.with_labels:
+    if orientation is None and y.shape == (x.shape[0],) * 2 != (1, 1):
         raise InputError(
             f"The label matrix is square, {y.shape}; say how it lies with --orientation "
             "rows-by-labels or --orientation labels-by-rows."
         )
-    if orientation == "labels-by-rows" or (orientation is None and y.shape[0] != x.shape[0]):
+    if orientation is None:
+        orientation = "rows-by-labels" if y.shape[0] == x.shape[0] else "labels-by-rows"
+    if orientation == "labels-by-rows":
         y = y.T
     if y.shape[0] != x.shape[0]:
         raise InputError(
             f"The features, {x.shape}, and the labels, {y.shape}, have different numbers of "
             "rows; save matching matrices."
         )
-    return x, y
+    return x, y, orientation

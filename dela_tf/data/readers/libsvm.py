@@ -90,7 +90,7 @@ def _declared_rows(text: str, lines: list[tuple[int, str]], rows: int) -> list[t
     if len(body) == rows:
         return body
     present = dict(body)
-    if body and body[-1][0] <= first + rows <= text.count("\n"):
+    if lines[-1][0] <= first + rows <= text.count("\n"):
         return [(number, present.get(number, "")) for number in range(first + 1, first + rows + 1)]
     raise InputError(
         f"The header promises {rows:,} rows, but there are {len(body):,}; the file may be cut "

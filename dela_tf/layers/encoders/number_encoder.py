@@ -13,7 +13,6 @@ ROW_LENGTH = 3.0
 _CLIP_DEVIATIONS = 6.0
 _BAG_WIDTH, _BAG_DENSITY = 100, 0.25
 _OUTLIER_COLUMN = 4.0
-_ABSENT = 1e-12
 
 
 def is_bag(width: int, density: float) -> bool:
@@ -26,8 +25,9 @@ def fit_numbers(x: Any, scaling: str, keep_count: int | None, flag_missing: bool
 
     Args:
         x: (rows, columns), NaN where missing.
-        scaling: "unit" maps each column onto [0, 1], and leaves binary ones alone. "auto" gives
-            bags of words rows of one length and standardises other data. "none" does neither.
+        scaling: "unit" maps each column onto [0, 1], and leaves binary ones alone. "auto" keeps
+            the zeros of a bag of words and standardises other data; either way rows come out
+            about `ROW_LENGTH` long. "none" changes nothing.
         keep_count: Keep only this many columns, those most often non-zero.
         flag_missing: Add an indicator for each column that has missing values.
     """
@@ -42,7 +42,7 @@ def fit_numbers(x: Any, scaling: str, keep_count: int | None, flag_missing: bool
         [*mean_variance_axis(x, axis=0), *min_max_axis(x, axis=0, ignore_nan=True)]
     )
     center, scale = np.zeros_like(mean), np.ones_like(mean)
-    limit = row_length = None
+    limit = None
     if scaling == "unit":
         binary = np.bincount(x.indices[np.nan_to_num(x.data, nan=1) != 1], minlength=len(mean)) == 0
         center = np.where(binary, 0, low)
@@ -52,7 +52,8 @@ def fit_numbers(x: Any, scaling: str, keep_count: int | None, flag_missing: bool
         largest = np.maximum(high, -low)
         usual = np.median(largest[largest > 0]) if largest.any() else 1.0
         scale = 1 / np.where(largest > _OUTLIER_COLUMN * usual, largest, usual)
-        row_length = ROW_LENGTH
+        lengths = np.sqrt((x @ sp.diags(scale)).power(2).sum(axis=1))
+        scale *= ROW_LENGTH / (np.nanmean(lengths) if (lengths > 0).any() else ROW_LENGTH)
     elif scaling == "auto":
         gain = min(1.0, ROW_LENGTH / np.sqrt(len(mean)))
         varies = (high > low) & (variance > 0)
@@ -66,7 +67,6 @@ def fit_numbers(x: Any, scaling: str, keep_count: int | None, flag_missing: bool
         "center": center.tolist(),
         "scale": np.minimum(scale, 1e30).tolist(),
         "limit": limit and float(limit),
-        "row_length": row_length,
         "flags": flags.tolist(),
     }
 
@@ -75,8 +75,8 @@ class NumberEncoder(keras.layers.Layer):
     """(rows, width) raw numbers -> (rows, output_width). Converts to TFLite's builtin ops.
 
     In order: take the columns `keep`; replace NaN by `fill`; compute `(x - center) * scale`; clip
-    to +-`limit`; give each row the length `row_length`; append, for the kept columns `flags`,
-    whether the value was missing. A step whose argument is None is skipped.
+    to +-`limit`; append, for the kept columns `flags`, whether the value was missing. A step whose
+    argument is None is skipped.
     """
 
     def __init__(self, spec: dict[str, Any]) -> None:
@@ -85,7 +85,7 @@ class NumberEncoder(keras.layers.Layer):
             None if spec[key] is None else np.array(spec[key], dtype)
             for key, dtype in (("keep", "i4"), ("flags", "i4"), ("fill", "f4"), ("center", "f4"))
         )
-        self.limit, self.row_length = spec["limit"], spec["row_length"]
+        self.limit = spec["limit"]
         self.rescale = keras.layers.Rescaling(np.array(spec["scale"], "f4"), dtype="float32")
         self.output_width = len(spec["scale"]) + len(spec["flags"])
         self.built = True
@@ -97,8 +97,6 @@ class NumberEncoder(keras.layers.Layer):
         x = self.rescale(tf.where(missing, self.fill, x) - self.center)
         if self.limit:
             x = tf.clip_by_value(x, -self.limit, self.limit)
-        if self.row_length:
-            x *= self.row_length * tf.math.rsqrt(tf.reduce_sum(x * x, 1, keepdims=True) + _ABSENT)
         if np.size(self.flags):
             x = tf.concat([x, tf.gather(tf.cast(missing, x.dtype), self.flags, axis=1)], axis=1)
         return x

@@ -27,7 +27,8 @@ def spaced_tokens(texts: tf.Tensor, kind: str) -> tf.Tensor:
         return tf.strings.regex_replace(tf.strings.regex_replace(texts, " ", "_"), "(.)", r"\1 ")
     texts = tf.strings.regex_replace(tf.strings.lower(texts, encoding="utf-8"), "\u2019", "'")
     texts = tf.strings.regex_replace(texts, _SINGLE, r" \1 ")
-    return tf.strings.regex_replace(" " + texts + " ", "'+ '*| '+", " ")  # Quotes, not apostrophes.
+    # An apostrophe at the edge of a word is a quotation mark.
+    return tf.strings.regex_replace(" " + texts + " ", "[' ]* [' ]*", " ")
 
 
 def fit_text(texts: np.ndarray, kind: str, most_terms: int | None) -> dict[str, Any]:

@@ -1,0 +1,21 @@
+# Serves the versions under MODEL_BASE as the model "tags":
+#   MODEL_BASE=/path/to/base docker compose up
+services:
+  serving:
+    image: tensorflow/serving:${TF_SERVING_TAG:-latest}
+    # TF Serving has no authentication, so the ports are published on this machine only.
+    ports:
+      - "127.0.0.1:8500:8500" # gRPC
+      - "127.0.0.1:8501:8501" # REST
+    volumes:
+      - type: bind
+        source: ${MODEL_BASE:?set MODEL_BASE to the folder given to dela export --to}
+        target: /models/tags
+        read_only: true
+      - ./models.config:/config/models.config:ro
+      - ./batching.config:/config/batching.config:ro
+    command:
+      - --model_config_file=/config/models.config
+      - --model_config_file_poll_wait_seconds=60
+      - --enable_batching=true
+      - --batching_parameters_file=/config/batching.config

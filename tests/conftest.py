@@ -1,0 +1,66 @@
+import os
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from tests.samples import matrix_task, table_task
+
+# The tests run in two processes; more threads than cores only slow them down.
+for variable in ("TF_NUM_INTRAOP_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
+    os.environ.setdefault(variable, "1")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("DELA_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("DELA_DATA does not name a folder of real data")
+    return Path(folder).absolute()
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write text or bytes to a file, and return its path."""
+
+    def write_file(name, content):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write_file
+
+
+@pytest.fixture
+def dela(capsys, monkeypatch):
+    """Run the command in this process."""
+    from dela_tf.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["dela", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def matrix_classifier():
+    from dela_tf import Classifier
+
+    return Classifier(epochs=8, random_state=0).fit(*matrix_task())
+
+
+@pytest.fixture(scope="session")
+def table_classifier():
+    from dela_tf import Classifier
+
+    return Classifier(epochs=12, at_least_one=True, random_state=0).fit(*table_task())

@@ -1,0 +1,70 @@
+import keras_tuner
+import numpy as np
+import pytest
+
+from dela_tf import metrics, models
+from dela_tf.experiments import HyperModel
+from tests.samples import matrix_task
+
+X, Y = matrix_task(rows=200)
+HELD = matrix_task(rows=60, seed=1)
+TUNERS = [keras_tuner.RandomSearch, keras_tuner.BayesianOptimization, keras_tuner.GridSearch]
+
+
+@pytest.mark.parametrize(
+    ("name", "tuner_class"), list(zip(models.names(), TUNERS * 9, strict=False))
+)
+def test_stock_tuners_on_every_model(name, tuner_class, tmp_path):
+    hypermodel = HyperModel(name, X, Y, objective="ranking_loss")
+    tuner = tuner_class(hypermodel, hypermodel.objective, max_trials=2, seed=1, directory=tmp_path)
+    tuner.search(X, Y, validation_data=HELD, epochs=2, verbose=0)
+    best, other = tuner.oracle.get_best_trials(2)
+    assert best.score <= other.score
+    assert best.hyperparameters.values != other.hyperparameters.values
+    assert metrics.ranking_loss(HELD[1], tuner.get_best_models()[0](HELD[0])) == pytest.approx(
+        best.score
+    )
+
+
+def test_the_spaces():
+    narrow, wide = keras_tuner.HyperParameters(), keras_tuner.HyperParameters()
+    HyperModel("dela", X, Y).build(narrow)
+    HyperModel("dela", X, Y, wide=True, options={"l2": 0}).build(wide)
+    beta, rate = narrow.space
+    assert (beta.name, beta.min_value, beta.max_value, beta.sampling) == ("beta", 1e-5, 10, "log")
+    assert rate.name == "learning_rate"
+    assert wide.values.keys() - narrow.values.keys() == {
+        "halve_every",
+        "dropout",
+        "input_dropout",
+        "latent_dim",
+    }
+
+
+def test_hyperband_carries_weights_into_promoted_trials(tmp_path):
+    starts = []
+
+    class Watched(HyperModel):
+        def fit(self, hp, model, *data, **options):
+            starts.append(
+                (
+                    options["initial_epoch"],
+                    int(model.optimizer.iterations),
+                    model(X).numpy().std(0).mean(),
+                )
+            )
+            history = super().fit(hp, model, *data, **options)
+            assert history.epoch == list(range(options["initial_epoch"], options["epochs"]))
+            return history
+
+    hypermodel = Watched("dela-nn", X, Y, options={"seed": 0})
+    tuner = keras_tuner.Hyperband(
+        hypermodel, hypermodel.objective, max_epochs=2, factor=2, seed=1, directory=tmp_path
+    )
+    tuner.search(X, Y, validation_data=HELD, verbose=0)
+    promoted = [start for start in starts if start[0]]
+    assert promoted
+    assert {trial.status for trial in tuner.oracle.trials.values()} == {"COMPLETED"}
+    for _, steps, spread in promoted:
+        assert steps > 0
+        assert not np.isclose(spread, starts[0][2])

@@ -1,0 +1,89 @@
+"""The files in `export/`, against TF Serving's own message definitions."""
+
+import json
+import shutil
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import yaml
+from google.protobuf import text_format
+from tensorflow_serving.apis import prediction_log_pb2
+from tensorflow_serving.config import model_server_config_pb2
+
+from export.clients import grpc_client, rest_client
+
+KIT = Path(__file__).parents[2] / "export"
+
+
+def test_warm_up_records_are_prediction_logs_that_run(exported):
+    folder = exported("table")
+    served, seen = tf.saved_model.load(str(folder)).signatures, set()
+    for record in tf.data.TFRecordDataset(folder / "assets.extra" / "tf_serving_warmup_requests"):
+        request = prediction_log_pb2.PredictionLog.FromString(record.numpy()).predict_log.request
+        inputs = {
+            name: tf.constant(tf.make_ndarray(value)) for name, value in request.inputs.items()
+        }
+        assert np.isfinite(served[request.model_spec.signature_name](**inputs)["scores"]).all()
+        seen.add(request.model_spec.signature_name)
+    assert seen == set(served)
+
+
+def test_the_model_configuration_fits_the_compose_file():
+    config = text_format.Parse(
+        (KIT / "models.config").read_text(), model_server_config_pb2.ModelServerConfig()
+    )
+    service = yaml.safe_load((KIT / "compose.yaml").read_text())["services"]["serving"]
+    base, *files = service["volumes"]
+    assert config.model_config_list.config[0].base_path == base["target"]
+    for source, target, _ in (volume.split(":") for volume in files):
+        assert (KIT / source).is_file()
+        assert any(flag.endswith(f"={target}") for flag in service["command"])
+
+
+def test_the_batching_configuration_parses():
+    from tensorflow_serving.servables.tensorflow import session_bundle_config_pb2
+
+    config = text_format.Parse(
+        (KIT / "batching.config").read_text(), session_bundle_config_pb2.BatchingParameters()
+    )
+    assert 0 < config.max_execution_batch_size.value <= config.max_batch_size.value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@pytest.mark.skipif(
+    not shutil.which("tensorflow_model_server"), reason="tensorflow_model_server is not installed"
+)
+def test_the_real_server_over_rest_and_grpc(cases, exported):
+    folder, rest, grpc = exported("matrix"), free_port(), free_port()
+    rows = json.loads((folder / "assets.extra" / "request.json").read_bytes())["instances"] * 2
+    expected = cases["matrix"][0].predict_proba([row["features"] for row in rows])
+    flags = [f"--port={grpc}", f"--rest_api_port={rest}", "--model_name=tags", "--enable_batching"]
+    flags += [
+        f"--model_base_path={folder.parent}",
+        f"--batching_parameters_file={KIT / 'batching.config'}",
+    ]
+    with subprocess.Popen(["tensorflow_model_server", *flags]) as server:
+        try:
+            for attempts_left in reversed(range(60)):
+                try:
+                    answers = rest_client.predict(rows, f"127.0.0.1:{rest}", "tags")
+                    break
+                except OSError:
+                    assert attempts_left and server.poll() is None
+                    time.sleep(1)
+            np.testing.assert_allclose(
+                [answer["scores"] for answer in answers], expected, atol=1e-5
+            )
+            outputs = grpc_client.predict(rows, f"127.0.0.1:{grpc}", "tags")
+            np.testing.assert_allclose(outputs["scores"], expected, atol=1e-5)
+        finally:
+            server.kill()
