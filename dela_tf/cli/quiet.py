@@ -15,10 +15,11 @@ def silence_tensorflow() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).addFilter(lambda record: False)
-    if sys.stderr is None or sys.stderr is not sys.__stderr__:
+    original = sys.__stderr__
+    if original is None or sys.stderr is not original:
         return
-    sys.stderr.flush()
-    sys.stderr = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")
+    original.flush()
+    sys.stderr = os.fdopen(os.dup(2), "w", 1, original.encoding, "backslashreplace")
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)
     faulthandler.enable(sys.stderr)

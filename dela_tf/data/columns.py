@@ -17,6 +17,7 @@ from dela_tf.errors import InputError, listing, notify, quote
 NUMBER, CATEGORY, WORDS, CHARACTERS = "number", "category", "text", "characters"
 IDENTIFIER, DATE, EMPTY = "identifier", "date", "empty"
 USED = (NUMBER, CATEGORY, WORDS, CHARACTERS)
+BOOLEAN_WORDS = ("true", "false", "yes", "no")  # As categories, the same in any letter case.
 
 # A DataFrame from `read` carries its kinds under this key of `attrs`.
 KINDS_ATTRIBUTE = "dela_tf.kinds"
@@ -60,12 +61,30 @@ def with_clean_names(table: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis(pd.Index(unique_names(table.columns), dtype=object), axis="columns")
 
 
+def _but_for_case(wanted: str, names: Sequence[str]) -> list[str]:
+    """The one name that differs from `wanted` only in case, if there is exactly one."""
+    hits = [name for name in names if name.casefold() == wanted.casefold()]
+    return hits if len(hits) == 1 else []
+
+
+def notice_lookalikes(values: Iterable[str], what: str) -> None:
+    """Point out values that differ only in case, width or a final stop. They stay apart."""
+    groups: dict[str, list[str]] = {}
+    for value in values:
+        key = unicodedata.normalize("NFKC", value).casefold().rstrip(".")
+        groups.setdefault(key, []).append(value)
+    alike = (group for key, group in groups.items() if len(group) > 1 and key not in BOOLEAN_WORDS)
+    if example := next(alike, None):
+        notify(f"{listing(example)} count as different {what}; spell them alike if they are one.")
+
+
 def match(wanted: Sequence[str], names: Sequence[str], flag: str) -> list[str]:
     """The columns that `wanted` names, in its order. Items may be patterns or comma lists."""
     present, found = set(names), []
     for item in map(clean_name, wanted):
         for part in [item] if item in present else map(clean_name, item.split(",")):
             hits = [part] if part in present else [n for n in names if fnmatchcase(n, part)]
+            hits = hits or _but_for_case(part, names)
             if not hits:
                 close = get_close_matches(part, names, n=1)
                 hint = f"did you mean {quote(close[0])}?" if close else f"it has {listing(names)}."
@@ -85,10 +104,12 @@ def infer_kinds(
         asked.update(dict.fromkeys(match(wanted, names, f"--{kind}"), kind))
     for name in match(options.text, names, "--text"):
         asked[name] = _text_kind(_filled(table[name]))
-    if options.id_column in names:
+    if options.id_column and options.id_column in names:
         asked.setdefault(options.id_column, IDENTIFIER)
     settled = {**(declared or {}), **asked}
     kinds = {name: settled.get(name) or _infer(table[name]) for name in names}
+    for name in (name for name in names if kinds[name] == CATEGORY):
+        notice_lookalikes(map(clean_name, _filled(table[name]).unique()), f"values of {name!r}")
     for kind, reason in (
         (IDENTIFIER, "as identifiers; --text, --category or --number brings a column back"),
         (DATE, "as dates; turn them into numbers or categories to use them"),
@@ -181,6 +202,9 @@ def convert(
 
     Columns that models leave out may be absent. `decimal` and `doubt` are as for `to_numbers`.
     """
+    others = [name for name in table.columns if name not in kinds]
+    lacking = (name for name in kinds if name not in table)
+    table = table.rename(columns={hit: n for n in lacking for hit in _but_for_case(n, others)})
     if absent := [name for name, kind in kinds.items() if kind in USED and name not in table]:
         raise InputError(
             f"The model needs the columns {listing(absent)}, but the data has "
@@ -198,7 +222,8 @@ def convert(
             to_numbers(Readings.of(table[name]), None, None, False)  # Checked, and left sparse.
             columns[name] = table[name].array
         else:
-            columns[name] = text_column(table[name]).to_numpy()
+            texts = text_column(table[name])
+            columns[name] = (texts.map(clean_name) if kinds[name] in USED else texts).to_numpy()
     converted = pd.DataFrame(columns, index=pd.RangeIndex(len(table)))
     converted.attrs[KINDS_ATTRIBUTE] = _Kinds(kinds)
     return converted

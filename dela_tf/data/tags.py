@@ -11,7 +11,7 @@ import pandas as pd
 
 from dela_tf.data import limits
 from dela_tf.data.cells import as_text, is_collection, place
-from dela_tf.data.columns import clean_name
+from dela_tf.data.columns import clean_name, notice_lookalikes
 from dela_tf.data.options import ReadOptions
 from dela_tf.errors import InputError, listing, notify, quote
 
@@ -117,6 +117,7 @@ def tag_matrix(
     seen = _distinct(rows)
     if names is None:
         names = sorted(seen, key=lambda tag: (0, len(tag), tag) if tag.isdecimal() else (1, 0, tag))
+        notice_lookalikes(names, "tags")
     elif new := seen - set(names):
         notify(f"Left out {len(new)} tags that the model never saw: {listing(sorted(new))}.")
     limits.check_shape(rows=len(rows), labels=len(names))

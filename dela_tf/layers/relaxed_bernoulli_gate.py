@@ -44,8 +44,17 @@ class RelaxedBernoulliGate(keras.layers.Layer):
         # Imported here: it takes seconds, and prediction never needs it.
         import tensorflow_probability as tfp
 
-        distribution = tfp.distributions.RelaxedBernoulli(self.temperature, logits=logits)
-        return distribution.sample(seed=tf.cast(self.seed_generator.next(), tf.int32))
+        seed = tf.cast(self.seed_generator.next(), tf.int32)
+
+        # The gradient in closed form: TFP's own is NaN once logits / temperature passes 88.
+        @tf.custom_gradient
+        def draw(values: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+            c = tfp.distributions.RelaxedBernoulli(self.temperature, logits=values).sample(
+                seed=seed
+            )
+            return c, lambda upstream: upstream * c * (1 - c) / self.temperature
+
+        return draw(tf.convert_to_tensor(logits))
 
     def call(self, logits: tf.Tensor, training: bool | None = False) -> tf.Tensor:
         if not training:

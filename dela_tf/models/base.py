@@ -227,7 +227,8 @@ class MultiLabelModel(keras.Model):
         if validation is not None:
             parts = validation if isinstance(validation, tuple | list) else (validation,)
             size = kwargs.get("validation_batch_size") or batch_size
-            held = self._inputs(*keras.utils.unpack_x_y_sample_weight(tuple(parts)), size)
+            held_x, held_y, held_weights = keras.utils.unpack_x_y_sample_weight(tuple(parts))
+            held = self._inputs(held_x, held_y, held_weights, size)
             kwargs["validation_data"] = (held["x"], held["y"], held["sample_weight"])
         shuffle = kwargs.pop("shuffle", True)
         data = self._inputs(x, y, weights, batch_size, shuffle, kwargs.get("initial_epoch", 0))
@@ -327,6 +328,12 @@ class MultiLabelModel(keras.Model):
             "positive_weight": self.positive_weight and list(self.positive_weight),
             "seed": self.seed,
         }
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        """Restore the optimizer, which Keras skips for a model that has its own `compile`."""
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        if self.built and self.optimizer is not None:
+            self.optimizer.build(self.trainable_weights)
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:

@@ -34,7 +34,7 @@ def forbidden_operations(graph: Any) -> set[str]:
         if not name.startswith("__")
         for tensor in signature.outputs.values()
     )
-    pending, seen, found = [nodes[name] for name in set(outputs)], set(), set()
+    pending, found = [nodes[name] for name in set(outputs)], set()
     while pending:
         node = pending.pop()
         if _FORBIDDEN.search(node.op):
@@ -44,9 +44,8 @@ def forbidden_operations(graph: Any) -> set[str]:
             called |= {value.func.name, *(function.name for function in value.list.func)}
             if key == "_XlaMustCompile" and value.b:
                 found.add(key)
-        for name in (called & functions.keys()) - seen:
-            seen.add(name)
-            pending += functions[name].node_def
+        for name in called & functions.keys():
+            pending += functions.pop(name).node_def
     return found
 
 

@@ -30,7 +30,7 @@ def write_checks(folder: Path, servable: Servable, names: Iterable[str], top_k: 
     clear_cut = _clear_cut(servable, scores, top_k)
     clear = np.argsort(~clear_cut, kind="stable")
     sure = clear_cut[clear]
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for rows in (1, min(candidates, max(2, min(_BATCH, sure.sum())))):
         batch = {name: values[clear[:rows]] for name, values in inputs.items()}
         for name in names:

@@ -39,7 +39,8 @@ def test_every_spelling_gives_the_same_data(write, name, content):
 
 
 def test_an_omitted_nominal_is_its_first_value(write):
-    text = "@attribute c {red,'a, b'}\n@attribute n numeric\n@attribute y {1,0}\n@data\n{}\n{0 'a, b',1 4,2 0}\n"
+    text = "@attribute c {red,'a, b'}\n@attribute n numeric\n@attribute y {1,0}\n"
+    text += "@data\n{}\n{0 'a, b',1 4,2 0}\n"
     data = read(write("a.arff", text), label_count=-1)
     assert data.x.to_dict("list") == {"c": ["red", "a, b"], "n": [0, 4]}
     assert data.y.tolist() == [[1], [0]]

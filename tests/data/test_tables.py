@@ -58,6 +58,9 @@ SAVED = {
     "stray spaces": CLEAN.replace(",", " , ").replace("NA , b", " NA, b"),
     "empty column": CLEAN.replace("\n0", ",\n0")[:-1] + ",\n",
     "repeated header": CLEAN.replace("\n009", "\nid,price,code,town,tags\n009"),
+    "totals": CLEAN + "Total,1231.75,,,\n",
+    "decomposed accents": CLEAN.replace("é", "e\u0301"),
+    "capitals": CLEAN.replace("tags", "TAGS"),
     "n/a": CLEAN.replace("009,,", "009,N/A,"),
     "json lists": CLEAN.replace('"NA,b"', '"[""NA"", ""b""]"'),
     "python lists": CLEAN.replace('"NA,b"', "\"['NA', 'b']\""),
@@ -95,7 +98,7 @@ def test_other_formats_give_the_same_data(tmp_path):
         (CLEAN.replace("0.25,", ""), "Line 3 has 4 cells"),
         (CLEAN.replace('lines"', "lines"), "line 5 has a stray or unclosed quote"),
         (CLEAN.replace("code", "town"), "More than one column"),
-        (CLEAN.replace("tags", "Tags"), "did you mean 'Tags'"),
+        (CLEAN.replace("tags", "tag"), "did you mean 'tag'"),
         (CLEAN.replace("None\n", "a;b\n"), "may be divided by ',', ';'.*--tag-separator"),
         ("x,tags\n1,a b\n2,a\n3,b\n", "may be divided by ' '"),
         ('x,tags\n"1,234",a\n5,b\n', "line 2: '1,234' may hold thousands or decimals"),
@@ -148,13 +151,23 @@ def test_a_file_without_a_header(write):
 def test_new_data_is_read_as_the_training_data_was(write):
     schema = read(write("a.csv", CLEAN), label_list="tags").schema
     data = read(
-        write("b.csv", "town;extra;code;price\n12;x;7;2,5\n"), like=schema, with_labels=False
+        write("b.csv", "Town;extra;code;price\n12;x;7;2,5\n"), like=schema, with_labels=False
     )
     assert data.x.to_dict("list") == {"price": [2.5], "code": ["7"], "town": ["12"]}
     with pytest.warns(DataNotice, match="never saw: 'new'"):
         assert read(write("c.csv", CLEAN.replace("NA,b", "NA,new")), like=schema).y[0].sum() == 1
     with pytest.raises(InputError, match="needs the columns 'price'"):
         read(write("d.csv", "town,code\na,b\n"), like=schema, with_labels=False)
+
+
+def test_values_that_look_alike_are_pointed_out(write):
+    with pytest.warns(DataNotice) as notices:
+        data = read(write("a.csv", "c,tags\nOslo,red\nOSLO,Red\nOslo,red\n"), label_list="tags")
+    assert data.label_names == ["Red", "red"]
+    assert [str(n.message).split(" count")[0] for n in notices] == [
+        "'Red', 'red'",
+        "'Oslo', 'OSLO'",
+    ]
 
 
 def test_column_kinds(write):

@@ -18,6 +18,17 @@ def test_gates_are_hard_forwards_and_relaxed_backwards():
     np.testing.assert_allclose(tape.gradient(gates, logits), relaxed * (1 - relaxed) / 0.5, 1e-4)
 
 
+def test_the_closed_form_gradient_is_the_slope_of_the_draw():
+    def draw(logits):
+        return layers.RelaxedBernoulliGate(seed=3).sample_relaxed(logits)
+
+    logits = tf.Variable(np.linspace(-2, 2, 9, dtype="f"))
+    with tf.GradientTape() as tape:
+        relaxed = draw(logits)
+    slope = (draw(logits + 0.01) - draw(logits - 0.01)) / 0.02
+    np.testing.assert_allclose(tape.gradient(relaxed, logits), slope, atol=1e-4)
+
+
 def test_a_gate_opens_with_the_probability_of_its_logit():
     gate = layers.RelaxedBernoulliGate(floor=0, seed=0)
     logits = tf.tile([[-2.0, 0.0, 1.0]], (20000, 1))

@@ -39,7 +39,7 @@ def test_training_ends_on_the_moving_average_and_is_not_disturbed_by_it():
         model.compile("sgd", "mse")
         model.build((None, 20))
         watch = keras.callbacks.LambdaCallback(
-            on_train_batch_end=lambda *_: path.append(model.get_weights()[0])
+            on_train_batch_end=lambda batch, logs: path.append(model.get_weights()[0])
         )
         model.fit(X, Y, epochs=3, shuffle=False, callbacks=[*callbacks, watch], verbose=0)
         return model.get_weights()[0], path

@@ -1,5 +1,6 @@
 """Finds the table within a grid of cells, as a text file or a sheet holds it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from dela_tf.errors import InputError, listing, notify
 Record = tuple[int, Sequence[Any]]  # A line or row number, and its cells ("" where blank).
 
 _MOST_TITLE_ROWS = 30
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
 
 def expected_names(request: Request) -> set[str]:
@@ -50,6 +52,8 @@ def to_table(records: list[Record], request: Request, unit: str) -> pd.DataFrame
         records = [record for record in records[start + 1 :] if list(record[1]) != repeat]
     else:
         header = [str(number + 1) for number in range(_usual_width(records))]
+    if len(records) > 2 and _is_total(records[-1][1], records[-2][1]):
+        notify(f"Skipped the totals on {unit} {records.pop()[0]}.")
     width, needed = len(header), _filled_width(header)
     for number, cells in records:
         if len(cells) < needed or _filled_width(cells) > width:
@@ -83,6 +87,16 @@ def _header_position(records: list[Record], request: Request) -> int:
         if is_header:
             return position
     return 0
+
+
+def _is_total(cells: Sequence[Any], above: Sequence[Any]) -> bool:
+    """Whether a last row is "Total", some numbers, and gaps where the row above has values."""
+    title, *rest = [text for text in map(as_text, cells) if text] or [""]
+    numbers = all(
+        parse_number(t, ".") is not None or parse_number(t, ",") is not None for t in rest
+    )
+    gaps = len(rest) + 1 < sum(cell != "" for cell in above)
+    return bool(_TOTAL.fullmatch(title)) and bool(rest) and numbers and gaps
 
 
 def _usual_width(records: list[Record]) -> int:

@@ -69,7 +69,9 @@ def _read_hdf5(request: Request) -> Dataset:
             if "MATLAB_sparse" not in node.attrs:
                 return None
             starts = array(node["jc"]).astype(np.int64)
-            values, rows = (array(node[key]) if key in node else [] for key in ("data", "ir"))
+            values, rows = (
+                array(node[key]) if key in node else np.zeros(0) for key in ("data", "ir")
+            )
             shape = (int(node.attrs["MATLAB_sparse"]), len(starts) - 1)
             matrix = sp.csc_matrix((values, np.asarray(rows, np.int64), starts), shape=shape)
             matrix.check_format()

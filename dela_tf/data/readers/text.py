@@ -32,7 +32,8 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     """The file's text, with every line break as `\\n`."""
     text = _decode(_unpack(path), encoding).lstrip("\ufeff").rstrip("\x1a")
     if "\0" in text:
-        raise InputError("It is binary, or in an encoding that --encoding must name.")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"Line {line} holds a zero byte; remove it, or name the --encoding.")
     if not text.strip():
         raise InputError("It is empty; check that it is the right file.")
     return re.sub(r"\r+\n|\r", "\n", text) if "\r" in text else text

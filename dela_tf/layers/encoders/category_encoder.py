@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from dela_tf.data.columns import BOOLEAN_WORDS
 from dela_tf.layers.encoders.number_encoder import ROW_LENGTH
 
 MOST_VALUES = 1000
@@ -16,7 +17,7 @@ def normalize(values: tf.Tensor) -> tf.Tensor:
     """Strip padding, and fold the case of yes/no and true/false, which spreadsheets change."""
     values = tf.strings.strip(values)
     lower = tf.strings.lower(values)
-    return tf.where(tf.strings.regex_full_match(lower, "true|false|yes|no"), lower, values)
+    return tf.where(tf.strings.regex_full_match(lower, "|".join(BOOLEAN_WORDS)), lower, values)
 
 
 def fit_categories(values: np.ndarray) -> dict[str, Any]:

@@ -81,10 +81,9 @@ class NumberEncoder(keras.layers.Layer):
 
     def __init__(self, spec: dict[str, Any]) -> None:
         super().__init__(dtype="float32")
-        self.keep, self.flags, self.fill, self.center = (
-            None if spec[key] is None else np.array(spec[key], dtype)
-            for key, dtype in (("keep", "i4"), ("flags", "i4"), ("fill", "f4"), ("center", "f4"))
-        )
+        self.keep = None if spec["keep"] is None else np.array(spec["keep"], np.int32)
+        self.flags = np.array(spec["flags"], np.int32)
+        self.fill, self.center = (np.array(spec[key], np.float32) for key in ("fill", "center"))
         self.limit = spec["limit"]
         self.rescale = keras.layers.Rescaling(np.array(spec["scale"], "f4"), dtype="float32")
         self.output_width = len(spec["scale"]) + len(spec["flags"])
@@ -97,6 +96,6 @@ class NumberEncoder(keras.layers.Layer):
         x = self.rescale(tf.where(missing, self.fill, x) - self.center)
         if self.limit:
             x = tf.clip_by_value(x, -self.limit, self.limit)
-        if np.size(self.flags):
+        if self.flags.size:
             x = tf.concat([x, tf.gather(tf.cast(missing, x.dtype), self.flags, axis=1)], axis=1)
         return x
