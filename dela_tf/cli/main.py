@@ -56,6 +56,7 @@ def _root(
             note(f"Note: {message}")
 
     warnings.showwarning = show
+    warnings.simplefilter("always", DataNotice)
     if not verbose:
         silence_tensorflow()
 

@@ -22,7 +22,8 @@ def is_collection(cell: Any) -> bool:
 def as_text(cell: Any) -> str:
     """A cell as text, the same whichever format stored it: 3.0 is "3", and a missing cell ""."""
     if isinstance(cell, str):
-        return cell.strip(PADDING)
+        # JSON can hold half an emoji, which nothing else can store.
+        return (cell if cell.isascii() else cell.encode("utf-8", "replace").decode()).strip(PADDING)
     if isinstance(cell, bytes):
         return as_text(cell.decode("utf-8", "backslashreplace"))
     if isinstance(cell, bool | np.bool_):

@@ -85,7 +85,9 @@ class ReadOptions:
 
     def remembered(self) -> "ReadOptions":
         """What carries over to other files of the same task."""
-        return replace(self, **dict.fromkeys(_PER_FILE))  # type: ignore[arg-type]
+        kept = replace(self, **dict.fromkeys(_PER_FILE))  # type: ignore[arg-type]
+        # Without a header, nothing would show that a later file was split at the wrong mark.
+        return kept if self.header else replace(kept, delimiter=self.delimiter)
 
     def over(self, earlier: "ReadOptions") -> "ReadOptions":
         """These options, with the gaps filled from `earlier`."""

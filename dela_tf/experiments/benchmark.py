@@ -24,6 +24,7 @@ from dela_tf.files import PathLike, read_json, write_json
 
 Result = dict[str, Any]
 TIMES = ("training_seconds", "prediction_seconds")
+_SET_METRICS = [f"{a}_{m}" for a in ("micro", "macro") for m in ("precision", "recall", "f1")]
 
 
 def run_fold(classifier: Classifier, data: Dataset, fold: Fold) -> dict[str, float]:
@@ -42,7 +43,7 @@ def run_fold(classifier: Classifier, data: Dataset, fold: Fold) -> dict[str, flo
     sets = metrics.set_metrics(test.labels, fitted.trained_.decision.apply(scores))
     return {
         **metrics.evaluate(test.labels, scores),
-        **{name: sets[name] for name in ("micro_f1", "macro_f1")},
+        **{name: sets[name] for name in _SET_METRICS},
         **dict(zip(TIMES, times, strict=True)),
         "val_average_precision": fitted.validation_metrics_["average_precision"],
         "epochs": len(fitted.history_["loss"]),

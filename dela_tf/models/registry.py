@@ -8,6 +8,7 @@ import keras
 
 from dela_tf import checks
 from dela_tf.errors import InputError, listing
+from dela_tf.models.fitting import MultiLabelFitting
 
 ModelClass = TypeVar("ModelClass", bound=type)
 
@@ -38,7 +39,7 @@ def options(name: str) -> dict[str, Any]:
     """The keyword options that a model takes, with their defaults."""
     found: dict[str, Any] = {}
     for cls in get(name).__mro__:
-        if cls is keras.Model:
+        if cls is MultiLabelFitting:
             break
         for parameter in inspect.signature(cls.__init__).parameters.values():
             if parameter.kind is parameter.KEYWORD_ONLY:

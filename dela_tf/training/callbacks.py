@@ -1,6 +1,5 @@
 """Keras callbacks for weight averaging and for validation by any of our metrics."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +14,9 @@ from dela_tf.metrics.decisions import tune_thresholds
 from dela_tf.metrics.summary import needs_decisions
 from dela_tf.training.scoring import predict_scores
 
+# A ReLU turns NaN into 0 on some CPUs, so a ruined network may keep a finite loss.
+_LARGEST_LOSS = 1e12
+
 
 class DivergedError(InputError):
     """Training produced NaN or infinity."""
@@ -27,10 +29,10 @@ class DivergedError(InputError):
 
 
 class StopOnDivergence(keras.callbacks.Callback):
-    """Raises `DivergedError` once an epoch's loss is not finite."""
+    """Raises `DivergedError` once an epoch's loss is NaN or beyond any real loss."""
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        if not math.isfinite(logs["loss"]):
+        if not abs(logs["loss"]) < _LARGEST_LOSS:
             raise DivergedError(epoch)
 
 

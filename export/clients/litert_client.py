@@ -39,6 +39,7 @@ def encode_text(text: str, spec: dict[str, Any]) -> np.ndarray:
     parts = tokens(text, spec["kind"])
     sizes = range(1, spec["longest_ngram"] + 1)
     counts = Counter(" ".join(parts[i : i + n]) for n in sizes for i in range(len(parts) - n + 1))
+    counts.update(part[: spec["stem"]] + "~" for part in parts if len(part) >= spec["stem"])
     frequency = [1 + math.log(counts[term]) if term in counts else 0 for term in spec["vocabulary"]]
     weights = np.multiply(frequency, spec["idf"])
     return weights * spec["row_length"] / (np.linalg.norm(weights) or 1)

@@ -148,6 +148,20 @@ def test_a_file_without_a_header(write):
         read(write("b.csv", "0.5,1,0\n0.7,0,1\n"), label_count=-2)
 
 
+def test_columns_without_a_header_never_shift(write):
+    schema = read(write("a.tsv", "a\tone\t1\nb\ttwo\t2\n"), header=False, label_list="1").schema
+    for text in ("x, y\t5\n", "\tx, y\t5\n"):
+        data = read(write("b.tsv", text), like=schema, with_labels=False)
+        assert data.x.to_dict("list") == {"2": ["x, y"], "3": [5]}
+    with pytest.raises(InputError, match="It has 1 columns and no header"):
+        read(write("c.tsv", "x,5\n"), like=schema, with_labels=False)
+
+
+def test_half_an_emoji_does_not_stop_a_file(write):
+    data = read(write("a.jsonl", '{"t": "cut \\ud83d", "y": 1}'), labels="y")
+    assert data.x["t"].tolist() == ["cut ?"]
+
+
 def test_new_data_is_read_as_the_training_data_was(write):
     schema = read(write("a.csv", CLEAN), label_list="tags").schema
     data = read(

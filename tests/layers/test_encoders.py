@@ -1,9 +1,11 @@
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.preprocessing import MinMaxScaler
+from sklearn.preprocessing import MinMaxScaler, normalize
 
 from dela_tf.layers.encoders import InputEncoder
 from dela_tf.layers.tensors import dense_array
@@ -47,15 +49,25 @@ def test_categories_keep_odd_values_and_ignore_unseen_ones():
 
 
 def test_text_agrees_with_scikit_learn():
-    texts = ["the cat sat", "The cat ate the fish", "", "Ёжик ate", "sat sat sat"]
+    texts = ["the cat sat", "The cat ate the fishes", "", "Ёжик ate", "sat sat sat"]
     encoded, spec = encode(pd.DataFrame({"t": texts}), {"t": "text"})
     vocabulary = spec["texts"][0]["vocabulary"]
-    reference = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit(texts)
+
+    def terms(text):
+        words = text.lower().split()
+        return [
+            *words,
+            *map(" ".join, pairwise(words)),
+            *(w[:4] + "~" for w in words if len(w) > 3),
+        ]
+
+    reference = TfidfVectorizer(analyzer=terms, sublinear_tf=True, norm=None).fit(texts)
     assert set(vocabulary) == set(reference.vocabulary_)
-    expected = reference.transform(texts).toarray()[
+    weights = reference.transform(texts).toarray()[
         :, [reference.vocabulary_[t] for t in vocabulary]
     ]
-    np.testing.assert_allclose(encoded / spec["texts"][0]["row_length"], expected, atol=1e-5)
+    expected = 3 * normalize(weights * [0.5 if " " in term else 1 for term in vocabulary])
+    np.testing.assert_allclose(encoded, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ X_TEST, Y_TEST = matrix_task(rows=200, seed=1)
 def fit(name, seed):
     model = models.create(name, num_labels=6, seed=seed)
     model.compile(optimizer="adam")
-    model.fit(X, np.where(np.arange(Y.size).reshape(Y.shape) % 7, Y, np.nan), epochs=3, verbose=0)
+    model.fit(X, np.where(np.arange(Y.size).reshape(Y.shape) % 7, Y, np.nan), epochs=8, verbose=0)
     return model
 
 

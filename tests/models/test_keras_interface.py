@@ -58,9 +58,10 @@ def test_validation_metrics_and_callbacks():
     assert "unbuilt" not in lines[0]
 
 
-def test_validation_split_of_a_sparse_matrix():
+@pytest.mark.parametrize("x", [WIDE, WIDE.toarray()])
+def test_validation_split(x):
     model = compiled()
-    logs = model.fit(WIDE, Y, validation_split=0.25, verbose=0).history
+    logs = model.fit(x, Y, validation_split=0.25, verbose=0).history
     assert logs["val_loss"][0] == pytest.approx(model.evaluate(WIDE[72:], Y[72:], verbose=0))
 
 

@@ -11,7 +11,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import yaml
-from google.protobuf import text_format
+from google.protobuf import (
+    descriptor_pb2,
+    descriptor_pool,
+    message_factory,
+    text_format,
+    wrappers_pb2,
+)
 from tensorflow_serving.apis import prediction_log_pb2
 from tensorflow_serving.config import model_server_config_pb2
 
@@ -45,13 +51,27 @@ def test_the_model_configuration_fits_the_compose_file():
         assert any(flag.endswith(f"={target}") for flag in service["command"])
 
 
-def test_the_batching_configuration_parses():
-    from tensorflow_serving.servables.tensorflow import session_bundle_config_pb2
-
-    config = text_format.Parse(
-        (KIT / "batching.config").read_text(), session_bundle_config_pb2.BatchingParameters()
+def test_the_batching_configuration_has_the_documented_form():
+    # tensorflow-serving-api does not ship BatchingParameters, so its fields are declared here.
+    file = descriptor_pb2.FileDescriptorProto(
+        name="batching.proto", dependency=[wrappers_pb2.DESCRIPTOR.name]
     )
-    assert 0 < config.max_execution_batch_size.value <= config.max_batch_size.value
+    fields = file.message_type.add(name="Batching").field
+    wrapped = (
+        "max_batch_size",
+        "batch_timeout_micros",
+        "max_enqueued_batches",
+        "num_batch_threads",
+    )
+    for number, name in enumerate(wrapped, start=1):
+        fields.add(
+            name=name, number=number, type="TYPE_MESSAGE", type_name=".google.protobuf.Int64Value"
+        )
+    fields.add(name="pad_variable_length_inputs", number=5, type="TYPE_BOOL")
+    declared = descriptor_pool.Default().AddSerializedFile(file.SerializeToString())
+    message = message_factory.GetMessageClass(declared.message_types_by_name["Batching"])()
+    config = text_format.Parse((KIT / "batching.config").read_text(), message)
+    assert min(getattr(config, name).value for name in wrapped) > 0
 
 
 def free_port():

@@ -6,6 +6,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dela_tf.data.cells import PADDING
 from dela_tf.data.dataset import Dataset
@@ -33,6 +34,7 @@ def parse(text: str, request: Request) -> Dataset:
     if stated := _STATED_DELIMITER.match(text):
         delimiter, text = delimiter or stated[1], text[stated.end() :]
     delimiter = delimiter or _sniff(text, request)
+    request = replace(request, options=replace(request.options, delimiter=delimiter))
     table = to_table(_all_records(text, delimiter), request, "line")
     return interpret(table, request, doubt=delimiter == ";")
 

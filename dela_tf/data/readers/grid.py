@@ -51,7 +51,7 @@ def to_table(records: list[Record], request: Request, unit: str) -> pd.DataFrame
         repeat = list(records[start][1])
         records = [record for record in records[start + 1 :] if list(record[1]) != repeat]
     else:
-        header = [str(number + 1) for number in range(_usual_width(records))]
+        header = _positions(_usual_width(records), request)
     if len(records) > 2 and _is_total(records[-1][1], records[-2][1]):
         notify(f"Skipped the totals on {unit} {records.pop()[0]}.")
     width, needed = len(header), _filled_width(header)
@@ -87,6 +87,25 @@ def _header_position(records: list[Record], request: Request) -> int:
         if is_header:
             return position
     return 0
+
+
+def _positions(width: int, request: Request) -> list[str]:
+    """Names for columns without a header. Label columns that a file lacks are counted past."""
+    like, names = request.like, [str(number + 1) for number in range(width)]
+    if like is None or like.options.header or like.kinds is None:
+        return names
+    labels = {*like.options.labels, like.options.label_list} - {None}
+    ignored = (part for item in like.options.ignore for part in item.split(","))
+    full = max(int(n) for n in (*like.kinds, *labels, *ignored) if n and n.isdecimal())
+    unlabelled = [str(n) for n in range(1, full + 1) if str(n) not in labels]
+    if width == len(unlabelled):
+        return unlabelled
+    if width == full or names == unlabelled[:width]:
+        return names
+    raise InputError(
+        f"It has {width} columns and no header, so it needs the training file's {full}, or the "
+        f"{len(unlabelled)} that are not labels."
+    )
 
 
 def _is_total(cells: Sequence[Any], above: Sequence[Any]) -> bool:

@@ -169,7 +169,7 @@ class _Untracked:
 
 
 def _utf8(column: pd.Series) -> np.ndarray:
-    return np.array([text.encode("utf-8", "replace") for text in column.tolist()], dtype=object)
+    return np.array([text.encode() for text in column.tolist()], dtype=object)
 
 
 def _numbers(table: pd.DataFrame) -> Any:
