@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/dela demo
 
 test: .venv/installed
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: .venv/installed
 	$(BIN)/ruff check .

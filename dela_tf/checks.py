@@ -48,3 +48,15 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
     known = isinstance(value, str) and value in choices
     require(known, name, f"one of {listing(choices, limit=30)}", value)
     return str(value)
+
+
+def share(name: str, value: Any) -> float:
+    """Return `value` if it lies in (0, 1]."""
+    require(is_number(value) and 0 < value <= 1, name, "above 0 and at most 1", value)
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    """Return `value` if it is a Boolean."""
+    require(isinstance(value, bool), name, "true or false", value)
+    return bool(value)

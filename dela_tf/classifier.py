@@ -19,7 +19,7 @@ from dela_tf.data.trainable import check_trainable
 from dela_tf.errors import InputError, require
 from dela_tf.files import PathLike
 from dela_tf.metrics.decisions import check_rule, fit_decision
-from dela_tf.models import MultiLabelModel
+from dela_tf.models import MultiLabelModel, registry
 from dela_tf.training import loop, recipes
 from dela_tf.training.progress import ProgressBar
 from dela_tf.training.scoring import predict_scores
@@ -160,7 +160,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             checks.positive("max_features", self.max_features)
 
     def _scaling(self) -> str:
-        return self.scaling or recipes.get(self.recipe).scaling
+        return self.scaling or registry.get(self.model).scaling or recipes.get(self.recipe).scaling
 
     def _threshold(self) -> float | str:
         return recipes.get(self.recipe).threshold if self.threshold is None else self.threshold
@@ -183,6 +183,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """The second half of `fit`: train on what `prepare` returned."""
         plan, started = self.plan(task), time.perf_counter()
         model = plan.create_model(task.y.shape[1])
+        recipes.note_idle_settings(model, self.overrides())
         loop.prepare(model, task.x.shape, task.y, plan.settings)
         with ExitStack() as stack:
             if self.verbose:

@@ -16,6 +16,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share fixtures share a process: those of one file, or of one model's contract."""
+    for item in items:
+        model = getattr(item, "callspec", None) and item.callspec.params.get("trained")
+        item.add_marker(pytest.mark.xdist_group(model or item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("DELA_DATA")

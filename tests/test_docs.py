@@ -20,3 +20,10 @@ def test_the_results_page_shows_what_the_result_files_hold():
     page = results_page.PAGE.read_text("utf-8")
     assert results_page.refreshed(page) == page
     assert results_page.refreshed(page.replace("0.3", "0.9")) != page.replace("0.3", "0.9")
+
+
+def test_the_models_page_shows_what_the_classes_say():
+    from tools import models_page
+
+    page = models_page.PAGE.read_text("utf-8")
+    assert models_page.refreshed(page) == page

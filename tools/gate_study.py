@@ -18,8 +18,7 @@ from dela_tf import Classifier, Dataset, datasets
 from dela_tf.data import protocol_folds
 from dela_tf.data.dataset import numbered
 from dela_tf.experiments.benchmark import run_fold, summarize
-from dela_tf.files import read_json, write_json
-from tools.measure import report
+from tools.measure import cached, report
 
 FOLDS, TRAINING_SHARE, BETAS = 3, 0.25, (1e-3, 0.1, 3.0)
 
@@ -35,13 +34,11 @@ def compare(data: Dataset, folder: Path) -> dict[str, Any]:
     """Each model's figures over the folds."""
 
     def fit(model: str, beta: float | None, index: int) -> dict[str, float]:
-        path = folder / f"{model}-{beta}-{index}.json"
-        if not path.exists():
-            fold = protocol_folds(len(data))[index]
-            order = np.random.default_rng(index).permutation(fold.train)
-            fold = fold._replace(train=np.sort(order[: int(TRAINING_SHARE * len(order))]))
-            write_json(path, run_fold(Classifier(model, beta=beta, random_state=index), data, fold))
-        return read_json(path)
+        fold = protocol_folds(len(data))[index]
+        order = np.random.default_rng(index).permutation(fold.train)
+        fold = fold._replace(train=np.sort(order[: int(TRAINING_SHARE * len(order))]))
+        classifier = Classifier(model, beta=beta, random_state=index)
+        return cached(folder / f"{model}-{beta}-{index}.json", run_fold, classifier, data, fold)
 
     results = {}
     for model, betas in (("dela", BETAS), ("dela-sn", BETAS), ("dela-nn", (None,))):

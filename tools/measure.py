@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from dela_tf.files import to_json, write_json
+from dela_tf.files import read_json, to_json, write_json
 
 RESULTS = Path(__file__).parents[1] / "docs" / "results"
 
@@ -45,6 +45,23 @@ def run_dela(*arguments: Any) -> dict[str, float]:
         raise SystemExit(f"{' '.join(command)} failed")
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {"seconds": time.perf_counter() - started, "peak_gb": peak / 1e9}
+
+
+def use_one_thread() -> Any:
+    """A context in which TensorFlow and the numerical libraries keep to one thread."""
+    import tensorflow as tf
+    from threadpoolctl import threadpool_limits
+
+    tf.config.threading.set_intra_op_parallelism_threads(1)
+    tf.config.threading.set_inter_op_parallelism_threads(1)
+    return threadpool_limits(1)
+
+
+def cached(path: Path, compute: Callable[..., Any], *arguments: Any) -> Any:
+    """The JSON in `path`, computed first if it is not there, so that long studies resume."""
+    if not path.exists():
+        write_json(path, compute(*arguments))
+    return read_json(path)
 
 
 def report(name: str, figures: dict[str, Any]) -> None:

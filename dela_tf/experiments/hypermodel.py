@@ -22,7 +22,7 @@ def objective_for(metric: str) -> keras_tuner.Objective:
 def search_space(
     model: str, wide: bool, defaults: Mapping[str, Any], fixed: Sequence[str] = ()
 ) -> keras_tuner.HyperParameters:
-    """The model's own space and the learning rate; if `wide`, also decay and regularisation.
+    """The model's space, centred on the recipe.
 
     Args:
         model: Its name.
@@ -32,11 +32,6 @@ def search_space(
     """
     declared = keras_tuner.HyperParameters()
     registry.get(model).search_space(declared, wide)
-    declared.Float("learning_rate", 1e-4, 1e-2, sampling="log")
-    if wide:
-        declared.Choice("halve_every", [0, 1, 2, 4, 8, 16])
-        declared.Float("l2", 1e-5, 1e-2, sampling="log")
-        declared.Float("input_dropout", 0.0, 0.6)
     space = keras_tuner.HyperParameters()
     for parameter in declared.space:
         if parameter.name not in fixed:

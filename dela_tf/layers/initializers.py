@@ -1,10 +1,13 @@
 """Seeds and initial values that the layers share."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 
 class Seeds:
@@ -23,18 +26,30 @@ def fan_in_uniform(fan_in: int, seed: int | None) -> keras.Initializer:
     return keras.initializers.RandomUniform(-limit, limit, seed=seed)
 
 
-def relu_dense(units: int, seeds: Seeds, **kwargs: Any) -> keras.layers.Dense:
-    """A ReLU layer with a He-uniform kernel and biases from U(0, 0.1)."""
+KERNELS: dict[str, Callable[..., keras.Initializer]] = {
+    "he": keras.initializers.HeUniform,
+    "glorot": keras.initializers.GlorotUniform,
+    "4 glorot": partial(keras.initializers.VarianceScaling, 16.0, "fan_avg", "uniform"),
+    "fan in": partial(keras.initializers.VarianceScaling, 1 / 3, "fan_in", "uniform"),
+    "small": partial(keras.initializers.RandomUniform, -0.01, 0.01),
+}
+
+
+def relu_dense(
+    units: int, seeds: Seeds, slope: float = 0.0, kernel: str = "he", **kwargs: Any
+) -> keras.layers.Dense:
+    """A ReLU layer, leaky if it has a `slope`, with biases from U(0, 0.1)."""
     return keras.layers.Dense(
         units,
-        activation="relu",
-        kernel_initializer=keras.initializers.HeUniform(seed=seeds()),
+        activation=partial(tf.nn.leaky_relu, alpha=slope) if slope else "relu",
+        kernel_initializer=KERNELS[kernel](seed=seeds()),
         bias_initializer=keras.initializers.RandomUniform(0.0, 0.1, seed=seeds()),
         **kwargs,
     )
 
 
-def linear_dense(units: int, seeds: Seeds, **kwargs: Any) -> keras.layers.Dense:
-    """A linear layer with a kernel from U(-1/sqrt(fan_in), 1/sqrt(fan_in))."""
-    initializer = keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform", seed=seeds())
-    return keras.layers.Dense(units, kernel_initializer=initializer, **kwargs)
+def linear_dense(
+    units: int, seeds: Seeds, kernel: str = "fan in", **kwargs: Any
+) -> keras.layers.Dense:
+    """A layer without an activation, by default with a kernel from U(+-1/sqrt(fan_in))."""
+    return keras.layers.Dense(units, kernel_initializer=KERNELS[kernel](seed=seeds()), **kwargs)

@@ -10,11 +10,13 @@ from dela_tf import checks
 from dela_tf.layers.initializers import fan_in_uniform
 
 
-def gather_rows(table: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-    """`tf.gather` with a dense gradient.
+def gather_rows(table: tf.Tensor, rows: tf.Tensor | slice) -> tf.Tensor:
+    """`tf.gather` with a dense gradient. A slice stands for the indices (1, its length).
 
     A sparse gradient that meets a dense one makes TensorFlow turn the whole table into slices.
     """
+    if isinstance(rows, slice):
+        return tf.convert_to_tensor(table)[None, rows]
 
     @tf.custom_gradient
     def gather(values: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
@@ -35,8 +37,8 @@ class LabelHeads(keras.layers.Layer):
         seed: Makes the initial values repeatable.
 
     Input: (rows, width), shared by all labels, or (rows, labels, width). Output: (rows, labels).
-    With `labels=`, indices of shape (rows, drawn), the input is (rows, drawn, width) and the
-    output (rows, drawn).
+    With `labels=`, indices of shape (rows, drawn) or a slice, the input is (rows, drawn, width)
+    and the output (rows, drawn).
     """
 
     def __init__(self, num_labels: int, seed: int | None = None, **kwargs: Any) -> None:
@@ -50,7 +52,9 @@ class LabelHeads(keras.layers.Layer):
         self.kernel = self.add_weight((self.num_labels, width), initializer, name="kernel")
         self.bias = self.add_weight((self.num_labels,), "zeros", name="bias")
 
-    def call(self, features: tf.Tensor, labels: tf.Tensor | None = None) -> tf.Tensor:
+    def call(self, features: tf.Tensor, labels: Any = None) -> tf.Tensor:
+        if isinstance(features, tf.SparseTensor):
+            return tf.sparse.sparse_dense_matmul(features, self.kernel, adjoint_b=True) + self.bias
         if len(features.shape) == 2:
             return tf.nn.bias_add(tf.matmul(features, self.kernel, transpose_b=True), self.bias)
         kernel, bias = self.kernel, self.bias

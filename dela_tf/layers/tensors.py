@@ -50,3 +50,14 @@ def densify(value: Any) -> Any:
         )
 
     return tf.nest.map_structure(dense, value)
+
+
+def unit_rows(x: Any) -> tf.Tensor:
+    """Scale each row of a dense or sparse tensor to length 1. A row of zeros stays."""
+    x = densify(x)
+    return x * tf.math.rsqrt(tf.maximum(tf.reduce_sum(x * x, axis=-1, keepdims=True), 1e-24))
+
+
+def joined(x: Any, other: tf.Tensor) -> tf.Tensor:
+    """A dense or sparse (rows, a) beside a (rows, b), dense and in the type of the first."""
+    return tf.concat([densify(x), tf.cast(other, x.dtype)], axis=-1)

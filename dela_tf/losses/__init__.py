@@ -1,6 +1,19 @@
-"""Loss terms. Each returns one value per row, in float32."""
+"""Loss terms. Each returns one value per row, in float32; NaN marks an unknown label.
+
+`pair_loss` and `warp_loss` can be given to any Keras model's `compile`.
+"""
 
 from dela_tf.losses.cross_entropy import Targets, label_cross_entropy
 from dela_tf.losses.label_sampling import sampled_cross_entropy
+from dela_tf.losses.pairs import pair_loss
+from dela_tf.losses.probit import multivariate_probit_loss
+from dela_tf.losses.warp import warp_loss
 
-__all__ = ["Targets", "label_cross_entropy", "sampled_cross_entropy"]
+__all__ = [
+    "Targets",
+    "label_cross_entropy",
+    "multivariate_probit_loss",
+    "pair_loss",
+    "sampled_cross_entropy",
+    "warp_loss",
+]

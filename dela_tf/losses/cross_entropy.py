@@ -22,6 +22,26 @@ class Targets(NamedTuple):
             weights *= 1 + values * (tf.constant(list(positive_weight), tf.float32) - 1)
         return cls(values, weights)
 
+    @classmethod
+    def of(cls, y: "tf.Tensor | Targets") -> "Targets":
+        """`y` itself, or the targets of plain labels."""
+        return y if isinstance(y, cls) else cls.from_labels(y)
+
+    @property
+    def positives(self) -> tf.Tensor:
+        """The weight of each cell as a positive, (rows, labels)."""
+        return self.values * self.weights
+
+    @property
+    def negatives(self) -> tf.Tensor:
+        """The weight of each cell as a negative, (rows, labels)."""
+        return (1 - self.values) * self.weights
+
+    @property
+    def filled(self) -> tf.Tensor:
+        """The labels as a network's input, with 0.5 for an unknown one."""
+        return tf.where(self.weights > 0, self.values, 0.5)
+
 
 def cell_cross_entropy(targets: Targets, logits: tf.Tensor) -> tf.Tensor:
     """The weighted cross entropy of every cell, in the shape of `logits`."""

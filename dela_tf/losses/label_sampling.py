@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+import keras
 import tensorflow as tf
 
 from dela_tf.losses.cross_entropy import Targets, cell_cross_entropy, label_cross_entropy
@@ -50,6 +51,21 @@ def _last_at_or_below(starts: tf.Tensor, points: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(tf.cast(starts[..., 1:] <= points[..., None], tf.int32), axis=-1)
 
 
+def draw_offsets(targets: Targets, seeds: keras.random.SeedGenerator) -> tf.Tensor:
+    """The randomness of `systematic_sample`, (rows, 1)."""
+    return keras.random.uniform((tf.shape(targets.values)[0], 1), dtype="float32", seed=seeds)
+
+
+def draw_cells(
+    targets: Targets, logits: tf.Tensor, offsets: tf.Tensor, draws: int
+) -> tuple[tf.Tensor, Targets, tf.Tensor]:
+    """Draw from `proposal`: the cells (rows, draws, 2), their targets and importance weights."""
+    labels, importance = systematic_sample(proposal(targets, logits), offsets, draws)
+    rows = tf.broadcast_to(tf.range(tf.shape(labels)[0])[:, None], tf.shape(labels))
+    cells = tf.stack([rows, labels], axis=-1)
+    return cells, Targets(*(tf.gather_nd(part, cells) for part in targets)), importance
+
+
 def sampled_cross_entropy(
     targets: Targets,
     approximate_logits: tf.Tensor,
@@ -71,11 +87,8 @@ def sampled_cross_entropy(
     Returns:
         (rows,).
     """
-    labels, importance = systematic_sample(proposal(targets, approximate_logits), offsets, draws)
-    rows = tf.broadcast_to(tf.range(tf.shape(labels)[0])[:, None], tf.shape(labels))
-    cells = tf.stack([rows, labels], axis=-1)
-    drawn = Targets(*(tf.gather_nd(part, cells) for part in targets))
-    exact = cell_cross_entropy(drawn, exact_logits(labels))
+    cells, drawn, importance = draw_cells(targets, approximate_logits, offsets, draws)
+    exact = cell_cross_entropy(drawn, exact_logits(cells[..., 1]))
     approximate = cell_cross_entropy(drawn, tf.gather_nd(approximate_logits, cells))
     correction = tf.reduce_sum(importance * (exact - approximate), axis=-1)
     return label_cross_entropy(targets, approximate_logits) + correction

@@ -1,17 +1,19 @@
 """What every model in the zoo shares: the forward pass, the training step and the config."""
 
+import inspect
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from dela_tf import checks
-from dela_tf.errors import require
+from dela_tf.errors import InputError, require
 from dela_tf.layers.initializers import Seeds
-from dela_tf.layers.tensors import densify
+from dela_tf.layers.label_heads import LabelHeads
+from dela_tf.layers.tensors import dense_array, densify, rows_per_batch
 from dela_tf.losses import Targets, label_cross_entropy
 from dela_tf.models.fitting import MultiLabelFitting
 
@@ -23,7 +25,8 @@ class MultiLabelModel(MultiLabelFitting):
     """A Keras model whose `predict` gives scores of shape (rows, labels).
 
     A subclass supplies `build_network`, `logits` and, unless it trains on plain cross entropy,
-    `training_loss`. In `y`, NaN marks an unknown label, which takes no part in the loss.
+    `training_loss`. It keeps each keyword-only argument as an attribute of the same name, from
+    which the config is made. In `y`, NaN marks an unknown label, which takes no part in the loss.
 
     Args:
         num_labels: The number of labels.
@@ -33,6 +36,15 @@ class MultiLabelModel(MultiLabelFitting):
         positive_weight: How much a positive counts in the loss: one number, or one per label.
         seed: Makes initial values and random draws repeatable.
     """
+
+    source: ClassVar[str] = ""  # The paper.
+    use: ClassVar[str] = ""  # When to choose the model.
+    cost: ClassVar[str] = ""
+    departures: ClassVar[tuple[str, ...]] = ()  # From the source.
+    scaling: ClassVar[str | None] = None  # How the method needs numbers scaled, if it minds.
+    refused_options: ClassVar[tuple[str, ...]] = ()  # Those of this class that it cannot honour.
+    label_limit: ClassVar[int | None] = None
+    heads: LabelHeads | None = None  # The last layer, if it is linear.
 
     def __init__(
         self,
@@ -54,6 +66,14 @@ class MultiLabelModel(MultiLabelFitting):
         self.seed = checks.optional_count("seed", seed, least=0)
         self._seeds = Seeds(seed)
         self.input_seeds = keras.random.SeedGenerator(self._seeds())
+        for option in self.refused_options:
+            if getattr(self, option):
+                raise InputError(f"{type(self).__name__} cannot use `{option}`; leave it out.")
+        if self.label_limit and num_labels > self.label_limit:
+            raise InputError(
+                f"{num_labels:,} labels are past {type(self).__name__}'s limit of "
+                f"{self.label_limit:,}; choose another model, such as dela."
+            )
 
     # What a subclass supplies.
 
@@ -70,20 +90,37 @@ class MultiLabelModel(MultiLabelFitting):
         logits = self.logits(features)
         return label_cross_entropy(targets, logits), logits
 
-    def set_label_prior(self, logits: np.ndarray) -> None:
-        """Start from these logits, (labels,), if the model has output biases."""
-
-    def rescale_logits(self, scale: float, shift: float) -> None:
-        """Make every logit `scale * logit + shift`, if the model's last layer is linear."""
+    @classmethod
+    def recipe_options(cls, recipe: str, common: dict[str, Any], y: np.ndarray) -> dict[str, Any]:
+        """The options and settings in which this model differs from the recipe's `common` ones."""
+        return {}
 
     @classmethod
     def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
-        """Declare on `hp` the constructor options worth tuning, under their own names."""
+        """Declare on `hp` the options and settings worth tuning, under their own names."""
+        hp.Float("learning_rate", 1e-4, 1e-2, sampling="log")
+        if wide:
+            hp.Choice("halve_every", [0, 1, 2, 4, 8, 16])
+            hp.Float("l2", 1e-5, 1e-2, sampling="log")
+            hp.Float("input_dropout", 0.0, 0.6)
 
     @property
     def floats_per_row(self) -> int:
         """Roughly the largest activation that predicting one row needs, to size batches by."""
         return self.num_labels
+
+    # The last layer.
+
+    def set_label_prior(self, logits: np.ndarray) -> None:
+        """Start from these logits, (labels,), if the model has output biases."""
+        if self.heads is not None:
+            self.heads.bias.assign(logits)
+
+    def rescale_logits(self, scale: float, shift: float) -> None:
+        """Make every logit `scale * logit + shift`, if the model's last layer is linear."""
+        if self.heads is not None:
+            self.heads.kernel.assign(self.heads.kernel * scale)
+            self.heads.bias.assign(self.heads.bias * scale + shift)
 
     # The forward pass.
 
@@ -118,6 +155,12 @@ class MultiLabelModel(MultiLabelFitting):
 
     def call(self, inputs: Any, training: bool | None = False) -> tf.Tensor:
         return tf.sigmoid(tf.cast(self.logits(self.features(inputs, training)), tf.float32))
+
+    def map_rows(self, function: Callable[[tf.Tensor], tf.Tensor], x: Any) -> np.ndarray:
+        """`function` of the features of an array or a CSR matrix, computed in batches."""
+        step = rows_per_batch(max(self.floats_per_row, math.prod(x.shape[1:])))
+        batches = (tf.constant(dense_array(x[i : i + step])) for i in range(0, x.shape[0], step))
+        return np.concatenate([dense_array(function(self.features(batch))) for batch in batches])
 
     def compute_output_shape(self, input_shape: Any) -> tuple:
         return None, self.num_labels
@@ -188,16 +231,25 @@ class MultiLabelModel(MultiLabelFitting):
 
     # Saving.
 
+    @classmethod
+    def options(cls) -> dict[str, Any]:
+        """The keyword options that the model takes, with their defaults."""
+        found: dict[str, Any] = {}
+        for owner in cls.__mro__[: cls.__mro__.index(MultiLabelFitting)]:
+            for parameter in inspect.signature(owner.__init__).parameters.values():  # type: ignore[misc]
+                if parameter.kind is parameter.KEYWORD_ONLY:
+                    found.setdefault(parameter.name, parameter.default)
+        return {name: value for name, value in found.items() if name not in cls.refused_options}
+
     def get_config(self) -> dict[str, Any]:
+        options = {name: getattr(self, name) for name in self.options()}
         return {
             "name": self.name,
             "trainable": self.trainable,
             "dtype": keras.dtype_policies.serialize(self.dtype_policy),
             "num_labels": self.num_labels,
+            **{k: list(v) if isinstance(v, tuple | list) else v for k, v in options.items()},
             "backbone": keras.saving.serialize_keras_object(self.backbone),
-            "input_dropout": self.input_dropout,
-            "positive_weight": self.positive_weight and list(self.positive_weight),
-            "seed": self.seed,
         }
 
     @classmethod

@@ -11,6 +11,8 @@ import tensorflow as tf
 from dela_tf.errors import InputError
 from dela_tf.layers.tensors import dense_array, densify, sparse_cells
 
+_LEADING_ROWS, _LEADING_FLOATS = 100_000, 50_000_000
+
 
 def batch_rows(
     arrays: tuple[Any, ...],
@@ -19,10 +21,12 @@ def batch_rows(
     seed: int | None = None,
     first_epoch: int = 0,
     keep_first_sparse: bool = False,
+    fill_last: bool = False,
 ) -> tf.data.Dataset:
     """Batch aligned arrays as float32. Sparse matrices are made dense one batch at a time.
 
     With `shuffle`, each pass takes a new order, which depends only on `seed` and the pass's number.
+    With `fill_last`, the first rows are used again to make the last batch as large as the others.
     """
     parts = [sp.csr_matrix(part) if sp.issparse(part) else np.asarray(part) for part in arrays]
     sizes = [part.shape[0] for part in parts]
@@ -30,14 +34,16 @@ def batch_rows(
         raise InputError(f"Features, labels and weights need the same number of rows; got {sizes}.")
     rows, epochs = sizes[0], itertools.count(first_epoch)
 
+    length = rows + (-rows % batch_size if fill_last and rows > batch_size else 0)
+
     def next_order() -> np.ndarray:
         order = np.arange(rows, dtype=np.int64)
         if shuffle:
             np.random.default_rng(None if seed is None else (seed, next(epochs))).shuffle(order)
-        return order
+        return np.resize(order, length)
 
     def one_pass(_: tf.Tensor) -> tf.data.Dataset:
-        order = tf.ensure_shape(tf.numpy_function(next_order, [], tf.int64), (rows,))
+        order = tf.ensure_shape(tf.numpy_function(next_order, [], tf.int64), (length,))
         return tf.data.Dataset.from_tensor_slices(order).batch(batch_size)
 
     def take(index: tf.Tensor) -> tuple[Any, ...]:
@@ -64,6 +70,20 @@ def _take_sparse(part: sp.csr_matrix, index: tf.Tensor) -> tf.SparseTensor:
     )
     shape = tf.stack([tf.size(index, tf.int64), part.shape[1]])
     return tf.SparseTensor(tf.reshape(cells, (-1, 2)), tf.reshape(values, (-1,)), shape)
+
+
+def leading_rows(x: Any, y: Any) -> tuple[Any, np.ndarray]:
+    """Features and dense labels: all of them for arrays, and a dataset's first rows."""
+    if not isinstance(x, tf.data.Dataset):
+        return sp.csr_matrix(x) if sp.issparse(x) else np.asarray(x), dense_array(y)
+    batches, rows, floats = [], 0, 0
+    for batch in dense_batches(x).as_numpy_iterator():
+        batches.append(batch[:2])
+        rows, floats = rows + len(batch[1]), floats + batch[0].size + batch[1].size
+        if rows >= _LEADING_ROWS or floats >= _LEADING_FLOATS:
+            break
+    features, labels = map(np.concatenate, zip(*batches, strict=True))
+    return features, dense_array(labels)
 
 
 def dense_batches(dataset: tf.data.Dataset) -> tf.data.Dataset:

@@ -38,6 +38,8 @@ class DELA(GatedModel, DELASharedNoise):
         Classification", ICML 2022.
     """
 
+    use = "The first choice for most data."
+    cost = "Little more than a plain network's, whatever the number of labels."
     closed_gate = 0.5  # At 0 a closed gate would have no variance, and an infinite KL.
 
     def _noisy_cross_entropy(

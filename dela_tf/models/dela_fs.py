@@ -15,6 +15,9 @@ class DELAFeatureSelection(GatedModel):
     choice, and every label needs its own decoder pass. See `GatedModel` for the arguments.
     """
 
+    use = "To compare selecting features with ignoring them."
+    cost = "Trains like DELA; predicts with one decoder pass per label."
+    departures = (*GatedModel.departures, "Prediction uses the gates whose logit is above 0.")
     closed_gate = 0.0
 
     def _parts(self, features: tf.Tensor, training: bool) -> tuple[tf.Tensor, ...]:

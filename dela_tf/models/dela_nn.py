@@ -34,6 +34,11 @@ class DELANoNoise(MultiLabelModel):
         **kwargs: See `MultiLabelModel`.
     """
 
+    source = "Hang & Zhang, ICML 2022"
+    use = "To see what DELA's noise adds; it is also a strong plain network."
+    cost = "One pass of a small network per row."
+    heads: LabelHeads
+
     def __init__(
         self, num_labels: int, *, latent_dim: int = 50, dropout: float = 0.0, **kwargs: Any
     ) -> None:
@@ -61,18 +66,15 @@ class DELANoNoise(MultiLabelModel):
         logits = self.heads(self.decoder([features, z]))
         return label_cross_entropy(targets, logits), logits
 
-    def set_label_prior(self, logits: np.ndarray) -> None:
-        self.heads.bias.assign(logits)
-
-    def rescale_logits(self, scale: float, shift: float) -> None:
-        self.heads.kernel.assign(self.heads.kernel * scale)
-        self.heads.bias.assign(self.heads.bias * scale + shift)
+    @classmethod
+    def recipe_options(cls, recipe: str, common: dict[str, Any], y: np.ndarray) -> dict[str, Any]:
+        if recipe == "paper":  # It tunes the rate, its decay and beta per data set.
+            return {"learning_rate": 3e-3, "halve_every": 4, "epochs": 50, "patience": None}
+        return {"dropout": 0.1, "beta": 0.1}
 
     @classmethod
     def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+        super().search_space(hp, wide)
         if wide:
             hp.Float("dropout", 0.0, 0.7, step=0.1)
             hp.Choice("latent_dim", [16, 32, 50, 64, 128])
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "latent_dim": self.latent_dim, "dropout": self.dropout}

@@ -27,6 +27,8 @@ class DELASharedNoise(DELANoNoise):
         **kwargs: See `DELANoNoise`.
     """
 
+    use = "To see what DELA's gates add to its noise."
+
     def __init__(self, num_labels: int, *, beta: float = 1e-4, **kwargs: Any) -> None:
         super().__init__(num_labels, **kwargs)
         self.beta = checks.non_negative("beta", beta)
@@ -55,6 +57,3 @@ class DELASharedNoise(DELANoNoise):
     def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
         hp.Float("beta", 1e-5, 10.0, sampling="log")
         super().search_space(hp, wide)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "beta": self.beta}

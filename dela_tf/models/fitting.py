@@ -12,7 +12,7 @@ import tensorflow as tf
 from dela_tf.errors import InputError, listing, require
 from dela_tf.layers.tensors import is_very_sparse
 from dela_tf.models import compiling
-from dela_tf.models.batches import batch_rows, dense_batches
+from dela_tf.models.batches import batch_rows, dense_batches, leading_rows
 
 _KERAS_BATCH_SIZE = 32
 _BAD_LABELS = "Labels must lie between 0 and 1, with NaN for unknown; recode -1/+1 as 0/1."
@@ -42,7 +42,19 @@ class MultiLabelFitting(keras.Model):
     num_labels: int
     backbone: keras.Layer | None
     seed: int | None
+    fits_by_solver = False
+    masks_unknown_labels = True  # Otherwise it refuses to train on them.
+    needs_full_batches = False
     _strict_metrics: tuple[str, ...] = ()
+
+    def adapt(self, y: np.ndarray) -> None:
+        """Take what the built model needs from the training labels, (rows, labels), if it has not.
+
+        `fit` calls this first. A custom training loop must do so itself.
+        """
+
+    def conclude(self, x: Any, y: np.ndarray) -> None:
+        """Fit what comes after gradient descent, such as a cut-off. `fit` calls this last."""
 
     def compile(
         self,
@@ -75,11 +87,16 @@ class MultiLabelFitting(keras.Model):
                 "`class_weight` assumes one class per row; build the model with "
                 "`positive_weight` instead."
             )
-        weights, validation = kwargs.pop("sample_weight", None), kwargs.get("validation_data")
+        weights, validation = kwargs.pop("sample_weight", None), kwargs.pop("validation_data", None)
         share = kwargs.get("validation_split")
         if share and validation is None and (sp.issparse(x) or isinstance(x, np.ndarray)):
             (x, y, weights), validation = _split_tail((x, y, weights), share)
             del kwargs["validation_split"]
+        return self._fit(x, y, weights, validation, batch_size, kwargs)
+
+    def _fit(
+        self, x: Any, y: Any, weights: Any, validation: Any, batch_size: Any, kwargs: dict[str, Any]
+    ) -> keras.callbacks.History:
         if validation is not None:
             parts = validation if isinstance(validation, tuple | list) else (validation,)
             size = kwargs.get("validation_batch_size") or batch_size
@@ -89,11 +106,30 @@ class MultiLabelFitting(keras.Model):
         shuffle = kwargs.pop("shuffle", True)
         # A further call must not repeat the first one's order.
         steps = int(self.optimizer.iterations) if self.compiled and self.optimizer else 0
-        data = self._inputs(
-            x, y, weights, batch_size, shuffle, kwargs.get("initial_epoch") or steps
-        )
+        epoch = kwargs.get("initial_epoch") or steps
+        data = self._inputs(x, y, weights, batch_size, shuffle, epoch, training=True)
         shuffle = shuffle and not isinstance(data["x"], tf.data.Dataset)
-        return super().fit(**data, shuffle=shuffle, **kwargs)
+        rows = self._adapted_rows(x, y)
+        history = super().fit(**data, shuffle=shuffle, **kwargs)
+        if rows is not None:
+            self.conclude(*rows)
+        return history
+
+    def _adapted_rows(self, x: Any, y: Any) -> tuple[Any, np.ndarray] | None:
+        """Run `adapt` and return the rows for `conclude`, if the model has either."""
+        own, plain = type(self), MultiLabelFitting
+        if self.fits_by_solver or (own.adapt, own.conclude) == (plain.adapt, plain.conclude):
+            return None
+        if y is None and not isinstance(x, tf.data.Dataset):
+            raise InputError(
+                f"{own.__name__} reads its training data more than once; give it arrays or a "
+                "`tf.data.Dataset`."
+            )
+        features, labels = leading_rows(x, y)
+        self.build((None, *features.shape[1:]))
+        self.adapt(labels)
+        self.predict_function = self.test_function = None  # They may hold what `adapt` changed.
+        return features, labels
 
     def evaluate(
         self,
@@ -119,25 +155,40 @@ class MultiLabelFitting(keras.Model):
         return super().predict(x, batch_size, *args, **kwargs)
 
     def _inputs(
-        self, x: Any, y: Any, weights: Any, size: Any, shuffle: bool = False, epoch: int = 0
+        self,
+        x: Any,
+        y: Any,
+        weights: Any,
+        size: Any,
+        shuffle: bool = False,
+        epoch: int = 0,
+        training: bool = False,
     ) -> dict[str, Any]:
         """Check the labels, and return the data arguments to hand to Keras."""
         if isinstance(x, tf.data.Dataset):
-            x = self._guarded(dense_batches(x))
+            x = self._guarded(dense_batches(x), training)
         elif y is not None:
-            self._check_labels(y)
+            self._check_labels(y, training)
+            fill = training and self.needs_full_batches
             arrays = [part for part in (x, y, weights) if part is not None]
             # Keras shuffles by the global random state, which the model's seed does not govern.
-            if any(map(sp.issparse, arrays)) or (shuffle and self._shuffles_itself(x)):
-                x = self._batches(tuple(arrays), size, shuffle, epoch)
+            if fill or any(map(sp.issparse, arrays)) or (shuffle and self._shuffles_itself(x)):
+                x = self._batches(tuple(arrays), size, shuffle, epoch, fill)
                 y = weights = size = None
         return {"x": x, "y": y, "sample_weight": weights, "batch_size": size}
 
     def _batches(
-        self, arrays: tuple[Any, ...], size: Any, shuffle: bool = False, epoch: int = 0
+        self,
+        arrays: tuple[Any, ...],
+        size: Any,
+        shuffle: bool = False,
+        epoch: int = 0,
+        fill: bool = False,
     ) -> tf.data.Dataset:
         sparse = not self.jit_compile and self.backbone is None and is_very_sparse(arrays[0])
-        return batch_rows(arrays, size or _KERAS_BATCH_SIZE, shuffle, self.seed, epoch, sparse)
+        return batch_rows(
+            arrays, size or _KERAS_BATCH_SIZE, shuffle, self.seed, epoch, sparse, fill
+        )
 
     def _shuffles_itself(self, x: Any) -> bool:
         return self.seed is not None and _is_numeric_array(x)
@@ -146,15 +197,15 @@ class MultiLabelFitting(keras.Model):
         fits = len(shape) == 2 and shape[1] in (None, self.num_labels)
         require(fits, "y", f"of shape (rows, {self.num_labels})", tuple(shape))
 
-    def _check_labels(self, y: Any) -> None:
+    def _check_labels(self, y: Any, training: bool) -> None:
         self._check_label_shape(np.shape(y))
         values = sp.csr_matrix(y).data if sp.issparse(y) else np.asarray(y)
         if ((values < 0) | (values > 1)).any():
             raise InputError(_BAD_LABELS)
-        if self._strict_metrics and (values != values).any():
-            raise InputError(self._unknown_labels_message())
+        if (refusal := self._unknown_labels_refusal(training)) and (values != values).any():
+            raise InputError(refusal)
 
-    def _guarded(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
+    def _guarded(self, dataset: tf.data.Dataset, training: bool) -> tf.data.Dataset:
         """`_check_labels` as a pipeline step, where XLA cannot drop the assertions."""
         if not (isinstance(dataset.element_spec, tuple) and len(dataset.element_spec) > 1):
             raise InputError("The dataset must yield (x, y) or (x, y, sample_weight) batches.")
@@ -162,14 +213,20 @@ class MultiLabelFitting(keras.Model):
         def guard(*batch: Any) -> Any:
             y = tf.cast(batch[1], tf.float32)
             tf.debugging.Assert(~tf.reduce_any((y < 0) | (y > 1)), [_BAD_LABELS])
-            if self._strict_metrics:
-                known = tf.reduce_all(tf.equal(y, y))
-                tf.debugging.Assert(known, [self._unknown_labels_message()])
+            if refusal := self._unknown_labels_refusal(training):
+                tf.debugging.Assert(tf.reduce_all(tf.equal(y, y)), [refusal])
             return batch
 
         return dataset.map(guard)
 
-    def _unknown_labels_message(self) -> str:
+    def _unknown_labels_refusal(self, training: bool) -> str | None:
+        if training and not self.masks_unknown_labels:
+            return (
+                f"{type(self).__name__} cannot train on unknown labels; fill them in, or choose a "
+                "model that masks them, such as dela."
+            )
+        if not self._strict_metrics:
+            return None
         return (
             f"The metrics {listing(self._strict_metrics)} would misread unknown (NaN) labels; "
             'compile with "average_precision", or use `dela_tf.metrics.evaluate`.'

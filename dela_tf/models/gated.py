@@ -1,6 +1,6 @@
 """Per-label gates and the fast path through the decoder, shared by `dela` and `dela-fs`."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
@@ -11,6 +11,7 @@ from dela_tf.layers.label_gate_logits import LabelGateLogits
 from dela_tf.layers.label_heads import gather_rows
 from dela_tf.layers.relaxed_bernoulli_gate import RelaxedBernoulliGate
 from dela_tf.losses import Targets, label_cross_entropy, sampled_cross_entropy
+from dela_tf.losses.label_sampling import draw_offsets
 from dela_tf.models.dela_nn import DELANoNoise
 
 
@@ -25,6 +26,10 @@ class GatedModel(DELANoNoise):
         **kwargs: See `DELANoNoise`.
     """
 
+    departures: ClassVar[tuple[str, ...]] = (
+        "Training samples labels for an unbiased estimate of the loss; `sampled_labels=None` is "
+        "the exact one.",
+    )
     closed_gate: float
 
     def __init__(
@@ -39,6 +44,7 @@ class GatedModel(DELANoNoise):
         self.sampled_labels = checks.optional_count("sampled_labels", sampled_labels)
         self.gate_logits = LabelGateLogits(num_labels, self._seeds(), name="gate_logits")
         self.gate = RelaxedBernoulliGate(temperature, self.closed_gate, self._seeds(), name="gate")
+        self.temperature = self.gate.temperature
         self.label_seeds = keras.random.SeedGenerator(self._seeds())
 
     def build_network(self, num_features: int) -> None:
@@ -72,10 +78,5 @@ class GatedModel(DELANoNoise):
 
         mean_gate = tf.stop_gradient(tf.reduce_mean(gates, axis=0))
         logits = self.heads(self.decoder.finish(projected, mean_gate * direction))
-        rows = tf.shape(projected)[0]
-        offsets = keras.random.uniform((rows, 1), dtype="float32", seed=self.label_seeds)
+        offsets = draw_offsets(targets, self.label_seeds)
         return sampled_cross_entropy(targets, logits, drawn_logits, offsets, draws), logits
-
-    def get_config(self) -> dict[str, Any]:
-        own = {"temperature": self.gate.temperature, "sampled_labels": self.sampled_labels}
-        return {**super().get_config(), **own}

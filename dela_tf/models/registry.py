@@ -1,6 +1,5 @@
 """The zoo's models by name."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -8,7 +7,6 @@ import keras
 
 from dela_tf import checks
 from dela_tf.errors import InputError, listing
-from dela_tf.models.fitting import MultiLabelFitting
 
 ModelClass = TypeVar("ModelClass", bound=type)
 
@@ -37,14 +35,7 @@ def get(name: str) -> Any:
 
 def options(name: str) -> dict[str, Any]:
     """The keyword options that a model takes, with their defaults."""
-    found: dict[str, Any] = {}
-    for cls in get(name).__mro__:
-        if cls is MultiLabelFitting:
-            break
-        for parameter in inspect.signature(cls.__init__).parameters.values():
-            if parameter.kind is parameter.KEYWORD_ONLY:
-                found.setdefault(parameter.name, parameter.default)
-    return found
+    return get(name).options()
 
 
 def create(name: str, num_labels: int, **model_options: Any) -> Any:
@@ -55,3 +46,17 @@ def create(name: str, num_labels: int, **model_options: Any) -> Any:
             f"The model {name!r} has no option {listing(unknown)}; it takes {listing(known, 30)}."
         )
     return get(name)(num_labels, **model_options)
+
+
+def describe(name: str) -> dict[str, Any]:
+    """What `dela models` and the manual say of a model."""
+    cls = get(name)
+    return {
+        "name": name,
+        "class": cls.__name__,
+        "summary": cls.__doc__.splitlines()[0],
+        **{field: getattr(cls, field) for field in ("source", "use", "cost", "departures")},
+        "label_limit": cls.label_limit,
+        "masks_unknown_labels": cls.masks_unknown_labels,
+        "options": {key: value for key, value in options(name).items() if key != "backbone"},
+    }

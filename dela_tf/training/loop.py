@@ -5,9 +5,9 @@ from typing import Any
 
 import keras
 import numpy as np
-from scipy.special import logit
 
 from dela_tf.models import MultiLabelModel
+from dela_tf.models.label_statistics import prior_logits
 from dela_tf.training.calibration import fit_calibration
 from dela_tf.training.callbacks import KeepBest, StopOnDivergence, ValidationMetrics, WeightAverage
 from dela_tf.training.optimizer import FusedAdam
@@ -18,10 +18,11 @@ from dela_tf.training.settings import Settings
 def prepare(model: MultiLabelModel, x_shape: tuple, y: np.ndarray, settings: Settings) -> None:
     """Build and compile a new model for features of `x_shape` and the training labels `y`."""
     model.build((None, *x_shape[1:]))
+    model.adapt(y)
     if settings.label_prior:
-        positives, known = (y == 1).sum(axis=0), (~np.isnan(y)).sum(axis=0)
-        model.set_label_prior(logit((positives + 0.5) / (known + 1)).astype(np.float32))
-    model.compile(FusedAdam(settings.learning_rate, settings.l2, settings.gate_rate))
+        model.set_label_prior(prior_logits(y))
+    rates = settings.learning_rate, settings.l2, settings.gate_rate
+    model.compile(FusedAdam(*rates, global_clipnorm=settings.clip_norm))
     model.optimizer.build(model.trainable_weights)
 
 
@@ -43,7 +44,7 @@ def train(
         keras.callbacks.LearningRateScheduler(lambda epoch, _: settings.rate_at(epoch)),
         StopOnDivergence(),
     ]
-    if settings.averaging:
+    if settings.averaging and not model.fits_by_solver:
         own.append(WeightAverage(settings.averaging))
     if validation is not None:
         own.append(ValidationMetrics(*validation, names=[settings.monitor]))
@@ -56,7 +57,8 @@ def train(
         initial_epoch=initial_epoch,
         callbacks=[*own, *callbacks],
         verbose=0,
+        **({"validation_data": validation} if model.fits_by_solver else {}),
     )
-    if validation is not None and settings.calibrate:
+    if validation is not None and settings.calibrate and model.heads is not None:
         model.rescale_logits(*fit_calibration(validation[1], predict_scores(model, validation[0])))
     return history

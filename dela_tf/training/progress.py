@@ -34,6 +34,10 @@ class ProgressBar(keras.callbacks.Callback):
         if not self.bar.disable:
             self.bar.stop()
 
+    def note(self, line: str) -> None:
+        """Show what a solver reports."""
+        self.console.print(line, highlight=False, markup=False, soft_wrap=True)
+
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._title = f"epoch {epoch + 1}/{self.params['epochs']}"
         self._done = epoch * self.params["steps"]

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dela_tf import checks
-from dela_tf.errors import InputError, listing
+from dela_tf.errors import InputError, listing, notify
 from dela_tf.layers.encoders.number_encoder import is_bag
 from dela_tf.models import MultiLabelModel, registry
 from dela_tf.training.settings import Settings
@@ -27,7 +27,7 @@ class Recipe:
         scaling: How numbers are scaled; see `fit_numbers`.
         threshold: How scores become labels; see `Classifier`.
         options: From the encoded training features and labels, the `Settings` and the
-            model options. A model is given only those that it has.
+            model options common to all models. Each model's `recipe_options` amends them.
     """
 
     scaling: str
@@ -36,8 +36,8 @@ class Recipe:
 
 
 def _paper(x: Any, y: np.ndarray) -> dict[str, Any]:
-    """The paper tunes the rate, its decay and beta per data set; these are a start."""
-    return {"learning_rate": 3e-3, "halve_every": 4, "epochs": 50, "l2": 1e-4, "beta": 1e-4}
+    """Plain Adam. Each model adds the settings of its own source."""
+    return {"epochs": 200, "patience": 10, "l2": 1e-4}
 
 
 def _default(x: Any, y: np.ndarray) -> dict[str, Any]:
@@ -54,8 +54,6 @@ def _default(x: Any, y: np.ndarray) -> dict[str, Any]:
         # The loss is a sum over labels, so the penalty grows with it.
         "l2": round(4e-4 * math.sqrt(max(1, (y == 1).sum() / rows)), 5),
         "input_dropout": round(min(most_dropout, 0.5 * (4000 / rows) ** (2 / 3)), 2),
-        "dropout": 0.1,
-        "beta": 0.1,
         "averaging": 0.99,
         "label_prior": True,
         "calibrate": True,
@@ -114,9 +112,19 @@ def plan(recipe: str, model: str, x: Any, y: np.ndarray, overrides: Mapping[str,
     """Apply a recipe to the encoded training data, then the user's `overrides`."""
     check_option_names(model, overrides)
     chosen = get(recipe).options(x, y)
+    chosen |= registry.get(model).recipe_options(recipe, chosen, y)
     if overrides.get("positive_weight") is not None:
         chosen["calibrate"] = False  # It would undo the weights.
     chosen.update(overrides)
     settings = Settings(**{name: chosen[name] for name in _SETTINGS if name in chosen})
     options = {name: chosen[name] for name in registry.options(model) if name in chosen}
     return Plan(model, options, settings)
+
+
+def note_idle_settings(model: MultiLabelModel, overrides: Mapping[str, Any]) -> None:
+    """Say which of the user's settings are for gradient descent, if this model has none."""
+    idle = overrides.keys() & set(_SETTINGS) - {"monitor", "calibrate", *model.options()}
+    if idle and model.fits_by_solver:
+        notify(
+            f"{type(model).__name__} is fitted by a solver, which ignores {listing(sorted(idle))}."
+        )

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from dela_tf import checks, metrics
-from dela_tf.errors import require
 
 
 @dataclass(frozen=True)
@@ -17,6 +16,7 @@ class Settings:
         patience: Stop after this many epochs without a better validation score. None never stops.
         monitor: The validation metric that picks the best epoch.
         l2: Added to the gradient, times each weight.
+        clip_norm: The longest that a step's whole gradient may be. None sets no limit.
         halve_every: Halve the rate after every so many epochs. 0 never does.
         warmup_epochs: Raise the rate linearly over this many epochs.
         gate_rate: Multiplies the rate of the weights behind the gates.
@@ -32,6 +32,7 @@ class Settings:
     patience: int | None = None
     monitor: str = "average_precision"
     l2: float = 0.0
+    clip_norm: float | None = None
     halve_every: int = 0
     warmup_epochs: int = 0
     gate_rate: float = 1.0
@@ -46,13 +47,14 @@ class Settings:
         checks.optional_count("patience", self.patience)
         metrics.direction(self.monitor)
         checks.non_negative("l2", self.l2)
+        if self.clip_norm is not None:
+            checks.positive("clip_norm", self.clip_norm)
         checks.count("halve_every", self.halve_every, least=0)
         checks.count("warmup_epochs", self.warmup_epochs, least=0)
         checks.non_negative("gate_rate", self.gate_rate)
         checks.fraction("averaging", self.averaging)
         for name in ("label_prior", "calibrate"):
-            value = getattr(self, name)
-            require(isinstance(value, bool), name, "true or false", value)
+            checks.flag(name, getattr(self, name))
 
     def rate_at(self, epoch: int) -> float:
         """The learning rate of an epoch, counted from 0."""

@@ -10,7 +10,7 @@ from dela_tf.errors import InputError, notify
 from dela_tf.layers.encoders import InputEncoder
 
 MAX_ENCODED_FEATURES = 200_000
-_FEWEST_VALIDATION_ROWS = 5
+FEWEST_VALIDATION_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def hold_out(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, Datase
     """A stratified split into training and validation rows; no validation if too few."""
     if not fraction:
         return data, None
-    if len(data) * fraction < _FEWEST_VALIDATION_ROWS:
+    if len(data) * fraction < FEWEST_VALIDATION_ROWS:
         notify(f"{len(data)} rows are too few to hold any out; there is no early stopping.")
         return data, None
     train, validation = stratified_split(data.labels, (1 - fraction, fraction), seed)

@@ -118,4 +118,6 @@ def test_models_are_listed(dela):
     assert [
         entry["name"] for entry in json.loads(dela("models", "--json").out)["models"]
     ] == dela_tf.models.names()
-    assert "sampled_labels" in dela("models").out
+    assert "ICML" in dela("models").out
+    assert "sampled_labels=2" in dela("models", "dela").out
+    assert "Departure: Logistic regression" in dela("models", "lift").out

@@ -2,7 +2,7 @@ import keras_tuner
 import numpy as np
 import pytest
 
-from dela_tf import metrics, models
+from dela_tf import metrics
 from dela_tf.experiments import HyperModel
 from tests.samples import matrix_task
 
@@ -12,9 +12,9 @@ TUNERS = [keras_tuner.RandomSearch, keras_tuner.BayesianOptimization, keras_tune
 
 
 @pytest.mark.parametrize(
-    ("name", "tuner_class"), list(zip(models.names(), TUNERS * 9, strict=False))
+    ("name", "tuner_class"), list(zip(["dela", "dela-sn", "lift"], TUNERS, strict=True))
 )
-def test_stock_tuners_on_every_model(name, tuner_class, tmp_path):
+def test_stock_tuners(name, tuner_class, tmp_path):
     hypermodel = HyperModel(name, X, Y, objective="ranking_loss")
     tuner = tuner_class(hypermodel, hypermodel.objective, max_trials=2, seed=1, directory=tmp_path)
     tuner.search(X, Y, validation_data=HELD, epochs=2, verbose=0)

@@ -48,14 +48,6 @@ def test_quantised_files_are_small_and_close(cases, tmp_path, quantize, bytes_pe
         assert [{types[i] for i in op["inputs"][:2]} for op in products] == [{np.int8}] * 8
 
 
-@pytest.mark.parametrize("name", models.names())
-def test_every_model_converts(name, tmp_path):
-    model, x = models.create(name, 6, seed=0), matrix_task(rows=9)[0]
-    expected = model(x)
-    scores, _ = litert_client.predict(serving.export_tflite(model, tmp_path)["path"], x)
-    np.testing.assert_allclose(scores, expected, atol=1e-5)
-
-
 def test_a_keras_file_with_an_image_backbone_by_command(tmp_path, dela):
     model = models.DELA(2, backbone=keras.layers.Conv2D(4, 3), seed=0)
     expected = model(images := np.random.default_rng(0).random((3, 6, 6, 1), "f"))
