@@ -1,6 +1,7 @@
 """Fills the tables of `docs/results.md` from `docs/results/`: `python -m tools.results_page`."""
 
 import re
+import statistics
 from collections.abc import Callable
 from typing import Any
 
@@ -61,6 +62,60 @@ def gate_study() -> Table:
     return [header, *([name, *map(cell, models.values())] for name, models in cases.items())]
 
 
+def rivals() -> Table:
+    """Average precision beside the paper's."""
+    rows = [["dataset", "model", "folds", AP, "paper", "difference", "macro_auc", "ranking_loss"]]
+    for result in benchmarks("rivals"):
+        start, paper = (
+            [result["dataset"], result["model"], str(len(result["folds"]))],
+            result["paper"][AP],
+        )
+        beside = [spread(result, AP), number(paper), f"{result['mean'][AP] - paper:+.4f}"]
+        rows.append([*start, *beside, *(number(result["mean"][key]) for key in rows[0][-2:])])
+    return rows
+
+
+def set_figures(result: dict[str, Any]) -> list[str]:
+    """Precision, recall and their harmonic mean, per class and then overall."""
+    values = []
+    for average in ("macro", "micro"):
+        pairs = [(f[f"{average}_precision"], f[f"{average}_recall"]) for f in result["folds"]]
+        triples = [(*pair, statistics.harmonic_mean(pair)) for pair in pairs]
+        values += map(statistics.mean, zip(*triples, strict=True))
+    return [number(value, 3) for value in values]
+
+
+def baselines() -> Table:
+    """The figures that the C2AE comparison uses."""
+    rows = [["dataset", "model", AP, "C-P", "C-R", "C-F1", "O-P", "O-R", "O-F1"]]
+    return rows + [
+        [r["dataset"], r["model"], spread(r, AP), *set_figures(r)] for r in benchmarks("baselines")
+    ]
+
+
+def latent_ratio() -> Table:
+    """Ratios down, and data sets across."""
+    cells: dict[str, dict[str, str]] = {}
+    for result in benchmarks("ratio-*"):
+        ratio = str(result["params"]["options"]["latent_ratio"])
+        cells.setdefault(ratio, {})[result["dataset"]] = " / ".join(set_figures(result)[2::3])
+    header = ["latent ratio", *next(iter(cells.values()))]
+    return [header, *([ratio, *row.values()] for ratio, row in cells.items())]
+
+
+def peers() -> str:
+    """Every peer and `auto`, and `auto` on all ten folds of corel5k."""
+    found = read_json(RESULTS / "peers.json")["datasets"]
+    rows = [["dataset", "folds", *found["corel5k"]["peers"], "auto", "auto less the best peer"]]
+    for name, entry in found.items():
+        means = [result["mean"] for result in (*entry["peers"].values(), entry["auto"])]
+        lead = means[-1][AP] - max(mean[AP] for mean in means[:-1])
+        cells = [f"{mean[AP]:.4f} ({mean['seconds']:.0f})" for mean in means]
+        rows.append([name, str(len(entry["auto"]["folds"])), *cells, f"{lead:+.4f}"])
+    whole = spread(found["corel5k"]["auto_all_folds"], AP)
+    return f"{markdown(rows)}\nOver all ten folds of corel5k, `auto` reaches {whole}.\n"
+
+
 def figures(records: dict[str, dict[str, Any]], formats: dict[str, str]) -> Table:
     """One row per record, and one column for each key of `formats`."""
 
@@ -107,6 +162,7 @@ def search() -> str:
 SECTIONS: dict[str, Callable[[], Table | str]] = {
     "paper_recipe": lambda: summary_table(benchmarks("paper-*"), times=False),
     **{f.__name__: f for f in (default_recipe, sampling, ablations, gate_study)},
+    **{f.__name__: f for f in (rivals, baselines, latent_ratio, peers)},
     **{f.__name__: f for f in (speed, exports, raw_files, search)},
 }
 

@@ -63,7 +63,7 @@ class PACA(MultiLabelModel):
         *,
         alpha: float = 10.0,
         label_weight: float = 0.1,
-        latent_dim: int = 32,
+        latent_dim: int = 16,
         sampled_labels: int | None = 8,
         dropout: float = 0.1,
         **kwargs: Any,
@@ -133,15 +133,20 @@ class PACA(MultiLabelModel):
         loss = rebuilt_x + self.label_weight * (from_x.kl(from_y) + rebuilt_y)
         return loss + self.alpha * entropy, logits
 
+    def set_label_prior(self, logits: np.ndarray) -> None:
+        """Move the rarer side's density away from the origin, in a direction of the label's own."""
+        shape = self.num_labels, self.latent_dim
+        signs = np.random.default_rng(self._seeds()).choice([-1.0, 1.0], shape)
+        for flow, odds in zip(self.flows, (logits, -logits), strict=True):
+            flow.shift.assign(signs * np.sqrt(2 * np.maximum(-odds, 0) / self.latent_dim)[:, None])
+
     @property
     def floats_per_row(self) -> int:
         return self.num_labels * self.latent_dim * 3 * COMPONENTS
 
     @classmethod
     def recipe_options(cls, recipe: str, common: dict[str, Any], y: np.ndarray) -> dict[str, Any]:
-        if recipe == "paper":
-            return {"l2": 1e-5}
-        return {"l2": 10 * common["l2"], "learning_rate": 1e-3}  # `alpha` makes the loss larger.
+        return {"l2": 1e-5} if recipe == "paper" else {}
 
     @classmethod
     def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
