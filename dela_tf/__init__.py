@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dela_tf.classifier import Classifier, load
-    from dela_tf.data import Dataset, read
+    from dela_tf.data import Dataset, Stream, read
     from dela_tf.errors import DataNotice, InputError
 
 __version__ = "0.1.0"
-__all__ = ["Classifier", "DataNotice", "Dataset", "InputError", "load", "read"]
+__all__ = ["Classifier", "DataNotice", "Dataset", "InputError", "Stream", "load", "read"]
 
 _HOMES = {
     "Classifier": "classifier",
     "load": "classifier",
     "Dataset": "data",
+    "Stream": "data",
     "read": "data",
     "DataNotice": "errors",
     "InputError": "errors",

@@ -2,29 +2,30 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any, Self
 
 import keras
 import numpy as np
+import tensorflow as tf
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from dela_tf import checks, metrics, run_folder
-from dela_tf.data import Dataset, ReadOptions, Schema
+from dela_tf.data import Dataset, ReadOptions, Schema, Stream
 from dela_tf.data.conform import as_labels, conform, conform_features, from_memory
 from dela_tf.data.dataset import is_numbered
-from dela_tf.data.trainable import check_trainable
-from dela_tf.errors import InputError, require
+from dela_tf.data.trainable import check_trainable, label_counts
+from dela_tf.errors import InputError, notify, require
 from dela_tf.files import PathLike
+from dela_tf.layers.tensors import dense_array
 from dela_tf.metrics.decisions import check_rule, fit_decision
 from dela_tf.models import MultiLabelModel, registry
-from dela_tf.training import loop, recipes
-from dela_tf.training.progress import ProgressBar
+from dela_tf.training import recipes, runs
 from dela_tf.training.scoring import predict_scores
+from dela_tf.training.streaming import most_held_rows, streamed_task
 from dela_tf.training.task import Task, hold_out
-from dela_tf.training.trained import Trained, without_optimizer
+from dela_tf.training.trained import Trained
 
 _SHORTCUTS = ("epochs", "learning_rate", "batch_size", "beta", "positive_weight")
 _LARGEST_BALANCED_WEIGHT = 100.0
@@ -125,30 +126,53 @@ class Classifier(ClassifierMixin, BaseEstimator):
         *,
         validation_data: Any = None,
         callbacks: Sequence[keras.callbacks.Callback] = (),
+        checkpoint: PathLike | None = None,
+        resume: bool = False,
+        strategy: tf.distribute.Strategy | None = None,
     ) -> Self:
-        """Train. `validation_data` is a `Dataset` or a pair `(X, y)`."""
-        return self.fit_task(self.prepare(X, y, validation_data), callbacks)
+        """Train.
+
+        Args:
+            X, y: See the class. `X` may also be a `Stream`.
+            validation_data: A `Dataset`, a `Stream` or a pair `(X, y)`.
+            callbacks: Keras callbacks, which see the averaged weights and the validation score.
+            checkpoint: A file that is replaced after every epoch.
+            resume: Go on from `checkpoint`, if it exists.
+            strategy: Train on the replicas of this strategy. Every worker makes the same call.
+        """
+        require(checkpoint or not resume, "checkpoint", "a file, to resume from it", checkpoint)
+        if checkpoint is not None or strategy is not None:
+            rule = "a whole number with `checkpoint` or `strategy`"
+            seeded = isinstance(self.random_state, int | np.integer)
+            require(seeded, "random_state", rule, self.random_state)
+        task = self.prepare(X, y, validation_data)
+        return self.fit_task(task, callbacks, checkpoint, resume, strategy)
 
     def prepare(self, X: Any, y: Any = None, validation_data: Any = None) -> Task:
         """The first half of `fit`: split and encode. Many fits can share the result."""
         self.check_params()
-        if isinstance(X, Dataset):
-            require(y is None, "y", "left out with a Dataset", "labels")
-            data = X
-            if self.text or self.category or self.ignore:
-                raise InputError("With a Dataset, give `text`, `category` and `ignore` to `read`.")
-        else:
-            kinds = {"text": self.text, "category": self.category, "ignore": self.ignore}
-            data = from_memory(X, y, ReadOptions(**kinds))  # type: ignore[arg-type]
+        data, encoding = self._training_data(X, y), (self._scaling(), self.max_features)
+        held = None if validation_data is None else _validation_rows(validation_data, data.schema)
+        if isinstance(data, Stream):
+            return streamed_task(data, held, self.validation_fraction, self._seed(), *encoding)
         check_trainable(data)
-        if validation_data is None:
+        if held is None:
             data, held = hold_out(data, self.validation_fraction, self._seed())
-        else:
-            pair = (
-                (validation_data, None) if isinstance(validation_data, Dataset) else validation_data
-            )
-            held = _conformed(data.schema, *pair)
-        return Task.create(data, held, self._scaling(), self.max_features)
+        return Task.create(data, held, *encoding)
+
+    def _training_data(self, X: Any, y: Any) -> Dataset | Stream:
+        if not isinstance(X, Dataset | Stream):
+            kinds = {"text": self.text, "category": self.category, "ignore": self.ignore}
+            return from_memory(X, y, ReadOptions(**kinds))  # type: ignore[arg-type]
+        kind = type(X).__name__
+        require(y is None, "y", f"left out with a {kind}", "labels")
+        if self.text or self.category or self.ignore:
+            reader = "`read`" if isinstance(X, Dataset) else "the stream"
+            raise InputError(f"With a {kind}, give `text`, `category` and `ignore` to {reader}.")
+        if isinstance(X, Stream) and registry.get(self.model).fits_by_solver:
+            notify(f"{self.model} cannot stream and needs all rows in memory; dela can.")
+            return X.whole()
+        return X
 
     def check_params(self) -> None:
         """Refuse wrong names and values, so far as that needs no data."""
@@ -175,31 +199,33 @@ class Classifier(ClassifierMixin, BaseEstimator):
         chosen = {"seed": self._seed(), **self.overrides()}
         if isinstance(chosen.get("positive_weight"), str):
             checks.choice("positive_weight", chosen["positive_weight"], ("balanced",))
-            odds = (task.y == 0).sum(axis=0) / np.maximum(1, (task.y == 1).sum(axis=0))
+            positives, known = label_counts(task.y)
+            odds = (known - positives) / np.maximum(1, positives)
             chosen["positive_weight"] = np.clip(odds, 1, _LARGEST_BALANCED_WEIGHT).tolist()
         return recipes.plan(self.recipe, self.model, task.x, task.y, chosen)
 
-    def fit_task(self, task: Task, callbacks: Sequence[keras.callbacks.Callback] = ()) -> Self:
+    def fit_task(
+        self,
+        task: Task,
+        callbacks: Sequence[keras.callbacks.Callback] = (),
+        checkpoint: PathLike | None = None,
+        resume: bool = False,
+        strategy: tf.distribute.Strategy | None = None,
+    ) -> Self:
         """The second half of `fit`: train on what `prepare` returned."""
         plan, started = self.plan(task), time.perf_counter()
-        model = plan.create_model(task.y.shape[1])
-        recipes.note_idle_settings(model, self.overrides())
-        loop.prepare(model, task.x.shape, task.y, plan.settings)
-        with ExitStack() as stack:
-            if self.verbose:
-                callbacks = [*callbacks, stack.enter_context(ProgressBar(plan.settings.monitor))]
-            history = loop.train(model, task.x, task.y, task.validation, plan.settings, callbacks)
-        model = without_optimizer(model, task.x.shape)
-
-        held_x, held_y = task.validation or (task.x[:0], task.y[:0])
+        model, history = runs.run(
+            plan, task, self.overrides(), callbacks, self.verbose, checkpoint, resume, strategy
+        )
+        held_x, held_y = task.validation or (task.x[:0], dense_array(task.y[:0]))
         scores = predict_scores(model, held_x)
         decision = fit_decision(held_y, scores, self._threshold(), self.top_k, self.at_least_one)
         record = {
             "model": self.model,
-            "settings": _storable(plan.values()),
+            "settings": recipes.storable(plan.values()),
             "rows": {"training": len(task.y), "validation": len(held_y)},
             "training_seconds": time.perf_counter() - started,
-            "history": history.history,
+            "history": history,
             "validation_metrics": metrics.judge(held_y, scores, decision) if len(held_y) else {},
         }
         self.trained_ = Trained(task.schema, task.encoder, model, decision, record)
@@ -215,6 +241,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Scores in [0, 1], (rows, labels). A table's columns are matched by name."""
         check_is_fitted(self)
+        if isinstance(X, Stream):
+            raise InputError(
+                "A stream's scores may not fit in memory; predict each of "
+                "`stream.chunks(classifier.schema_)`."
+            )
         if isinstance(X, Dataset):
             return self.trained_.scores(conform_features(X.x, self.schema_, X.feature_names))
         return self.trained_.scores(conform_features(X, self.schema_))
@@ -230,15 +261,17 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self.trained_.decision.names(scores, self.label_names_)
 
     def evaluate(self, X: Any, y: Any = None) -> dict[str, float]:
-        """Every metric, the paper's six first."""
+        """Every metric, the paper's six first. `X` may be a `Stream`."""
         check_is_fitted(self)
-        data = _conformed(self.schema_, X, y)
-        return metrics.judge(data.labels, self.trained_.scores(data.x), self.trained_.decision)
+        data = X if isinstance(X, Stream) else _conformed(self.schema_, X, y)
+        return self.trained_.measure(data).result()
 
     def score(self, X: Any, y: Any = None, sample_weight: None = None) -> float:
         """Average precision, which is therefore what model selection uses by default."""
         require(sample_weight is None, "sample_weight", "None", "weights")
         check_is_fitted(self)
+        if isinstance(X, Stream):
+            return self.evaluate(X)["average_precision"]
         data = _conformed(self.schema_, X, y)
         return metrics.average_precision(data.labels, self.trained_.scores(data.x))
 
@@ -246,8 +279,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Write a RUN folder, replacing any RUN in it. `dela_tf.load` reads it."""
         check_is_fitted(self)
         manifest, parts = self.trained_.pack()
-        params = _storable(
-            {**self.get_params(), "options": self.options and _storable(self.options)}
+        params = recipes.storable(
+            {**self.get_params(), "options": self.options and recipes.storable(self.options)}
         )
         run_folder.write(folder, {"params": params, **manifest}, parts)
 
@@ -312,15 +345,19 @@ def load(folder: PathLike) -> Classifier:
     return classifier
 
 
+def _validation_rows(given: Any, schema: Schema) -> Dataset:
+    if not isinstance(given, Stream):
+        return _conformed(schema, *((given, None) if isinstance(given, Dataset) else given))
+    most = most_held_rows(len(schema.label_names))
+    rows = given.random_rows(most, schema)
+    if len(rows) == most:
+        notify(f"Validation uses a random {most:,} rows of {given.path}.")
+    return rows
+
+
 def _conformed(schema: Schema, X: Any, y: Any) -> Dataset:
     if isinstance(X, Dataset):
         return conform(X, schema)
     x = conform_features(X, schema)
     labels, names = as_labels(y, x.shape[0], schema.label_names)
     return Dataset(x, labels, names, schema.feature_names, schema.kinds)
-
-
-def _storable(values: dict[str, Any]) -> dict[str, Any]:
-    """Without the objects that JSON cannot hold. A backbone is stored within the model."""
-    objects = keras.Layer | np.random.RandomState
-    return {name: value for name, value in values.items() if not isinstance(value, objects)}

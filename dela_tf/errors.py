@@ -8,8 +8,16 @@ class InputError(ValueError):
     """A fault in the user's data or options. The message names the cause and the remedy."""
 
 
+class TooManyCellsError(InputError):
+    """The labels would not fit in memory as one matrix, though they could be streamed."""
+
+
 class VerificationError(RuntimeError):
     """An export does not load, or does not answer as its Keras model did."""
+
+
+class WorkerLostError(ConnectionError):
+    """Another process of a distributed run is gone."""
 
 
 class DataNotice(UserWarning):

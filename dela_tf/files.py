@@ -1,5 +1,6 @@
 """Writing files and folders so that an interruption never leaves them half written."""
 
+import errno
 import json
 import math
 import os
@@ -34,6 +35,26 @@ def check_writable(target: Path) -> None:
 
 
 @contextmanager
+def writing(target: PathLike) -> Iterator[None]:
+    """Give a full disk a message that names the place."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise OSError(
+            f"There is no room to write {target} ({error.strerror}); free some and try again. What "
+            "was saved before is unharmed."
+        ) from None
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Delete the half-written files of killed processes, in a folder that no other writes to."""
+    for path in filter(Path.is_file, folder.glob(f".*.{'[0-9a-f]' * 12}.partial")):
+        path.unlink()
+
+
+@contextmanager
 def atomic_file(target: PathLike) -> Iterator[Path]:
     """Yield a path to write, which replaces `target` once the block ends without an error."""
     target = Path(target)
@@ -42,7 +63,10 @@ def atomic_file(target: PathLike) -> Iterator[Path]:
     check_writable(target)
     staged = staging_name(target)
     try:
-        yield staged
+        with writing(target):
+            yield staged
+            with staged.open("r+b") as file:  # Or a power cut could leave an empty file.
+                os.fsync(file.fileno())
         staged.replace(target)
     finally:
         staged.unlink(missing_ok=True)

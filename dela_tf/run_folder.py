@@ -15,15 +15,21 @@ from dela_tf.files import PathLike, atomic_file, check_writable, read_json, writ
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
+CHECKPOINT = "checkpoint.npz"
 _PART = re.compile(r"(model|encoder)-[0-9a-f]{12}\.(keras|json)")
 
 
-def check_target(folder: Path, overwrite: bool) -> None:
-    """Refuse, before any training, a folder that cannot be written or that holds a RUN."""
+def check_target(folder: Path, overwrite: bool, resume: bool = False) -> None:
+    """Refuse, before any training, a folder that cannot be written or that holds a run."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; a RUN needs a folder.")
-    if (folder / MANIFEST).exists() and not overwrite:
-        raise InputError(f"{folder} already holds a RUN; choose another, or add --overwrite.")
+    resumable = (folder / CHECKPOINT).exists()
+    if not (overwrite or (resume and resumable)):
+        if (folder / MANIFEST).exists():
+            remedy = "add --resume to go on, or --overwrite" if resumable else "add --overwrite"
+            raise InputError(f"{folder} already holds a RUN; choose another, or {remedy}.")
+        if resumable:
+            raise InputError(f"{folder} holds an unfinished run; add --resume, or --overwrite.")
     check_writable(folder / MANIFEST if folder.exists() else folder)
 
 

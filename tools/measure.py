@@ -35,10 +35,15 @@ def alternate(
     return {name: statistics.median(times) for name, times in turns.items()}
 
 
+def dela_command(*arguments: Any) -> list[str]:
+    """The command line that runs `dela` with this interpreter."""
+    return [sys.executable, "-m", "dela_tf", *map(str, arguments)]
+
+
 def run_dela(*arguments: Any) -> dict[str, float]:
     """Run a `dela` command in its own process; returns its time and peak resident memory."""
     started = time.perf_counter()
-    command = [sys.executable, "-m", "dela_tf", *map(str, arguments)]
+    command = dela_command(*arguments)
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:

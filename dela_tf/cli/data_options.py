@@ -9,13 +9,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from dela_tf.errors import InputError, listing
+from dela_tf.errors import InputError, TooManyCellsError, listing
 
 if TYPE_CHECKING:
-    from dela_tf.data import Dataset, Schema
+    from dela_tf.data import Dataset, Schema, Stream
 
-Data = Annotated[str, typer.Argument(metavar="DATA", help="A file, or a data set's name.")]
+Data = Annotated[
+    str, typer.Argument(metavar="DATA", help="A file, a folder of shards, or a data set's name.")
+]
 Reading = dict[str, Any]
+Streaming = Annotated[
+    bool | None,
+    typer.Option("--stream/--no-stream", help="Read piece by piece. Default: if DATA is large."),
+]
 
 # ReadOptions field: (type, flag, metavar, help)
 _Flags = dict[str, tuple[Any, str, str | None, str]]
@@ -89,6 +95,37 @@ def _label_names(given: str) -> list[str]:
     return [line.strip() for line in read_text(Path(given)).split("\n") if line.strip()]
 
 
+def _is_path(source: str) -> bool:
+    from dela_tf import datasets
+
+    return os.path.isfile(source) or os.sep in source or source.lower() not in datasets.names()
+
+
+def open_data(
+    source: str,
+    reading: Reading,
+    stream: bool | None,
+    like: "Schema | None" = None,
+    with_labels: bool = True,
+    scratch: Path | None = None,
+) -> "Dataset | Stream":
+    """Like `load_data`, but a stream if that is asked for, or if the data is too large."""
+    from dela_tf.data import Stream, sources
+
+    path = Path(source).expanduser()
+    if not _is_path(source):
+        if stream:
+            raise InputError(f"The data set {source} fits in memory; leave out --stream.")
+    elif stream or (stream is None and sources.is_large(path)):
+        return Stream(path, like=like, with_labels=with_labels, scratch=scratch, **reading)
+    try:
+        return load_data(source, reading, like, with_labels)
+    except TooManyCellsError:
+        if stream is None and sources.is_streamable(sources.files_of(path)[0]):
+            return open_data(source, reading, True, like, with_labels, scratch)
+        raise
+
+
 def load_data(
     source: str, reading: Reading, like: "Schema | None" = None, with_labels: bool = True
 ) -> "Dataset":
@@ -97,7 +134,7 @@ def load_data(
     from dela_tf.data import read
     from dela_tf.data.conform import conform
 
-    if os.path.isfile(source) or source.lower() not in datasets.names():
+    if _is_path(source):
         return read(source, like=like, with_labels=with_labels, **reading)
     if reading and like is None:
         raise InputError(f"The data set {source} is read in one way; leave out {listing(reading)}.")

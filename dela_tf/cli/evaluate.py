@@ -1,10 +1,10 @@
 """`dela evaluate`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from dela_tf.cli.data_options import Data, Reading, load_data, reads_data_for_a_run
+from dela_tf.cli.data_options import Data, Reading, Streaming, open_data, reads_data_for_a_run
 from dela_tf.cli.model_options import Json, Run
 from dela_tf.cli.output import note, print_json, print_metrics, print_table
 from dela_tf.errors import InputError
@@ -16,30 +16,30 @@ def evaluate(
     data: Data,
     reading: Reading,
     per_label: Annotated[bool, typer.Option("--per-label", help="Add a row per label.")] = False,
+    stream: Streaming = None,
     as_json: Json = False,
 ) -> None:
     """Score a RUN on labelled data."""
-    from dela_tf import metrics, run_folder
+    from dela_tf import run_folder
     from dela_tf.reports.tables import number
 
-    dataset = load_data(data, reading, run_folder.read_schema(run))
-    y, skipped = dataset.labels, metrics.skipped(dataset.labels)
-    if skipped["unknown_labels"] == y.size:
-        raise InputError(f"Every label in {data} is unknown; `dela predict` needs none.")
+    source = open_data(data, reading, stream, run_folder.read_schema(run))
 
     from dela_tf.classifier import load
 
     trained = load(run).trained_
-    scores = trained.scores(dataset.x)
-    figures = metrics.judge(y, scores, trained.decision)
-    labels = metrics.per_label(y, scores, trained.decision.apply(scores), dataset.label_names)
-    for row, threshold in zip(labels, trained.decision.thresholds, strict=True):
-        row["threshold"] = float(threshold)
+    running, names = trained.measure(source), trained.schema.label_names
+    skipped = running.skipped()
+    if skipped["unknown_labels"] == running.rows * len(names):
+        raise InputError(f"Every label in {data} is unknown; `dela predict` needs none.")
+    figures, labels = running.result(), running.per_label(names)
     if as_json:
-        extra = {"per_label": labels} if per_label else {}
-        print_json({**figures, "rows": len(y), **skipped, **extra})
+        extra: dict[str, Any] = {"per_label": labels} if per_label else {}
+        if running.auc_bins:
+            extra["auc_bins"] = running.auc_bins
+        print_json({**figures, "rows": running.rows, **skipped, **extra})
         return
-    print_metrics({f"{len(y)} rows": figures}, list(figures))
+    print_metrics({f"{running.rows} rows": figures}, list(figures))
     if per_label:
         cells = [[number(v) if isinstance(v, float) else v for v in row.values()] for row in labels]
         print_table([list(labels[0]), *cells])

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from dela_tf.cli.data_options import Data, Reading, load_data, reads_new_data
+from dela_tf.cli.data_options import Data, Reading, Streaming, open_data, reads_new_data
 from dela_tf.cli.model_options import Json
 from dela_tf.cli.output import print_json, print_table, say
 
@@ -16,12 +16,13 @@ def inspect(
     data: Data,
     reading: Reading,
     show_all: Annotated[bool, typer.Option("--all", help="List every column and label.")] = False,
+    stream: Streaming = None,
     as_json: Json = False,
 ) -> None:
     """Show how a file is understood: its columns, labels and their frequencies."""
     from dela_tf.data.summary import summarize
 
-    summary = summarize(load_data(data, reading))
+    summary = summarize(open_data(data, reading, stream))
     if as_json:
         print_json(summary)
         return
@@ -32,6 +33,8 @@ def inspect(
         print_table([header, *rows[: len(rows) - hidden], *more])
 
     rows = summary["rows"]
+    if "sampled_from" in summary:
+        say(f"These figures are of a random sample of the {summary['sampled_from']} rows.")
     say(f"{rows} rows, {summary['features']} features, {summary['labels']} labels")
     say(
         f"{summary['cardinality']:.3f} labels per row; {summary['rows_without_labels']} rows have "

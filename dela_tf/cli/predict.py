@@ -1,13 +1,14 @@
 """`dela predict`."""
 
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from dela_tf.cli.data_options import Data, Reading, load_data, reads_data_for_a_run
+from dela_tf.cli.data_options import Data, Reading, Streaming, open_data, reads_data_for_a_run
 from dela_tf.cli.model_options import Run
 from dela_tf.cli.output import note
 from dela_tf.errors import InputError
@@ -30,12 +31,13 @@ def predict(
         float | None, typer.Option(min=0, max=1, metavar="P", help="In place of the RUN's.")
     ] = None,
     at_least_one: Annotated[bool, typer.Option("--at-least-one", help="No empty rows.")] = False,
+    stream: Streaming = None,
 ) -> None:
     """Write each row's labels, best first, in the order of the input."""
     import numpy as np
 
     from dela_tf import run_folder
-    from dela_tf.data.writers import Predictions, check_output
+    from dela_tf.data.writers import Predictions, check_output, print_predictions, write_predictions
 
     if top_k and threshold is not None:
         raise InputError("--top-k and --threshold are two rules; give one of them.")
@@ -43,7 +45,9 @@ def predict(
         check_output(out)
         if out.exists() and Path(data).exists() and out.samefile(data):
             raise InputError(f"--out would overwrite the input {data}; name another file.")
-    dataset = load_data(data, reading, run_folder.read_schema(run), with_labels=False)
+        if out.resolve().parent == Path(data).resolve():
+            raise InputError(f"--out would add to the shards in {data}; name another folder.")
+    source = open_data(data, reading, stream, run_folder.read_schema(run), with_labels=False)
 
     from dela_tf.classifier import load
 
@@ -52,16 +56,21 @@ def predict(
     if threshold is not None:
         rule = replace(rule, thresholds=np.full_like(rule.thresholds, threshold), top_k=None)
     rule = replace(rule, top_k=top_k or rule.top_k, at_least_one=at_least_one or rule.at_least_one)
-    values, ids = trained.scores(dataset.x), dataset.ids
-    predictions = Predictions(
-        "row" if ids is None else str(ids.name),
-        list(range(1, len(values) + 1)) if ids is None else ids.tolist(),
-        rule.names(values, names),
-        names,
-        values if scores else None,
-    )
+
+    def parts() -> Iterator[Predictions]:
+        first = 1
+        for chunk, values in trained.scored(source):
+            ids = chunk.ids
+            yield Predictions(
+                "row" if ids is None else str(ids.name),
+                list(range(first, first + len(values))) if ids is None else ids.tolist(),
+                rule.names(values, names),
+                names,
+                values if scores else None,
+            )
+            first += len(values)
+
     if out is None:
-        predictions.to_stream(sys.stdout, format_name)
+        print_predictions(sys.stdout, parts(), format_name)
     else:
-        predictions.to_file(out)
-        note(f"Wrote {len(values)} rows to {out}.")
+        note(f"Wrote {write_predictions(out, parts())} rows to {out}.")

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from dela_tf.cli import model_options as flags
-from dela_tf.cli.data_options import Data, Reading, load_data, reads_new_data
+from dela_tf.cli.data_options import Data, Reading, Streaming, open_data, reads_new_data
 from dela_tf.cli.output import note, print_json, print_metrics, say
 
 if TYPE_CHECKING:
     from dela_tf.classifier import Classifier
-    from dela_tf.data import Dataset
 
 
 @reads_new_data
@@ -32,14 +31,37 @@ def train(
     at_least_one: Annotated[bool, typer.Option("--at-least-one", help="No empty rows.")] = False,
     max_features: flags.MaxFeatures = None,
     settings: flags.Set = None,
+    stream: Streaming = None,
+    distribute: Annotated[
+        bool, typer.Option("--distribute", help="Use all devices, or the workers of TF_CONFIG.")
+    ] = False,
+    tensorboard: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Write TensorBoard logs there.")
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on after the last finished epoch, if any.")
+    ] = False,
     overwrite: flags.Overwrite = False,
     as_json: flags.Json = False,
 ) -> None:
     """Train a model and save it as a RUN."""
-    from dela_tf import run_folder
+    from dela_tf import files, run_folder
 
-    run_folder.check_target(out, overwrite)
-    training, validation = load_parts(data, valid, reading)
+    strategy, chief = None, True
+    if distribute:
+        from dela_tf.training import is_chief, strategy_from_environment
+
+        strategy = strategy_from_environment()
+        chief = is_chief(strategy)
+        note(f"Training on {strategy.num_replicas_in_sync} replicas.")
+    if chief:
+        run_folder.check_target(out, overwrite, resume)
+        files.remove_leftovers(out)
+        if tensorboard is not None:
+            files.check_writable(tensorboard / "train")
+    # The system's temporary folder is often small, or lies in memory.
+    scratch = (out if out.is_dir() else out.absolute().parent) if chief else None
+    training, validation = load_parts(data, valid, reading, stream, scratch)
     classifier = flags.make_classifier(
         settings,
         model=model,
@@ -52,24 +74,63 @@ def train(
         max_features=max_features,
         verbose=True,
     )
-    save_and_report(classifier.fit(training, validation_data=validation), out, as_json)
+
+    import keras
+
+    from dela_tf.training import StopOnSignal
+
+    logged = chief and tensorboard is not None
+    logs = [keras.callbacks.TensorBoard(str(tensorboard), write_graph=False)] if logged else []
+    with StopOnSignal() as signals:
+        classifier.fit(
+            training,
+            validation_data=validation,
+            callbacks=[signals, *logs],
+            checkpoint=out / run_folder.CHECKPOINT,
+            resume=resume,
+            strategy=strategy,
+        )
+        if chief:
+            save_and_report(classifier, out, as_json, not classifier.model_.fits_by_solver)
+    if stopped_by := signals.received_anywhere(strategy):
+        note("Interrupted: the RUN holds the best model so far. Add --resume to go on.")
+        raise typer.Exit(128 + stopped_by)
 
 
 def load_parts(
-    data: str, valid: str | None, reading: Reading
-) -> tuple["Dataset", "Dataset | None"]:
-    """The training data, checked, and the validation data if any was named."""
+    data: str,
+    valid: str | None,
+    reading: Reading,
+    stream: bool | None = False,
+    scratch: Path | None = None,
+) -> tuple[Any, Any]:
+    """The training data, checked, and any validation data: each a `Dataset` or a `Stream`."""
+    from dela_tf.data import Stream
     from dela_tf.data.trainable import check_trainable
 
-    training = load_data(data, reading)
-    check_trainable(training)
-    note(f"{len(training)} rows, {training.x.shape[1]} features, {training.labels.shape[1]} labels")
-    return training, None if valid is None else load_data(valid, reading, training.schema)
+    training = open_data(data, reading, stream, scratch=scratch)
+    if isinstance(training, Stream):
+        note(f"Streaming {data}.")
+        rows = training.overview.rows
+    else:
+        check_trainable(training)
+        rows = len(training)
+    schema = training.schema
+    note(f"{rows} rows, {len(schema.feature_names)} features, {len(schema.label_names)} labels")
+    if valid is None:
+        return training, None
+    return training, open_data(valid, reading, None if stream else stream, schema)
 
 
-def save_and_report(classifier: "Classifier", out: Path, as_json: bool, **more: Any) -> None:
+def save_and_report(
+    classifier: "Classifier", out: Path, as_json: bool, resumable: bool = False, **more: Any
+) -> None:
     """Save the RUN, and print its validation metrics and what to do next."""
+    from dela_tf.run_folder import CHECKPOINT
+
     classifier.save(out)
+    if not resumable:  # Any checkpoint there is of the RUN that this one replaced.
+        (out / CHECKPOINT).unlink(missing_ok=True)
     scores = classifier.validation_metrics_
     if as_json:
         print_json({"run": out, "validation": scores, **more})

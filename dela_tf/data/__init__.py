@@ -1,8 +1,17 @@
-"""Reading and splitting data. Nothing here imports TensorFlow."""
+"""Reading and splitting data. Only the TFRecord reader imports TensorFlow."""
 
 from dela_tf.data.dataset import Dataset, Schema
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.reading import read
 from dela_tf.data.splits import protocol_folds, stratified_split
+from dela_tf.data.stream import Stream
 
-__all__ = ["Dataset", "ReadOptions", "Schema", "protocol_folds", "read", "stratified_split"]
+__all__ = [
+    "Dataset",
+    "ReadOptions",
+    "Schema",
+    "Stream",
+    "protocol_folds",
+    "read",
+    "stratified_split",
+]

@@ -99,14 +99,32 @@ class Dataset:
         """What a model trained on this data remembers."""
         return Schema(self.feature_names, self.kinds, self.label_names, self.options.remembered())
 
+    @property
+    def feature_bytes(self) -> int:
+        """Roughly the memory that `x` takes."""
+        if isinstance(self.x, pd.DataFrame):
+            return int(self.x.memory_usage(deep=True).sum())
+        return int(8 * self.x.nnz if sp.issparse(self.x) else self.x.nbytes)
+
     def take(self, rows: Any) -> "Dataset":
         """The rows at these positions."""
         y, ids = (None if part is None else take_rows(part, rows) for part in (self.y, self.ids))
         return replace(self, x=take_rows(self.x, rows), y=y, ids=ids)
 
 
+def join(parts: Sequence[Dataset]) -> Dataset:
+    """The rows of data sets that share a schema."""
+    stacked = {}
+    for name in ("x", "y", "ids"):
+        values = [getattr(part, name) for part in parts]
+        stacked[name] = None if any(value is None for value in values) else stack_rows(values)
+    return replace(parts[0], **stacked)  # type: ignore[arg-type]
+
+
 def stack_rows(parts: Sequence[Any]) -> Any:
-    """Join matrices of one width; the result is CSR if any of them is sparse."""
+    """Join tables, or matrices of one width; the result is CSR if any of them is sparse."""
+    if isinstance(parts[0], pd.DataFrame | pd.Series):
+        return pd.concat(parts, ignore_index=True)
     if any(map(sp.issparse, parts)):
         return sp.vstack([sp.csr_matrix(part) for part in parts], format="csr")
     return np.concatenate(parts)

@@ -2,12 +2,16 @@
 
 import os
 
-from dela_tf.errors import InputError
+from dela_tf.errors import InputError, TooManyCellsError
 
 MAX_FEATURES = 2_000_000
 MAX_LABELS = 100_000
 MAX_LABEL_CELLS = 500_000_000
+MAX_STREAMED_ROWS = 50_000_000  # To train on; each takes some 40 bytes of memory.
+BLOCK_BYTES = 2**22  # What a stream reads at a time.
 _MAX_BYTES = 2**30
+_MAX_ROW_BYTES = 2**24
+_CELLS_PER_CHUNK = 4_000_000
 
 
 def max_bytes() -> int:
@@ -22,20 +26,43 @@ def check_bytes(size: int) -> None:
     """Refuse a file that unpacks to `size` bytes."""
     if size > max_bytes():
         raise InputError(
-            f"It unpacks past the limit of {max_bytes():,} bytes; use a part of it, or raise "
+            f"It unpacks past the limit of {max_bytes():,} bytes; add --stream, or raise "
             "DELA_MAX_BYTES if there is memory for about ten times its size."
         )
 
 
 def check_shape(rows: int = 0, features: int = 0, labels: int = 0) -> None:
     """Refuse data with too many features, labels or label cells."""
-    for size, limit, what in (
-        (features, MAX_FEATURES, "features"),
-        (labels, MAX_LABELS, "labels"),
-        (rows * labels, MAX_LABEL_CELLS, "label cells (rows times labels)"),
-    ):
+    for size, limit, what in ((features, MAX_FEATURES, "features"), (labels, MAX_LABELS, "labels")):
         if size > limit:
             raise InputError(
                 f"The data claims {size:,} {what}, past the limit of {limit:,}; correct the "
                 "file, or reduce the data."
             )
+    if rows * labels > MAX_LABEL_CELLS:
+        raise TooManyCellsError(
+            f"The data has {rows * labels:,} label cells (rows times labels), past the limit of "
+            f"{MAX_LABEL_CELLS:,} in memory; stream it, or reduce it."
+        )
+
+
+def check_streamed_rows(rows: int) -> None:
+    """Refuse to train on a stream of `rows` rows."""
+    if rows > MAX_STREAMED_ROWS:
+        raise InputError(
+            f"The data is past the limit of {MAX_STREAMED_ROWS:,} rows for training; use a part."
+        )
+
+
+def check_row(size: int, line: int) -> None:
+    """Refuse a streamed row of `size` characters."""
+    if size > _MAX_ROW_BYTES:
+        raise InputError(
+            f"The row that starts on line {line} runs past the limit of {_MAX_ROW_BYTES:,} "
+            "characters; look for an unclosed quote or missing line breaks."
+        )
+
+
+def rows_per_chunk(labels: int) -> int:
+    """How many rows of labels or scores to hold at a time."""
+    return max(1, _CELLS_PER_CHUNK // max(1, labels))

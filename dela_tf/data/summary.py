@@ -8,10 +8,19 @@ import scipy.sparse as sp
 
 from dela_tf.data.columns import NUMBER
 from dela_tf.data.dataset import Dataset
+from dela_tf.data.limits import rows_per_chunk
+from dela_tf.data.stream import SAMPLE_ROWS, Stream
 
 
-def summarize(data: Dataset) -> dict[str, Any]:
-    """Sizes, label frequencies, and how each column of a table was understood."""
+def summarize(data: Dataset | Stream) -> dict[str, Any]:
+    """Sizes, label frequencies, and how each column of a table was understood.
+
+    A stream is described by a sample, and `sampled_from` then gives the number of all its rows.
+    """
+    if isinstance(data, Stream):
+        count = min(SAMPLE_ROWS, 10 * rows_per_chunk(len(data.schema.label_names)))
+        whole = {"sampled_from": data.overview.rows} if count < data.overview.rows else {}
+        return {**summarize(data.random_rows(count)), **whole}
     y, rows = data.labels, len(data)
     positives = (y == 1).sum(axis=0)
     summary = {

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import pandas as pd
 
-from dela_tf.data import columns
+from dela_tf.data import columns, limits
 from dela_tf.data.cells import text_column
 from dela_tf.data.dataset import Dataset, is_numbered
 from dela_tf.data.indicators import label_columns, no_labels_error, read_indicators
+from dela_tf.data.options import ReadOptions
 from dela_tf.data.request import Request
-from dela_tf.data.tags import split_tags
+from dela_tf.data.tags import split_tags, unclear_separator
 from dela_tf.errors import InputError, listing
 
 
@@ -56,10 +57,10 @@ def interpret(
     elif options.label_list:
         tags, separator = split_tags(table[held[0]], options)
         y, label_names = request.tag_matrix(tags)
-        options = replace(options, label_list=held[0], tag_separator=separator)
+        options = _settled(options, held, separator)
     else:
         y = read_indicators(table[held], options)
-        options = replace(options, labels=held, label_count=None)
+        options = _settled(options, held, None)
 
     features = table.drop(columns=held)
     if like is None:
@@ -75,6 +76,51 @@ def interpret(
     x = columns.convert(features, kinds, options.decimal, doubt)
     ids = _identifiers(table, request, kinds)
     return Dataset(x, y, label_names, list(x.columns), kinds, ids, options)
+
+
+def from_piece(table: pd.DataFrame, request: Request) -> Dataset:
+    """`interpret`, for a table that may note in `attrs` the delimiter that it was split at."""
+    delimiter = table.attrs.get("delimiter", request.options.delimiter)
+    request = replace(request, options=replace(request.options, delimiter=delimiter))
+    return interpret(table, request, doubt=delimiter == ";")
+
+
+class Survey:
+    """Finds the labels of a table that arrives in pieces."""
+
+    def __init__(self, request: Request) -> None:
+        self.request, self._separator = request, request.options.tag_separator
+        self._held: list[str] = []
+        self._tags: set[str] = set()
+
+    def add(self, piece: pd.DataFrame) -> None:
+        """Take note of one piece."""
+        piece, options = columns.with_clean_names(piece), self.request.options
+        self._held = find_label_columns(list(piece.columns), self.request)
+        if not self._held and self.request.with_labels:
+            raise no_labels_error(piece, piece.shape[1])
+        if options.label_list:
+            rows, separator = split_tags(piece[self._held[0]], options)
+            if separator and self._separator not in (None, separator):
+                raise unclear_separator(self._held[0], [self._separator, separator])
+            self._separator = self._separator or separator
+            self._tags.update(tag for row in rows for tag in row or ())
+            limits.check_shape(labels=len(self._tags))
+
+    def describe(self, sample: pd.DataFrame) -> tuple[Dataset, list[str]]:
+        """The sample's features, with the options that read every piece alike; all label names."""
+        data = from_piece(sample, replace(self.request, with_labels=False))
+        options, names = _settled(data.options, self._held, self._separator), self._held
+        if options.label_list:
+            names = self.request.tag_matrix([list(self._tags)])[1]
+        return replace(data, options=options), names
+
+
+def _settled(options: ReadOptions, held: list[str], separator: str | None) -> ReadOptions:
+    """The options with the label columns spelt out."""
+    if options.label_list:
+        return replace(options, label_list=held[0], tag_separator=separator)
+    return replace(options, labels=held, label_count=None)
 
 
 def _identifiers(

@@ -38,7 +38,14 @@ def split_tags(column: pd.Series, options: ReadOptions) -> tuple[list[Tags], str
             row = row.split(separator) if separator else [row]
         return [tag for tag in map(clean_name, row) if tag]
 
-    return [tags(row) for row in rows], separator
+    found = [tags(row) for row in rows]
+    lengths = {len(row) for row in found if row is not None}
+    if len(lengths) == 1 and lengths.pop() > 2 and _distinct(found) <= {"0", "1"}:
+        raise InputError(
+            f"Column {column.name!r} holds lists of 0 and 1, not tags; give each label its own "
+            "column for --labels, or list the numbers of the labels that are on."
+        )
+    return found, separator
 
 
 def _unpacked(column: pd.Series, row: int, cell: Any) -> Any:
@@ -86,7 +93,12 @@ def _separator(name: str, texts: Sequence[str], given: str | None) -> str | None
             return None
     elif len(found) == 1:
         return found[0]
-    raise InputError(
+    raise unclear_separator(name, found)
+
+
+def unclear_separator(name: str, found: Sequence[str | None]) -> InputError:
+    """The error for a column of tags in which each of `found` may be the separator."""
+    return InputError(
         f"The tags in column {name!r} may be divided by {listing(found)}; say what divides them "
         "with --tag-separator (',' keeps each cell whole if there are no commas)."
     )

@@ -3,16 +3,29 @@
 import numpy as np
 
 from dela_tf.data.dataset import Dataset
+from dela_tf.data.disk_matrix import DiskMatrix
 from dela_tf.errors import InputError, listing, notify
 
 
 def check_trainable(data: Dataset) -> None:
     """Refuse labels that nothing can be learnt from, and point out constant ones."""
-    y = data.labels
-    positive, negative = (y == 1).any(axis=0), (y == 0).any(axis=0)
-    if len(data) < 2 or not data.x.shape[1]:
-        raise InputError(f"Training needs two rows and a feature; the shape is {data.x.shape}.")
-    if y.size and np.isnan(y).all():
+    check_labels(data.x.shape, data.labels, data.label_names)
+
+
+def label_counts(y: np.ndarray | DiskMatrix) -> tuple[np.ndarray, np.ndarray]:
+    """For each label, how many rows have it and how many know it: (labels,) twice."""
+    if isinstance(y, DiskMatrix):
+        return y.ones, len(y) - y.unknown
+    return np.nansum(y, axis=0, dtype=np.float64), (~np.isnan(y)).sum(axis=0)
+
+
+def check_labels(x_shape: tuple, y: np.ndarray | DiskMatrix, names: list[str]) -> None:
+    """`check_trainable` for labels (rows, labels) wherever they are kept."""
+    positives, known = label_counts(y)
+    positive, negative = positives > 0, known > positives
+    if x_shape[0] < 2 or not x_shape[1]:
+        raise InputError(f"Training needs two rows and a feature; the shape is {x_shape}.")
+    if len(known) and not known.any():
         raise InputError("Every label is unknown, so there is nothing to learn; add labels.")
     if not positive.any():
         raise InputError("No row has any label; check the label columns with `dela inspect`.")
@@ -20,5 +33,5 @@ def check_trainable(data: Dataset) -> None:
         raise InputError(
             "No label is ever known to be absent; if blank means no, add --blank-is-no."
         )
-    if constant := [data.label_names[index] for index in np.flatnonzero(~(positive & negative))]:
+    if constant := [names[index] for index in np.flatnonzero(~(positive & negative))]:
         notify(f"The labels {listing(constant)} never vary in training, and cannot be learnt.")

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -56,7 +57,7 @@ class Predictions:
         # Through text, to keep float32's short form.
         return [] if self.scores is None else [float(str(score)) for score in self.scores[row]]
 
-    def to_stream(self, stream: TextIO, format_name: str) -> None:
+    def to_stream(self, stream: TextIO, format_name: str, header: bool = True) -> None:
         """Write "csv" or "jsonl"."""
         rows, id_column = enumerate(zip(self.ids, self.labels, strict=True)), self._id_column()
         if format_name == "jsonl":
@@ -70,27 +71,44 @@ class Predictions:
             return
         joinable = not any(re.search(r"[,;|\n]|^[\[({]", name) for name in self.label_names)
         join = "|".join if joinable else lambda labels: to_json(labels, indent=None)
-        write_csv(stream, [[id_column, "labels", *self._score_columns()]])
+        write_csv(stream, [[id_column, "labels", *self._score_columns()]] * header)
         write_csv(stream, ([key, join(labels), *self._row_scores(i)] for i, (key, labels) in rows))
 
-    def to_file(self, path: Path) -> None:
-        """Write the format that the extension names."""
-        format_name = check_output(path)
-        with atomic_file(path) as staged:
-            if format_name != "parquet":
-                with staged.open("w", encoding="utf-8", errors="replace", newline="") as stream:
-                    self.to_stream(stream, format_name)
-                return
-            import pyarrow as pa
-            import pyarrow.parquet as pq
+    def to_arrow(self) -> Any:
+        """As a PyArrow table."""
+        import pyarrow as pa
 
-            columns = {
-                self._id_column(): self.ids,
-                "labels": pa.array(self.labels, pa.list_(pa.string())),
-            }
-            if self.scores is not None:
-                columns |= dict(zip(self._score_columns(), self.scores.T, strict=True))
-            pq.write_table(pa.table(columns), staged)
+        lists = pa.array(self.labels, pa.list_(pa.string()))
+        columns = {self._id_column(): self.ids, "labels": lists}
+        if self.scores is not None:
+            columns |= dict(zip(self._score_columns(), self.scores.T, strict=True))
+        return pa.table(columns)
+
+
+def print_predictions(stream: TextIO, parts: Iterable[Predictions], format_name: str) -> int:
+    """Write "csv" or "jsonl" as the parts arrive. Returns the number of rows."""
+    rows = 0
+    for part in parts:
+        part.to_stream(stream, format_name, header=not rows)
+        rows += len(part.ids)
+    return rows
+
+
+def write_predictions(path: Path, parts: Iterable[Predictions]) -> int:
+    """Write the format that the extension names. Returns the number of rows."""
+    format_name, rows = check_output(path), 0
+    with atomic_file(path) as staged, ExitStack() as stack:
+        if format_name != "parquet":
+            with staged.open("w", encoding="utf-8", errors="replace", newline="") as stream:
+                return print_predictions(stream, parts, format_name)
+        import pyarrow.parquet as pq
+
+        writer = None
+        for table in map(Predictions.to_arrow, parts):
+            writer = writer or stack.enter_context(pq.ParquetWriter(staged, table.schema))
+            writer.write_table(table)
+            rows += len(table)
+    return rows
 
 
 def check_output(path: Path) -> str:

@@ -16,10 +16,11 @@ import dela_tf
 from dela_tf import checks, metrics
 from dela_tf.classifier import Classifier
 from dela_tf.data import Dataset
+from dela_tf.data.digest import data_digest
 from dela_tf.data.splits import PROTOCOL_FOLDS, Fold, protocol_folds
 from dela_tf.errors import InputError, require
 from dela_tf.experiments import paper
-from dela_tf.experiments.fingerprint import chosen_params, data_digest, digest
+from dela_tf.experiments.fingerprint import chosen_params, digest
 from dela_tf.files import PathLike, read_json, write_json
 
 Result = dict[str, Any]

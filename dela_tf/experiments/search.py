@@ -16,8 +16,9 @@ from sklearn.base import clone
 from dela_tf import checks, metrics
 from dela_tf.classifier import Classifier
 from dela_tf.data import Dataset
+from dela_tf.data.digest import data_digest
 from dela_tf.errors import InputError, listing
-from dela_tf.experiments.fingerprint import chosen_params, data_digest, digest
+from dela_tf.experiments.fingerprint import chosen_params, digest
 from dela_tf.experiments.hypermodel import objective_for, search_space
 from dela_tf.experiments.oracle import DefaultsFirstOracle, Trial
 from dela_tf.files import PathLike, read_json, write_json

@@ -24,6 +24,7 @@ class LabelFlow(keras.layers.Layer):
 
     def __init__(self, num_labels: int, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(dtype="float32", **kwargs)
+        self.needs_float32 = True
         self.num_labels, self.seed = num_labels, seed
 
     def build(self, input_shape: tuple) -> None:
@@ -34,10 +35,13 @@ class LabelFlow(keras.layers.Layer):
         self.out_mask = (degrees[:, None] < coordinates.repeat(self.per_coordinate)).astype("f")
 
         def uniform(name: str, shape: tuple, fan_in: int) -> keras.Variable:
-            return self.add_weight(shape, fan_in_uniform(fan_in, seeds()), name=name)
+            return self.add_weight(
+                shape, fan_in_uniform(fan_in, seeds()), name=name, autocast=False
+            )
 
         def constant(name: str, values: np.ndarray) -> keras.Variable:
-            return self.add_weight(values.shape, lambda *_, **__: values.astype("f"), name=name)
+            start = values.astype("f")
+            return self.add_weight(start.shape, lambda *_, **__: start, name=name, autocast=False)
 
         self.in_kernel = uniform("in_kernel", self.in_mask.shape, latent)
         self.embedding = uniform("embedding", (self.num_labels, HIDDEN), HIDDEN)

@@ -7,6 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 import tensorflow as tf
 
+from dela_tf.data.disk_matrix import DiskMatrix
+
 # Below this share of non-zero cells, a sparse product beats a dense one on a CPU.
 _SPARSE_PRODUCT_DENSITY = 0.01
 _FLOATS_PER_BATCH = 4_000_000
@@ -18,9 +20,14 @@ def rows_per_batch(floats_per_row: int) -> int:
     return max(1, min(_MOST_ROWS, _FLOATS_PER_BATCH // max(1, floats_per_row)))
 
 
+def is_sparse(x: Any) -> bool:
+    """Whether the rows of `x` are SciPy matrices."""
+    return sp.issparse(x) or isinstance(x, DiskMatrix)
+
+
 def is_very_sparse(x: Any) -> bool:
-    """Whether `x` is a SciPy matrix that is best multiplied as a sparse tensor."""
-    return sp.issparse(x) and x.nnz < _SPARSE_PRODUCT_DENSITY * math.prod(x.shape)
+    """Whether `x` is a sparse matrix that is best multiplied as a sparse tensor."""
+    return is_sparse(x) and x.nnz < _SPARSE_PRODUCT_DENSITY * math.prod(x.shape)
 
 
 def dense_array(x: Any) -> np.ndarray:

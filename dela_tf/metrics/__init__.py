@@ -10,6 +10,7 @@ from dela_tf.metrics.ranking import (
     precision_at_k,
     ranking_loss,
 )
+from dela_tf.metrics.running import RunningMetrics, judge
 from dela_tf.metrics.sets import hamming_loss, set_metrics
 from dela_tf.metrics.summary import (
     PAPER_METRICS,
@@ -17,13 +18,12 @@ from dela_tf.metrics.summary import (
     direction,
     evaluate,
     evaluate_all,
-    judge,
     per_label,
-    skipped,
 )
 
 __all__ = [
     "PAPER_METRICS",
+    "RunningMetrics",
     "average_precision",
     "compute",
     "coverage",
@@ -40,5 +40,4 @@ __all__ = [
     "precision_at_k",
     "ranking_loss",
     "set_metrics",
-    "skipped",
 ]

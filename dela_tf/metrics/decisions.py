@@ -43,8 +43,12 @@ class Decision:
 
     def names(self, scores: np.ndarray, label_names: Sequence[str]) -> list[list[str]]:
         """Each row's chosen labels by name, best first."""
-        rows = zip(best_first(scores), self.apply(scores), strict=True)
-        return [[label_names[label] for label in order[chosen[order]]] for order, chosen in rows]
+        rows, labels = np.nonzero(self.apply(scores))
+        order = np.lexsort((-scores[rows, labels], rows))
+        found: list[list[str]] = [[] for _ in scores]
+        for row, label in zip(rows[order].tolist(), labels[order].tolist(), strict=True):
+            found[row].append(label_names[label])
+        return found
 
 
 def check_rule(threshold: Any, top_k: Any, at_least_one: Any) -> None:

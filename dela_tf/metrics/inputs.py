@@ -24,10 +24,15 @@ def checked(y_true: Any, scores: Any) -> tuple[np.ndarray, np.ndarray]:
     return y, s
 
 
+def total_of_defined(values: np.ndarray) -> np.ndarray:
+    """The sum and the number of the values that are not NaN, (2,)."""
+    defined = values[~np.isnan(values)]
+    return np.array([defined.sum(), defined.size], np.float64)
+
+
 def mean_of_defined(values: np.ndarray) -> float:
     """The mean of the values that are not NaN, or NaN if there are none."""
-    defined = values[~np.isnan(values)]
-    return float(defined.mean()) if defined.size else float("nan")
+    return float(ratio(*total_of_defined(values)))
 
 
 def ratio(top: Any, bottom: Any, otherwise: float = np.nan) -> np.ndarray:

@@ -12,19 +12,24 @@ import numpy as np
 from scipy.stats import rankdata
 
 from dela_tf import checks
-from dela_tf.metrics.inputs import checked, mean_of_defined, ratio
+from dela_tf.metrics.inputs import checked, mean_of_defined, ratio, total_of_defined
 
 _CELLS_PER_CHUNK = 1_000_000
 
 
 def ranking_metrics(y_true: Any, scores: Any, ks: Sequence[int] = ()) -> dict[str, float]:
     """Every row-wise metric from one sort, with P@k and nDCG@k for each of `ks`."""
+    return {key: float(ratio(*pair)) for key, pair in ranking_totals(y_true, scores, ks).items()}
+
+
+def ranking_totals(y_true: Any, scores: Any, ks: Sequence[int] = ()) -> dict[str, np.ndarray]:
+    """For each row-wise metric, its sum and the number of rows that define it."""
     y, scores = checked(y_true, scores)
     ks = [checks.count("k", k) for k in ks]
     step = max(1, _CELLS_PER_CHUNK // max(1, y.shape[1]))
     starts = range(0, max(1, len(y)), step)
     chunks = [_per_row(y[i : i + step], scores[i : i + step], ks) for i in starts]
-    return {key: mean_of_defined(np.concatenate([c[key] for c in chunks])) for key in chunks[0]}
+    return {key: sum(total_of_defined(chunk[key]) for chunk in chunks) for key in chunks[0]}  # type: ignore[misc]
 
 
 def _per_row(y: np.ndarray, scores: np.ndarray, ks: Sequence[int]) -> dict[str, np.ndarray]:

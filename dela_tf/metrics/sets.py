@@ -4,19 +4,32 @@ from typing import Any
 
 import numpy as np
 
-from dela_tf.metrics.inputs import checked, mean_of_defined, ratio
+from dela_tf.metrics.inputs import checked, mean_of_defined, ratio, total_of_defined
+
+Totals = dict[str, np.ndarray]  # Those of two sets of rows add up to those of both.
 
 
-def _cells(y_true: Any, predicted: Any) -> tuple[np.ndarray, ...]:
-    """Masks of the true positives, false positives, false negatives and known cells."""
+def set_totals(y_true: Any, predicted: Any) -> Totals:
+    """A sum and a count for each row-wise metric, and `labels`: (3, labels) counts.
+
+    The counts are of true positives, false positives and false negatives.
+    """
     y, scores = checked(y_true, predicted)
-    on = scores > 0.5
-    return on & (y == 1), on & (y == 0), ~on & (y == 1), ~np.isnan(y)
+    on, known = scores > 0.5, (~np.isnan(y)).sum(axis=1)
+    cells = np.stack([on & (y == 1), on & (y == 0), ~on & (y == 1)])
+    by_row = cells.sum(axis=2)
+    wrong = by_row[1] + by_row[2]
+    return {
+        "labels": cells.sum(axis=1),
+        "hamming_loss": np.array([wrong.sum(), known.sum()]),
+        "subset_accuracy": np.array([((known > 0) & (wrong == 0)).sum(), (known > 0).sum()]),
+        **{f"row_{k}": total_of_defined(v) for k, v in precision_recall_f1(by_row).items()},
+    }
 
 
-def _precision_recall_f1(cells: tuple[np.ndarray, ...], axis: int | None) -> dict[str, np.ndarray]:
-    """0/0 counts as 0, but all three are NaN where nothing is true and nothing is predicted."""
-    tp, fp, fn = (mask.sum(axis=axis) for mask in cells[:3])
+def precision_recall_f1(counts: np.ndarray) -> dict[str, np.ndarray]:
+    """From counts (3, n). 0/0 is 0, but all are NaN where nothing is true or predicted."""
+    tp, fp, fn = counts
     defined = np.where(tp + fp + fn > 0, 1.0, np.nan)
     return {
         "precision": ratio(tp, tp + fp, 0.0) * defined,
@@ -25,9 +38,15 @@ def _precision_recall_f1(cells: tuple[np.ndarray, ...], axis: int | None) -> dic
     }
 
 
-def label_scores(y_true: Any, predicted: Any) -> dict[str, np.ndarray]:
-    """Each label's precision, recall and F1, each (labels,)."""
-    return _precision_recall_f1(_cells(y_true, predicted), axis=0)
+def metrics_of_totals(totals: Totals) -> dict[str, float]:
+    """`set_metrics` from `set_totals`."""
+    rows = {name: float(ratio(*pair)) for name, pair in totals.items() if name != "labels"}
+    result = {name: rows.pop(name) for name in ("hamming_loss", "subset_accuracy")}
+    counts = totals["labels"]
+    for average, part in (("micro", counts.sum(axis=1, keepdims=True)), ("macro", counts)):
+        for name, values in precision_recall_f1(part).items():
+            result[f"{average}_{name}"] = mean_of_defined(values)
+    return result | rows
 
 
 def set_metrics(y_true: Any, predicted: Any) -> dict[str, float]:
@@ -36,17 +55,7 @@ def set_metrics(y_true: Any, predicted: Any) -> dict[str, float]:
     `predicted` is (rows, labels), on above 0.5. The averages skip labels, or rows, for which
     nothing is true and nothing is predicted.
     """
-    cells = _cells(y_true, predicted)
-    wrong, known = cells[1] | cells[2], cells[3]
-    judged = known.any(axis=1)
-    result = {
-        "hamming_loss": float(ratio(wrong.sum(), known.sum())),
-        "subset_accuracy": float(ratio((judged & ~wrong.any(axis=1)).sum(), judged.sum())),
-    }
-    for average, axis in (("micro", None), ("macro", 0), ("row", 1)):
-        for name, values in _precision_recall_f1(cells, axis).items():
-            result[f"{average}_{name}"] = mean_of_defined(np.atleast_1d(values))
-    return result
+    return metrics_of_totals(set_totals(y_true, predicted))
 
 
 def hamming_loss(y_true: Any, scores: Any) -> float:

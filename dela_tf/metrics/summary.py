@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from dela_tf.errors import InputError, listing
-from dela_tf.metrics.decisions import Decision
 from dela_tf.metrics.inputs import checked
 from dela_tf.metrics.ranking import label_auc, macro_auc, ranking_metrics
-from dela_tf.metrics.sets import hamming_loss, label_scores, set_metrics
+from dela_tf.metrics.sets import precision_recall_f1, set_metrics, set_totals
 
 PAPER_METRICS = (
     "average_precision",
@@ -79,36 +78,23 @@ def evaluate_all(
     }
 
 
-def judge(
-    y: np.ndarray, scores: np.ndarray, decision: Decision, ks: Sequence[int] = (1, 3, 5)
-) -> dict[str, float]:
-    """Every metric. Label sets come from `decision`, but `hamming_loss` keeps the paper's 0.5."""
-    result = evaluate_all(y, scores, decision.apply(scores), ks)
-    decided = result["hamming_loss"]
-    return {**result, "hamming_loss": hamming_loss(y, scores), "decided_hamming_loss": decided}
-
-
 def per_label(
     y_true: Any, scores: Any, predicted: Any = None, names: Sequence[str] | None = None
 ) -> list[dict[str, Any]]:
     """One record per label: its name, support, precision, recall, F1 and AUC."""
-    y, scores = checked(y_true, scores)
+    counts = set_totals(y_true, scores if predicted is None else predicted)["labels"]
+    return label_records(counts, label_auc(y_true, scores), names)
+
+
+def label_records(
+    counts: np.ndarray, auc: np.ndarray, names: Sequence[str] | None
+) -> list[dict[str, Any]]:
+    """`per_label` from the (3, labels) counts of `set_totals`, and each label's AUC."""
     columns = {
-        "label": np.array(list(names) if names is not None else range(y.shape[1]), dtype=object),
-        "support": (y == 1).sum(axis=0),
-        **label_scores(y, scores if predicted is None else predicted),
-        "auc": label_auc(y, scores),
+        "label": np.array(list(names) if names is not None else range(len(auc)), dtype=object),
+        "support": counts[0] + counts[2],
+        **precision_recall_f1(counts),
+        "auc": auc,
     }
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     return [dict(zip(columns, row, strict=True)) for row in rows]
-
-
-def skipped(y_true: Any) -> dict[str, int]:
-    """How much of `y_true` the metrics leave out."""
-    y, _ = checked(y_true, np.zeros(np.shape(y_true), np.float32))
-    positive, negative = y == 1, y == 0
-    return {
-        "unknown_labels": int(np.isnan(y).sum()),
-        "rows_without_positive": int((~positive.any(axis=1)).sum()),
-        "labels_without_both_classes": int((~(positive.any(axis=0) & negative.any(axis=0))).sum()),
-    }

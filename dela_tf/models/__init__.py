@@ -19,7 +19,7 @@ from dela_tf.models.linear import Linear
 from dela_tf.models.llsf import LLSF
 from dela_tf.models.mpvae import MPVAE
 from dela_tf.models.paca import PACA
-from dela_tf.models.registry import create, names, register
+from dela_tf.models.registry import create, get, names, register
 from dela_tf.models.solver import SolverModel
 from dela_tf.models.warp import WARP
 
@@ -46,6 +46,7 @@ __all__ = [
     "MultiLabelModel",
     "SolverModel",
     "create",
+    "get",
     "names",
     "register",
 ]

@@ -15,6 +15,7 @@ from dela_tf.layers.initializers import Seeds
 from dela_tf.layers.label_heads import LabelHeads
 from dela_tf.layers.tensors import dense_array, densify, rows_per_batch
 from dela_tf.losses import Targets, label_cross_entropy
+from dela_tf.models import precision
 from dela_tf.models.fitting import MultiLabelFitting
 
 if TYPE_CHECKING:
@@ -139,6 +140,7 @@ class MultiLabelModel(MultiLabelFitting):
             require(fixed, "backbone", "a model with one output of a fixed shape", shape)
         self.num_features = math.prod(shape[1:])
         self.build_network(self.num_features)
+        precision.pass_policy_on(self, spared=self.backbone)
 
     def features(self, x: Any, training: bool | None = False) -> tf.Tensor:
         """Apply the backbone and the input dropout: -> (rows, features), sparse if `x` is."""
@@ -160,7 +162,8 @@ class MultiLabelModel(MultiLabelFitting):
         """`function` of the features of an array or a CSR matrix, computed in batches."""
         step = rows_per_batch(max(self.floats_per_row, math.prod(x.shape[1:])))
         batches = (tf.constant(dense_array(x[i : i + step])) for i in range(0, x.shape[0], step))
-        return np.concatenate([dense_array(function(self.features(batch))) for batch in batches])
+        with precision.autocast(self):
+            return np.concatenate([dense_array(function(self.features(part))) for part in batches])
 
     def compute_output_shape(self, input_shape: Any) -> tuple:
         return None, self.num_labels
@@ -180,12 +183,13 @@ class MultiLabelModel(MultiLabelFitting):
         keras.src.layers.input_spec.assert_input_compatibility(self.input_spec, x, self.name)
         self._check_label_shape(y.shape)
         targets = Targets.from_labels(densify(y), self.positive_weight)
-        features = self.features(x, training)
-        if training:
-            row_losses, logits = self.training_loss(features, targets)
-        else:
-            logits = self.logits(features)
-            row_losses = label_cross_entropy(targets, logits)
+        with precision.autocast(self):
+            features = self.features(x, training)
+            if training:
+                row_losses, logits = self.training_loss(features, targets)
+            else:
+                logits = self.logits(features)
+                row_losses = label_cross_entropy(targets, logits)
         if sample_weight is not None:
             shape = sample_weight.shape
             require(all(size == 1 for size in shape[1:]), "sample_weight", "(rows,)", shape)

@@ -9,10 +9,11 @@ import numpy as np
 import scipy.sparse as sp
 import tensorflow as tf
 
+from dela_tf.data.disk_matrix import DiskMatrix
 from dela_tf.errors import InputError, listing, require
-from dela_tf.layers.tensors import is_very_sparse
+from dela_tf.layers.tensors import is_sparse, is_very_sparse
 from dela_tf.models import compiling
-from dela_tf.models.batches import batch_rows, dense_batches, leading_rows
+from dela_tf.models.batches import batch_rows, dense_batches, fitting_rows, leading_rows
 
 _KERAS_BATCH_SIZE = 32
 _BAD_LABELS = "Labels must lie between 0 and 1, with NaN for unknown; recode -1/+1 as 0/1."
@@ -109,13 +110,13 @@ class MultiLabelFitting(keras.Model):
         epoch = kwargs.get("initial_epoch") or steps
         data = self._inputs(x, y, weights, batch_size, shuffle, epoch, training=True)
         shuffle = shuffle and not isinstance(data["x"], tf.data.Dataset)
-        rows = self._adapted_rows(x, y)
+        rows = self.adapted_rows(x, y)
         history = super().fit(**data, shuffle=shuffle, **kwargs)
         if rows is not None:
             self.conclude(*rows)
         return history
 
-    def _adapted_rows(self, x: Any, y: Any) -> tuple[Any, np.ndarray] | None:
+    def adapted_rows(self, x: Any, y: Any) -> tuple[Any, np.ndarray] | None:
         """Run `adapt` and return the rows for `conclude`, if the model has either."""
         own, plain = type(self), MultiLabelFitting
         if self.fits_by_solver or (own.adapt, own.conclude) == (plain.adapt, plain.conclude):
@@ -125,7 +126,7 @@ class MultiLabelFitting(keras.Model):
                 f"{own.__name__} reads its training data more than once; give it arrays or a "
                 "`tf.data.Dataset`."
             )
-        features, labels = leading_rows(x, y)
+        features, labels = leading_rows(x) if y is None else fitting_rows(x, y)
         self.build((None, *features.shape[1:]))
         self.adapt(labels)
         self.predict_function = self.test_function = None  # They may hold what `adapt` changed.
@@ -168,11 +169,11 @@ class MultiLabelFitting(keras.Model):
         if isinstance(x, tf.data.Dataset):
             x = self._guarded(dense_batches(x), training)
         elif y is not None:
-            self._check_labels(y, training)
+            self.check_labels(y, training)
             fill = training and self.needs_full_batches
             arrays = [part for part in (x, y, weights) if part is not None]
             # Keras shuffles by the global random state, which the model's seed does not govern.
-            if fill or any(map(sp.issparse, arrays)) or (shuffle and self._shuffles_itself(x)):
+            if fill or any(map(is_sparse, arrays)) or (shuffle and self._shuffles_itself(x)):
                 x = self._batches(tuple(arrays), size, shuffle, epoch, fill)
                 y = weights = size = None
         return {"x": x, "y": y, "sample_weight": weights, "batch_size": size}
@@ -197,16 +198,20 @@ class MultiLabelFitting(keras.Model):
         fits = len(shape) == 2 and shape[1] in (None, self.num_labels)
         require(fits, "y", f"of shape (rows, {self.num_labels})", tuple(shape))
 
-    def _check_labels(self, y: Any, training: bool) -> None:
+    def check_labels(self, y: Any, training: bool) -> None:
+        """Refuse labels of the wrong shape or range, or unknown ones that cannot be masked."""
         self._check_label_shape(np.shape(y))
-        values = sp.csr_matrix(y).data if sp.issparse(y) else np.asarray(y)
+        if isinstance(y, DiskMatrix):  # Its reader has checked the range.
+            values = np.where(y.unknown, np.nan, 0)
+        else:
+            values = sp.csr_matrix(y).data if sp.issparse(y) else np.asarray(y)
         if ((values < 0) | (values > 1)).any():
             raise InputError(_BAD_LABELS)
         if (refusal := self._unknown_labels_refusal(training)) and (values != values).any():
             raise InputError(refusal)
 
     def _guarded(self, dataset: tf.data.Dataset, training: bool) -> tf.data.Dataset:
-        """`_check_labels` as a pipeline step, where XLA cannot drop the assertions."""
+        """`check_labels` as a pipeline step, where XLA cannot drop the assertions."""
         if not (isinstance(dataset.element_spec, tuple) and len(dataset.element_spec) > 1):
             raise InputError("The dataset must yield (x, y) or (x, y, sample_weight) batches.")
 

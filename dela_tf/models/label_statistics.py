@@ -4,10 +4,12 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import logit
 
+from dela_tf.data.trainable import label_counts
+
 
 def prior_logits(y: np.ndarray) -> np.ndarray:
     """The logit of each label's smoothed frequency, (labels,)."""
-    positives, known = np.nansum(y, axis=0), (~np.isnan(y)).sum(axis=0)
+    positives, known = label_counts(y)
     return logit((positives + 0.5) / (known + 1)).astype(np.float32)
 
 

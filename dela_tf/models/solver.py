@@ -43,7 +43,7 @@ class SolverModel(MultiLabelModel):
             raise InputError(f"{name} needs all rows at once; give `fit` the arrays `x` and `y`.")
         require(weights is None, "sample_weight", f"left out for {name}", "weights")
         x, y = self._matrices(x, y)
-        self._check_labels(y, training=True)
+        self.check_labels(y, training=True)
         if ((y > 0) & (y < 1)).any():
             raise InputError(f"{name} cannot train on labels between 0 and 1; round them.")
         self.build((None, *x.shape[1:]))

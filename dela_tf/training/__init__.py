@@ -1,6 +1,8 @@
 """Recipes, the optimizer, callbacks and the training loop."""
 
 from dela_tf.training.callbacks import DivergedError, KeepBest, ValidationMetrics, WeightAverage
+from dela_tf.training.cluster import is_chief, strategy_from_environment
+from dela_tf.training.interruption import StopOnSignal
 from dela_tf.training.optimizer import FusedAdam
 from dela_tf.training.settings import Settings
 
@@ -9,6 +11,9 @@ __all__ = [
     "FusedAdam",
     "KeepBest",
     "Settings",
+    "StopOnSignal",
     "ValidationMetrics",
     "WeightAverage",
+    "is_chief",
+    "strategy_from_environment",
 ]

@@ -21,19 +21,23 @@ _LARGEST_LOSS = 1e12
 class DivergedError(InputError):
     """Training produced NaN or infinity."""
 
-    def __init__(self, epoch: int) -> None:
+    def __init__(self, epoch: int, compute_dtype: str = "float32") -> None:
+        overflow = " If float16 overflowed, use mixed_bfloat16." * (compute_dtype == "float16")
         super().__init__(
-            f"Training diverged in epoch {epoch + 1}; lower `learning_rate`, or check the "
-            "features for extreme values."
+            f"Training diverged in epoch {epoch + 1}, most likely because `learning_rate` is too "
+            f"high; lower it, or check the features for extreme values.{overflow}"
         )
 
 
 class StopOnDivergence(keras.callbacks.Callback):
-    """Raises `DivergedError` once an epoch's loss is NaN or beyond any real loss."""
+    """Raises `DivergedError` as soon as the loss is NaN or beyond any real loss."""
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._epoch = epoch
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if not abs(logs["loss"]) < _LARGEST_LOSS:
-            raise DivergedError(epoch)
+            raise DivergedError(self._epoch, self.model.compute_dtype)
 
 
 class WeightAverage(keras.callbacks.Callback):
@@ -53,7 +57,7 @@ class WeightAverage(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         weights = [weight.value for weight in self.model.trainable_weights]
-        averages = [tf.Variable(weight, trainable=False) for weight in weights]
+        averages = [tf.Variable(tf.convert_to_tensor(w), trainable=False) for w in weights]
 
         def update(share: tf.Tensor) -> None:
             for weight, average in zip(weights, averages, strict=True):
@@ -67,7 +71,18 @@ class WeightAverage(keras.callbacks.Callback):
 
         self._update, self._swap = (tf.function(f, autograph=False) for f in (update, swap))
         self._steps = self._updated_at = 0
-        self._swapped = False
+        self._averages, self._swapped = averages, False
+
+    def state(self) -> list[np.ndarray]:
+        """The step count and the weights as trained, whose place the average has taken."""
+        return [np.array(self._steps), *(variable.numpy() for variable in self._averages)]
+
+    def restore(self, state: list[np.ndarray]) -> None:
+        """Take up a `state`."""
+        self._steps = self._updated_at = int(state[0])
+        for variable, value in zip(self._averages, state[1:], strict=True):
+            variable.assign(value)
+        self._swapped = True
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         if self._swapped:
@@ -105,7 +120,7 @@ class ValidationMetrics(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         scores = predict_scores(self.model, self.x)
         if not np.isfinite(scores).all():
-            raise DivergedError(epoch)
+            raise DivergedError(epoch, self.model.compute_dtype)
         for name in self.names:
             tuned = needs_decisions(name) and name not in ("hamming_loss", "subset_accuracy")
             predicted = scores > tune_thresholds(self.y, scores) if tuned else None
@@ -128,7 +143,21 @@ class KeepBest(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         self._best: tuple[float, float] | None = None
         self._weights: list[np.ndarray] = []
-        self.best_epoch = 0
+        self.best_epoch, self._stopped = 0, False
+
+    def state(self) -> list[np.ndarray]:
+        """Whether patience ran out, and the best epoch with its merit and its weights."""
+        return [*map(np.array, (self._stopped, self.best_epoch, self._best)), *self._weights]
+
+    def restore(self, state: list[np.ndarray]) -> None:
+        """Take up a `state`."""
+        self._stopped, self.best_epoch = bool(state[0]), int(state[1])
+        self._best, self._weights = tuple(state[2]), state[3:]
+
+    @staticmethod
+    def had_stopped(state: list[np.ndarray]) -> bool:
+        """Whether `state` is that of a run that is over."""
+        return bool(state and state[0])
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         sign = 1 if metrics.direction(self.monitor) == "max" else -1
@@ -136,7 +165,7 @@ class KeepBest(keras.callbacks.Callback):
         if self._best is None or merit > self._best:
             self._best, self.best_epoch, self._weights = merit, epoch, self.model.get_weights()
         elif self.patience is not None and epoch - self.best_epoch >= self.patience:
-            self.model.stop_training = True
+            self.model.stop_training = self._stopped = True
         logs["best_epoch"] = self.best_epoch + 1
 
     def on_train_end(self, logs: Any = None) -> None:

@@ -32,6 +32,15 @@ class FusedAdam(keras.optimizers.Adam):
         super().build(var_list)
         self._is_gate = tuple("gate_logits" in weight.path for weight in var_list)
 
+    def _clip_gradients(self, grads: list[Any]) -> list[Any]:
+        """Clip the whole batch's gradient. Keras would clip each replica's share by itself."""
+        replicas = tf.distribute.get_strategy().num_replicas_in_sync
+        if replicas == 1 or not (self.global_clipnorm or self.clipnorm or self.clipvalue):
+            return super()._clip_gradients(grads)
+        shares = [tf.convert_to_tensor(gradient) for gradient in grads]
+        whole = tf.distribute.get_replica_context().all_reduce("SUM", shares)
+        return [gradient / replicas for gradient in super()._clip_gradients(whole)]
+
     def update_step(self, gradient: Any, variable: Any, learning_rate: tf.Tensor) -> None:
         index = self._get_variable_index(variable)
         gradient = tf.convert_to_tensor(gradient)

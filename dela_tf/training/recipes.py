@@ -3,16 +3,17 @@
 import copy
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import keras
 import numpy as np
-import scipy.sparse as sp
 
 from dela_tf import checks
+from dela_tf.data.trainable import label_counts
 from dela_tf.errors import InputError, listing, notify
 from dela_tf.layers.encoders.number_encoder import is_bag
+from dela_tf.layers.tensors import is_sparse
 from dela_tf.models import MultiLabelModel, registry
 from dela_tf.training.settings import Settings
 
@@ -43,7 +44,7 @@ def _paper(x: Any, y: np.ndarray) -> dict[str, Any]:
 def _default(x: Any, y: np.ndarray) -> dict[str, Any]:
     """Reads the data's shape, sparsity and labels per row, and nothing else."""
     rows, width = x.shape[0], math.prod(x.shape[1:])
-    density = (x.nnz if sp.issparse(x) else np.count_nonzero(x)) / (rows * width)
+    density = (x.nnz if is_sparse(x) else np.count_nonzero(x)) / (rows * width)
     batch_size, learning_rate = (256, 3e-3) if rows > 10_000 else (128, 2e-3)
     steps = math.ceil(rows / batch_size)
     # Words stand in for each other, and dense columns less so, least of all when they are few.
@@ -52,7 +53,7 @@ def _default(x: Any, y: np.ndarray) -> dict[str, Any]:
         "batch_size": batch_size,
         "learning_rate": learning_rate,
         # The loss is a sum over labels, so the penalty grows with it.
-        "l2": round(4e-4 * math.sqrt(max(1, (y == 1).sum() / rows)), 5),
+        "l2": round(4e-4 * math.sqrt(max(1, label_counts(y)[0].sum() / rows)), 5),
         "input_dropout": round(min(most_dropout, 0.5 * (4000 / rows) ** (2 / 3)), 2),
         "averaging": 0.99,
         "label_prior": True,
@@ -87,11 +88,17 @@ class Plan:
         options = dict(self.model_options)
         if isinstance(backbone := options.get("backbone"), keras.Layer):
             options["backbone"] = copy.deepcopy(backbone)
-        return registry.create(self.model, num_labels, **options)
+        return registry.create(self.model, num_labels, **options, dtype=self.settings.precision)
 
     def values(self) -> dict[str, Any]:
         """Every option and setting by name, defaults included."""
         return {**registry.options(self.model), **self.model_options, **vars(self.settings)}
+
+
+def storable(values: dict[str, Any]) -> dict[str, Any]:
+    """Without the objects that JSON cannot hold. A backbone is stored within the model."""
+    objects = keras.Layer | np.random.RandomState
+    return {name: value for name, value in values.items() if not isinstance(value, objects)}
 
 
 def option_names(model: str) -> list[str]:
@@ -117,6 +124,8 @@ def plan(recipe: str, model: str, x: Any, y: np.ndarray, overrides: Mapping[str,
         chosen["calibrate"] = False  # It would undo the weights.
     chosen.update(overrides)
     settings = Settings(**{name: chosen[name] for name in _SETTINGS if name in chosen})
+    if settings.precision != "float32" and registry.get(model).fits_by_solver:
+        settings = replace(settings, precision="float32")  # `note_idle_settings` says so.
     options = {name: chosen[name] for name in registry.options(model) if name in chosen}
     return Plan(model, options, settings)
 

@@ -24,6 +24,8 @@ class Settings:
             validated and kept. 0 turns it off.
         label_prior: Start each output bias at the logit of its label's frequency.
         calibrate: Fit one scale and one shift of all logits on the validation rows.
+        precision: "float32", "mixed_bfloat16" or "mixed_float16". The weights, the loss and the
+            finished model are float32 under all three.
     """
 
     learning_rate: float = 1e-3
@@ -39,6 +41,7 @@ class Settings:
     averaging: float = 0.0
     label_prior: bool = False
     calibrate: bool = False
+    precision: str = "float32"
 
     def __post_init__(self) -> None:
         checks.positive("learning_rate", self.learning_rate)
@@ -53,6 +56,7 @@ class Settings:
         checks.count("warmup_epochs", self.warmup_epochs, least=0)
         checks.non_negative("gate_rate", self.gate_rate)
         checks.fraction("averaging", self.averaging)
+        checks.choice("precision", self.precision, ("float32", "mixed_bfloat16", "mixed_float16"))
         for name in ("label_prior", "calibrate"):
             checks.flag(name, getattr(self, name))
 

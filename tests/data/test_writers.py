@@ -4,7 +4,7 @@ import io
 import numpy as np
 import pandas as pd
 
-from dela_tf.data.writers import Predictions
+from dela_tf.data.writers import Predictions, write_predictions
 
 SCORES = np.array([[0.9, 0.6], [0.1, 0.2]], "f")
 
@@ -26,8 +26,8 @@ def test_names_that_hold_a_separator_are_written_as_a_list():
 
 def test_typed_formats_keep_text_as_it_is(tmp_path):
     predictions = Predictions("id", ["=1", "007"], [["+a", "b"], []], ["+a", "b"], SCORES)
-    predictions.to_file(tmp_path / "a.parquet")
-    predictions.to_file(tmp_path / "a.jsonl")
+    write_predictions(tmp_path / "a.parquet", [predictions])
+    write_predictions(tmp_path / "a.jsonl", [predictions])
     lines = pd.read_json(tmp_path / "a.jsonl", lines=True, dtype=False)
     for table in (pd.read_parquet(tmp_path / "a.parquet"), lines):
         assert table["id"].tolist() == ["=1", "007"]

@@ -5,21 +5,32 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 
+import pandas as pd
+
+from dela_tf.data import limits
 from dela_tf.data.cells import PADDING
 from dela_tf.data.dataset import Dataset
-from dela_tf.data.readers.grid import Record, expected_names, names_found, to_table
-from dela_tf.data.readers.text import read_text
+from dela_tf.data.readers import grid
+from dela_tf.data.readers.grid import Record, expected_names, names_found
+from dela_tf.data.readers.text import read_text, text_blocks
 from dela_tf.data.request import Request
-from dela_tf.data.table import interpret
+from dela_tf.data.table import Survey, from_piece
 from dela_tf.errors import InputError
+
+__all__ = ["Survey", "from_piece", "parse", "pieces", "read"]
 
 _DELIMITERS = ("\t", ";", ",", "|")
 _STATED_DELIMITER = re.compile(r'"?sep=(.)"?[^\w\n]*(?=\n)', re.IGNORECASE)
 _SAMPLE_RECORDS = 200
 _LONGEST_CELL = 2**30
+
+
+class _UnclosedQuoteError(InputError):
+    """The text ended within the row that starts on `line`."""
+
+    line = 0
 
 
 def read(request: Request) -> Dataset:
@@ -29,44 +40,91 @@ def read(request: Request) -> Dataset:
 
 def parse(text: str, request: Request) -> Dataset:
     """Read a delimited table from its text."""
+    delimiter, text = _delimiter(text, request)
+    table = grid.to_table(_all_records(text, delimiter, 1), request, "line")
+    table.attrs["delimiter"] = delimiter
+    return from_piece(table, request)
+
+
+def pieces(request: Request) -> Iterator[pd.DataFrame]:
+    """The file as tables of a few megabytes."""
+    blocks = text_blocks(request.path, request.options.encoding)
+    delimiter, head = _delimiter(next(blocks, (1, ""))[1], request)
+    groups = _record_groups(itertools.chain([(1, head)], blocks), delimiter)
+    header, held = None, []  # The last three rows wait, since the file may end in totals.
+    for records in itertools.chain(filter(None, map(grid.without_blanks, groups)), [[]]):
+        if not records:
+            ready = grid.without_totals(held, "line")
+        else:
+            if header is None:
+                header, records = grid.find_header(records, request, "line")
+            ready, held = (held + records)[:-3], (held + records)[-3:]
+        if header and len(table := grid.under_header(header, ready, "line")):
+            table.attrs["delimiter"] = delimiter
+            yield table
+
+
+def _record_groups(blocks: Iterable[tuple[int, str]], delimiter: str) -> Iterator[list[Record]]:
+    """Each block's records. A row whose quoted cell runs on is read with the next block."""
+    rest = ""
+    for line, block in blocks:
+        first, text, rest = line - rest.count("\n"), rest + block, ""
+        try:
+            records = _all_records(text, delimiter, first)
+        except _UnclosedQuoteError as error:
+            *whole, rest = text.split("\n", error.line - first)
+            limits.check_row(len(rest), error.line)
+            records, unclosed = _all_records("\n".join(whole), delimiter, first), error
+        yield records
+    if rest:
+        raise unclosed
+
+
+def _delimiter(text: str, request: Request) -> tuple[str, str]:
+    """The delimiter, and the text without a first line such as `sep=;`."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     delimiter = request.options.delimiter
     if stated := _STATED_DELIMITER.match(text):
         delimiter, text = delimiter or stated[1], text[stated.end() :]
-    delimiter = delimiter or _sniff(text, request)
-    request = replace(request, options=replace(request.options, delimiter=delimiter))
-    table = to_table(_all_records(text, delimiter), request, "line")
-    return interpret(table, request, doubt=delimiter == ";")
+    return delimiter or _sniff(text, request), text
 
 
-def _records(text: str, delimiter: str, strict: bool = True) -> Iterator[Record]:
+def _records(text: str, delimiter: str, first: int = 1, strict: bool = True) -> Iterator[Record]:
     reader = csv.reader(
         io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict
     )
-    line = 1
+    line = first
     try:
         for cells in reader:
             yield line, [cell.strip(PADDING) for cell in cells]
-            line = reader.line_num + 1
+            line = reader.line_num + first
     except csv.Error as error:
-        raise InputError(
+        message = (
             f"The row that starts on line {line} has a stray or unclosed quote ({error}); put the "
             'cell in quotes, and write any quote within it as "".'
-        ) from None
+        )
+        if "end of data" not in str(error):
+            raise InputError(message) from None
+        unclosed = _UnclosedQuoteError(message)
+        unclosed.line = line
+        raise unclosed from None
 
 
-def _all_records(text: str, delimiter: str) -> list[Record]:
+def _all_records(text: str, delimiter: str, first: int) -> list[Record]:
     # Tab-separated files are often written without quoting, so that a quote is just a character.
     # That is certain when every line is a whole row, yet quoting would fail or swallow lines.
-    lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
+    lines = [(n, line) for n, line in enumerate(text.split("\n"), first) if line.strip()]
     tabs = {line.count("\t") for _, line in lines}
     whole_rows = delimiter == "\t" and len(tabs) == 1 and tabs != {0}
     try:
         try:
-            records = list(_records(text, delimiter))
+            records = list(_records(text, delimiter, first))
+        except _UnclosedQuoteError:
+            raise
         except InputError:
             # Spaces after a closing quote are the one fault that is safe to mend.
-            records = list(_records(re.sub(rf'" +(?=[{delimiter}\n]|$)', '"', text), delimiter))
+            mended = re.sub(rf'" +(?=[{delimiter}\n]|$)', '"', text)
+            records = list(_records(mended, delimiter, first))
         if not whole_rows or sum(len(cells) > 1 for _, cells in records) == len(lines):
             return records
     except InputError:

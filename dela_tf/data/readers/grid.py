@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -17,6 +17,13 @@ Record = tuple[int, Sequence[Any]]  # A line or row number, and its cells ("" wh
 
 _MOST_TITLE_ROWS = 30
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
+
+
+class Header(NamedTuple):
+    """The column names, and the cells that spell them if the file has a header row."""
+
+    names: list[str]
+    cells: list[Any] | None
 
 
 def expected_names(request: Request) -> set[str]:
@@ -35,9 +42,20 @@ def names_found(cells: Sequence[Any], expected: set[str]) -> int:
 
 def to_table(records: list[Record], request: Request, unit: str) -> pd.DataFrame:
     """The table under its header, indexed by `unit` ("line" or "row"), without blank rows."""
-    records = [record for record in records if any(cell != "" for cell in record[1])]
+    records = without_blanks(records)
     if not records:
         raise InputError("It has no rows of data; check that it is the right file.")
+    header, body = find_header(records, request, unit)
+    return under_header(header, without_totals(body, unit), unit)
+
+
+def without_blanks(records: list[Record]) -> list[Record]:
+    """The records that hold anything."""
+    return [record for record in records if any(cell != "" for cell in record[1])]
+
+
+def find_header(records: list[Record], request: Request, unit: str) -> tuple[Header, list[Record]]:
+    """The header among a file's first records, and the records below it."""
     if request.options.header:
         start = _header_position(records, request)
         header = [clean_name(cell) for cell in records[start][1]]
@@ -48,12 +66,21 @@ def to_table(records: list[Record], request: Request, unit: str) -> pd.DataFrame
             )
         if start:
             notify(f"Skipped the title above the header on {unit} {records[start][0]}.")
-        repeat = list(records[start][1])
-        records = [record for record in records[start + 1 :] if list(record[1]) != repeat]
-    else:
-        header = _positions(_usual_width(records), request)
+        return Header(header, list(records[start][1])), records[start + 1 :]
+    return Header(_positions(_usual_width(records), request), None), records
+
+
+def without_totals(records: list[Record], unit: str) -> list[Record]:
+    """A file's last records, less a closing row of totals."""
     if len(records) > 2 and _is_total(records[-1][1], records[-2][1]):
-        notify(f"Skipped the totals on {unit} {records.pop()[0]}.")
+        notify(f"Skipped the totals on {unit} {records[-1][0]}.")
+        return records[:-1]
+    return records
+
+
+def under_header(found: Header, records: list[Record], unit: str) -> pd.DataFrame:
+    """Records as a table. Repeats of the header are left out."""
+    header, records = found.names, [record for record in records if list(record[1]) != found.cells]
     width, needed = len(header), _filled_width(header)
     for number, cells in records:
         if len(cells) < needed or _filled_width(cells) > width:

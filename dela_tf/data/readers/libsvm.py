@@ -2,15 +2,18 @@
 
 import re
 from array import array
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from dela_tf.data import limits
 from dela_tf.data.conform import as_matrix
 from dela_tf.data.dataset import Dataset, numbered
-from dela_tf.data.readers.text import read_text
+from dela_tf.data.readers.text import read_text, text_blocks
 from dela_tf.data.request import Request
 from dela_tf.data.tags import Tags
 from dela_tf.errors import InputError, notify, quote
@@ -19,11 +22,20 @@ _HEADER = re.compile(r"(\d{1,30})\s+(\d{1,30})\s+(\d{1,30})")
 _ROW = re.compile(r"[^\s:,]*(,\s*[^\s:,]+)*\s*(\s\d+:\S+)+\s*")
 _FIRST_FEATURE = re.compile(r"(?<!\S)[^\s:]*:")
 _LABEL_NUMBER = re.compile(r"\+?0*(\d+)(\.0*)?")
+Block = tuple[int, str]  # Some whole lines, and the number of the first.
+
+
+class Header(NamedTuple):
+    """What a first line such as `12920 500 983` declares."""
+
+    rows: int
+    features: int
+    labels: int
 
 
 def recognises(text: str) -> bool:
     """Whether the first lines look like `1,2 3:0.5 7:1`."""
-    lines = [line for _, line in _lines(text[:200_000])[:20]]
+    lines = [line for _, line in _lines((1, text[:200_000])) if line][:20]
     rows = sum(bool(_ROW.fullmatch(" " + line) or _ROW.fullmatch(line)) for line in lines)
     return bool(lines) and (rows >= len(lines) / 2 or bool(_HEADER.fullmatch(lines[0])))
 
@@ -33,32 +45,78 @@ def read(request: Request) -> Dataset:
     return parse(read_text(request.path, request.options.encoding), request)
 
 
-def _lines(text: str) -> list[tuple[int, str]]:
-    stripped = (line.partition("#")[0].strip() for line in text.split("\n"))
-    return [(number, line) for number, line in enumerate(stripped, 1) if line]
-
-
 def parse(text: str, request: Request) -> Dataset:
     """Read a LIBSVM file from its text. A row may lack labels or features."""
-    lines, options, like = _lines(text), request.options, request.like
-    if not lines:
-        raise InputError("It has no rows of data; check that it is the right file.")
-    header = _HEADER.fullmatch(lines[0][1])
-    if header:
-        rows, width, label_count = map(int, header.groups())
-        limits.check_shape(rows, width, label_count)
-        lines = _declared_rows(text, lines, rows)
+    for piece in _pieces(lambda: [(1, text)]):
+        return from_piece(piece, request)
+    raise InputError("It has no rows of data; check that it is the right file.")
 
+
+def pieces(request: Request) -> Iterator[pd.DataFrame]:
+    """The rows as one column of text, indexed by line number, with any header in `attrs`."""
+    return _pieces(lambda: text_blocks(request.path, request.options.encoding))
+
+
+def _lines(block: Block) -> Iterator[tuple[int, str]]:
+    lines = block[1].removesuffix("\n").split("\n")
+    return enumerate((line.partition("#")[0].strip() for line in lines), block[0])
+
+
+def _pieces(blocks: Callable[[], Iterable[Block]]) -> Iterator[pd.DataFrame]:
+    def filled() -> Iterator[tuple[int, str]]:
+        return (pair for block in blocks() for pair in _lines(block) if pair[1])
+
+    first, line = next(filled(), (0, ""))
+    found = _HEADER.fullmatch(line)
+    header = Header(*map(int, found.groups())) if found else None
+    blank_rows = range(0)
+    if header:
+        limits.check_shape(features=header.features, labels=header.labels)
+        blank_rows = _blank_rows(blocks(), first, header.rows)
+    for block in blocks():
+        rows = {n: text for n, text in _lines(block) if text or n in blank_rows}
+        if header:
+            rows.pop(first, None)
+        if rows:
+            index = pd.Index(list(rows), name="line")
+            piece = pd.DataFrame({"row": list(rows.values())}, index, dtype=object)
+            piece.attrs["header"] = header
+            yield piece
+
+
+def _blank_rows(blocks: Iterable[Block], header_line: int, rows: int) -> range:
+    """The lines that are rows even if blank, which they are if the header's count needs them."""
+    count, last_filled, last = -1, 0, 0
+    for last, line in (pair for block in blocks for pair in _lines(block)):
+        count, last_filled = count + bool(line), last if line else last_filled
+    if count == rows:
+        return range(0)
+    if last_filled <= header_line + rows <= last:
+        return range(header_line + 1, header_line + rows + 1)
+    raise InputError(
+        f"The header promises {rows:,} rows, but there are {count:,}; the file may be cut "
+        "short, or the header needs correcting."
+    )
+
+
+def _parse_rows(piece: pd.DataFrame) -> tuple[list[Tags], np.ndarray, np.ndarray, list[int]]:
+    """Each row's tags; then the indices, values and row ends of a CSR matrix."""
     tags: list[Tags] = []
     indices, values, ends = array("q"), array("d"), [0]
-    for number, line in lines:
+    for number, line in zip(piece.index.tolist(), piece["row"].tolist(), strict=True):
         tags.append(_parse_row(number, line, indices, values))
         ends.append(len(indices))
-    index = np.array(indices, np.int64)
+    return tags, np.array(indices, np.int64), np.array(values), ends
+
+
+def from_piece(piece: pd.DataFrame, request: Request) -> Dataset:
+    """Read rows from `pieces`."""
+    header, options, like = piece.attrs.get("header"), request.options, request.like
+    tags, index, values, ends = _parse_rows(piece)
 
     def refuse(cells: np.ndarray, problem: str) -> None:
         for cell in np.flatnonzero(cells)[:1]:
-            number = lines[int(np.searchsorted(ends, cell, side="right")) - 1][0]
+            number = piece.index[int(np.searchsorted(ends, cell, side="right")) - 1]
             raise InputError(f"Line {number}: feature {index[cell]} {problem}.")
 
     base = options.index_base
@@ -68,37 +126,47 @@ def parse(text: str, request: Request) -> Dataset:
     seen = int(index.max(initial=base - 1)) + 1 - base
     limits.check_shape(features=seen)
     if header:
+        width = header.features
         refuse(index - base >= width, f"lies past the header's {width}; see --index-base")
     else:
         width = len(like.feature_names) if like else seen
-    x = sp.csr_matrix((np.array(values), index - base, ends), shape=(len(lines), max(width, seen)))
+    x = sp.csr_matrix((values, index - base, ends), shape=(len(piece), max(width, seen)))
     if seen > width:
         notify(f"Left out features past the model's {width}; the data has up to {seen}.")
         x = x[:, :width]
     x, options = as_matrix(x), replace(options, index_base=base)
     if not request.with_labels:
         return Dataset(x, None, [], numbered(width), options=options)
-    if header and not like and not options.label_names:
-        _check_declared_labels(lines, tags, label_count)
-        request = replace(request, options=replace(options, label_names=numbered(label_count)))
+    request = _with_declared_labels(piece, tags, request)
     return Dataset(x, *request.tag_matrix(tags), numbered(width), options=options)
 
 
-def _declared_rows(text: str, lines: list[tuple[int, str]], rows: int) -> list[tuple[int, str]]:
-    """The lines after the header. If the count needs them, blank lines are rows with nothing."""
-    (first, _), *body = lines
-    if len(body) == rows:
-        return body
-    present = dict(body)
-    if lines[-1][0] <= first + rows <= text.count("\n"):
-        return [(number, present.get(number, "")) for number in range(first + 1, first + rows + 1)]
-    raise InputError(
-        f"The header promises {rows:,} rows, but there are {len(body):,}; the file may be cut "
-        "short, or the header needs correcting."
-    )
+class Survey:
+    """Finds the labels, the first index and the width of all pieces together."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = self._naming = request
+        self._tags: set[str] = set()
+        self._extremes: set[int] = set()
+
+    def add(self, piece: pd.DataFrame) -> None:
+        """Take note of one piece."""
+        tags, index, _, _ = _parse_rows(piece)
+        self._naming = _with_declared_labels(piece, tags, self.request)
+        self._tags.update(tag for row in tags for tag in row or ())
+        self._extremes.update([index.min(), index.max()] if len(index) else [])
+        limits.check_shape(features=max(self._extremes, default=0), labels=len(self._tags))
+
+    def describe(self, sample: pd.DataFrame) -> tuple[Dataset, list[str]]:
+        """The sample's features, read as the whole would be, and all label names."""
+        widest = " ".join(f"{index}:0" for index in sorted(self._extremes))
+        padded = pd.concat([sample, pd.DataFrame({"row": [widest]}, [0], dtype=object)])
+        padded.attrs = sample.attrs
+        features = from_piece(padded, replace(self.request, with_labels=False))
+        return features.take(slice(-1)), self._naming.tag_matrix([list(self._tags)])[1]
 
 
-def _parse_row(number: int, line: str, indices: array, values: array) -> Tags:
+def _parse_row(number: Any, line: str, indices: array, values: array) -> Tags:
     """Append the row's features, and return its tags."""
     feature = _FIRST_FEATURE.search(line)
     cut = feature.start() if feature else len(line)
@@ -125,11 +193,17 @@ def _parse_row(number: int, line: str, indices: array, values: array) -> Tags:
     return [found[1] if (found := _LABEL_NUMBER.fullmatch(tag)) else tag for tag in tags]
 
 
-def _check_declared_labels(lines: list[tuple[int, str]], tags: list[Tags], count: int) -> None:
-    declared = set(numbered(count))
-    for (number, _), row in zip(lines, tags, strict=True):
+def _with_declared_labels(piece: pd.DataFrame, tags: list[Tags], request: Request) -> Request:
+    """The request with the header's labels as its label names, unless it has better ones."""
+    header = piece.attrs.get("header")
+    if not header or request.like or request.options.label_names:
+        return request
+    names = numbered(header.labels)
+    declared = set(names)
+    for number, row in zip(piece.index, tags, strict=True):
         for tag in set(row or ()) - declared:
             raise InputError(
                 f"Line {number}: the label {quote(tag)} is not among the header's 0 to "
-                f"{count - 1}; correct one of them."
+                f"{header.labels - 1}; correct one of them."
             )
+    return replace(request, options=replace(request.options, label_names=names))

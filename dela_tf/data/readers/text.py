@@ -1,12 +1,13 @@
-"""Unpacks and decodes text files."""
+"""Unpacks and decodes text files, whole or block by block."""
 
 import bz2
 import codecs
 import gzip
+import itertools
 import lzma
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,50 +31,91 @@ _NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")
 
 def read_text(path: Path, encoding: str | None = None) -> str:
     """The file's text, with every line break as `\\n`."""
-    text = _decode(_unpack(path), encoding).lstrip("\ufeff").rstrip("\x1a")
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"Line {line} holds a zero byte; remove it, or name the --encoding.")
+    limits.check_bytes(path.stat().st_size)
+    data = bytearray()
+    for chunk in _unpacked(path):
+        data += chunk
+        limits.check_bytes(len(data))
+    text = _tidy("".join(_decoded(iter([data]), encoding)), 1)
     if not text.strip():
         raise InputError("It is empty; check that it is the right file.")
+    return text
+
+
+def text_blocks(path: Path, encoding: str | None = None) -> Iterator[tuple[int, str]]:
+    """The file's text in blocks of whole lines, each with the number of its first line."""
+    line, rest = 1, ""
+    for text in _decoded(_unpacked(path), encoding):
+        text = rest + text
+        # A block must not end within "\r\n".
+        cut = text.rfind("\n") + 1 or text.rstrip("\r").rfind("\r") + 1
+        block, rest = _tidy(text[:cut], line), text[cut:]
+        if block:
+            yield line, block
+        line += block.count("\n")
+        limits.check_row(len(rest), line)
+    if block := _tidy(rest, line):
+        yield line, block
+
+
+def _tidy(text: str, first_line: int) -> str:
+    text = text.lstrip("\ufeff").rstrip("\x1a")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + first_line
+        raise InputError(f"Line {line} holds a zero byte; remove it, or name the --encoding.")
     return re.sub(r"\r+\n|\r", "\n", text) if "\r" in text else text
 
 
-def _unpack(path: Path) -> bytearray:
-    limits.check_bytes(path.stat().st_size)
+def _unpacked(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         start = file.read(10)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError("It is a workbook or an archive, not text; unpack it or name it .xlsx.")
     opener = next((o for magic, o in _OPENERS.items() if re.match(magic, start)), open)
-    data = bytearray()
     try:
         with opener(path, "rb") as file:
-            while chunk := file.read(1 << 22):
-                data += chunk
-                limits.check_bytes(len(data))
+            while chunk := file.read(limits.BLOCK_BYTES):
+                yield chunk
     except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
         raise InputError(f"It is damaged or cut short ({error}); copy it again.") from None
-    return data
 
 
-def _decode(data: bytearray, encoding: str | None) -> str:
-    stated = encoding or next((name for marks, name in _MARKS if data.startswith(marks)), None)
-    head = data[:4000]
-    if stated is None and head.count(0) > len(head) / 4:
-        stated = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
+def _decoded(chunks: Iterator[Any], encoding: str | None) -> Iterator[str]:
+    """Each chunk as text. Without a stated encoding, the first that is not ASCII settles it."""
+    first = next(chunks, b"")
+    stated, line, only_ascii = encoding or _marked_encoding(first), 1, True
     try:
-        return data.decode(stated or "utf-8")
+        "".encode(stated or "utf-8")  # Unlike the decoder's lookup, it refuses codecs such as zip.
+        decoder = codecs.getincrementaldecoder(stated or "utf-8")()
     except LookupError:
         raise InputError(f"There is no encoding {encoding!r}; correct --encoding.") from None
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-    if not (stated or _UTF8_SEQUENCE.search(data) or _NOT_WESTERN.search(data)):
-        text = data.decode("cp1252", "replace")
-        if "\ufffd" not in text:
+    for chunk in itertools.chain([first], chunks, [b""]):
+        pending = decoder.getstate()[0]
+        try:
+            text = decoder.decode(chunk, final=not chunk)
+        except UnicodeError as error:
+            chunk = pending + chunk
+            if stated or not only_ascii or not _is_western(chunk):
+                line += chunk.count(b"\n", 0, getattr(error, "start", 0))
+                raise InputError(
+                    f"Line {line} is not valid {stated or 'UTF-8'}; save the file as UTF-8, or "
+                    "name its encoding with --encoding."
+                ) from None
             notify("The file is not UTF-8, and was read as Windows-1252; --encoding names another.")
-            return text
-    raise InputError(
-        f"Line {line} is not valid {stated or 'UTF-8'}; save the file as UTF-8, or name its "
-        "encoding with --encoding."
-    )
+            decoder = codecs.getincrementaldecoder(stated := "cp1252")()
+            text = decoder.decode(chunk)
+        line, only_ascii = line + text.count("\n"), only_ascii and text.isascii()
+        yield text
+
+
+def _marked_encoding(data: bytes) -> str | None:
+    marked = next((name for marks, name in _MARKS if data.startswith(marks)), None)
+    head = data[:4000]
+    if marked is None and head.count(0) > len(head) / 4:
+        return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
+    return marked
+
+
+def _is_western(data: bytes) -> bool:
+    mixed = _UTF8_SEQUENCE.search(data) or _NOT_WESTERN.search(data)
+    return not mixed and "\ufffd" not in data.decode("cp1252", "replace")

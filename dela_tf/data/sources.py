@@ -1,0 +1,138 @@
+"""From a path to the files behind it and their reader, and what follows every reader."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from dela_tf.data.conform import conform
+from dela_tf.data.dataset import Dataset, is_numbered
+from dela_tf.data.readers.text import COMPRESSIONS
+from dela_tf.data.request import Request
+from dela_tf.errors import InputError, listing, notify
+
+# Extension -> module in `readers`, imported on use because some need optional packages.
+_READERS = {
+    ".arff": "arff",
+    **dict.fromkeys((".csv", ".tsv", ".tab"), "delimited"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json_lines"),
+    **dict.fromkeys((".svm", ".libsvm", ".svmlight"), "libsvm"),
+    **dict.fromkeys((".txt", ".dat", ".data", ""), "plain"),
+    ".mat": "matlab",
+    ".npz": "npz",
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".tfrecord", ".tfrecords", ".tfrec"), "tfrecord"),
+    **dict.fromkeys((".xlsx", ".xlsm"), "xlsx"),
+}
+_BINARY = ("matlab", "npz", "parquet", "xlsx")
+_STREAMED = ("delimited", "json_lines", "libsvm", "plain", "parquet", "tfrecord")
+_SHARD_NUMBER = re.compile(r"-\d+-of-\d+$")
+_LARGE_BYTES, _PACKING_RATIO = 2**28, 8
+
+
+def unpacked_name(path: Path) -> Path:
+    """The file's name without a compression's extension or a number such as `-0001-of-0020`."""
+    name = path.stem if path.suffix.lower() in COMPRESSIONS else path.name
+    return Path(_SHARD_NUMBER.sub("", name))
+
+
+def format_of(path: Path) -> str:
+    """The name of the file's reader."""
+    reader = _READERS.get(unpacked_name(path).suffix.lower())
+    if reader is None or (path.suffix.lower() in COMPRESSIONS and reader in _BINARY):
+        formats = listing(filter(None, _READERS), limit=30)
+        raise InputError(
+            f"{path} is not in a format that can be read; save it as one of {formats}."
+        )
+    return reader
+
+
+def reader_of(path: Path) -> ModuleType:
+    """The module that reads the file."""
+    return import_module(f"dela_tf.data.readers.{format_of(path)}")
+
+
+def files_of(path: Path) -> list[Path]:
+    """The file, or a folder's shards in order. Names that begin with `.` or `_` are skipped."""
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise InputError(f"{path} does not exist.")
+    shown = (p for p in path.rglob("*") if not re.search(r"(^|/)[._]", _within(p, path)))
+    files = sorted(filter(Path.is_file, shown), key=_natural_order)
+    if not files:
+        raise InputError(f"The folder {path} holds no files; check that it is the right one.")
+    kinds = {unpacked_name(file).suffix.lower(): file for file in files}
+    if len(kinds) > 1 or not is_streamable(files[0]):
+        raise InputError(
+            f"{path} is a folder with {listing(_within(file, path) for file in kinds.values())}; "
+            "name one file, or keep only shards of one format in it (CSV, TSV, JSON Lines, LIBSVM, "
+            "Parquet or TFRecord)."
+        )
+    if "=" in _within(files[0].parent, path):
+        notify(f"Folder names such as {files[0].parent.name!r} are not read as columns.")
+    return files
+
+
+def _within(file: Path, folder: Path) -> str:
+    return file.relative_to(folder).as_posix()
+
+
+def _natural_order(path: Path) -> list[str]:
+    return [part.zfill(30) for part in re.split(r"(\d+)", path.as_posix())]
+
+
+def is_streamable(file: Path) -> bool:
+    """Whether the file's format can be read piece by piece."""
+    return _READERS.get(unpacked_name(file).suffix.lower()) in _STREAMED
+
+
+def is_large(path: Path) -> bool:
+    """Whether a file or folder is better streamed than read whole, going by its size on disk."""
+    files = files_of(path)
+    packed = files[0].suffix.lower() in COMPRESSIONS or format_of(files[0]) == "parquet"
+    size = sum(file.stat().st_size for file in files) * (_PACKING_RATIO if packed else 1)
+    return is_streamable(files[0]) and size > _LARGE_BYTES
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Turn what goes wrong in reading into an `InputError` that names the file."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{path}: {error}") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"Reading {path} needs the package {error.name}; install the `tables` extra."
+        ) from None
+
+
+def finished(data: Dataset, request: Request) -> Dataset:
+    """What a reader returned, under the user's label names and in the form of `like`."""
+    names, found = list(data.options.label_names), data.label_names
+    if len(set(names)) < len(names):
+        raise InputError("--label-names holds a name twice; make them all different.")
+    if names and data.y is not None and set(names) != set(found):
+        if len(names) != len(found) or not (is_numbered(found) or not data.options.header):
+            raise InputError(
+                f"--label-names gives {len(names)} names, but the labels are {listing(found)}; it "
+                "needs one name for each numbered label."
+            )
+        data = replace(data, label_names=names)
+    data = conform(data, request.like) if request.like else data
+    return replace(data, name=unpacked_name(request.path).stem)
+
+
+def notice_unknown(count: int, path: Path) -> None:
+    """Say that `count` label cells are unknown, if any are."""
+    if count:
+        notify(
+            f"{count:,} label cells in {path.name} are unknown, and take no part in the loss or "
+            "in any metric. If a blank means no, add --blank-is-no."
+        )

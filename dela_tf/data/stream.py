@@ -1,0 +1,162 @@
+"""Data that is read piece by piece, because it does not fit in memory."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dela_tf.data import limits, sources
+from dela_tf.data.dataset import Dataset, Schema, join
+from dela_tf.data.options import ReadOptions
+from dela_tf.data.readers import plain
+from dela_tf.data.request import Request
+from dela_tf.data.reservoir import Reservoir
+from dela_tf.errors import InputError, require
+from dela_tf.files import PathLike
+
+SAMPLE_ROWS = 50_000
+
+
+class Overview(NamedTuple):
+    """What a first pass finds. `sample` has no labels, and its rows lie at `positions`."""
+
+    schema: Schema
+    rows: int
+    sample: Dataset
+    positions: np.ndarray
+
+
+class Stream:
+    """A file or a folder of shards, read in chunks. `Classifier.fit` and `evaluate` take one.
+
+    Args:
+        path: CSV, TSV, JSON Lines or LIBSVM (also packed), Parquet or TFRecord.
+        like, with_labels, **options: As for `read`. Without `like`, a first pass finds the labels
+            in all rows, and the kinds of the columns in a random sample of `SAMPLE_ROWS`.
+        scratch: The folder in which training keeps the encoded rows. By default, the system's
+            temporary one.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        like: Schema | None = None,
+        with_labels: bool = True,
+        scratch: PathLike | None = None,
+        **options: Any,
+    ) -> None:
+        self.path, self.like, self.with_labels = Path(path).expanduser(), like, with_labels
+        self.scratch, self._options = scratch, ReadOptions(**options)
+        self._files, self._columns = sources.files_of(self.path), pd.Index([])
+        if not sources.is_streamable(self._files[0]):
+            sources.format_of(self.path)
+            raise InputError(
+                f"{self.path} cannot be streamed; save it as CSV, TSV, JSON Lines, LIBSVM, Parquet "
+                "or TFRecord."
+            )
+
+    @property
+    def schema(self) -> Schema:
+        """The columns and labels of every chunk."""
+        return self.like or self.overview.schema
+
+    @cached_property
+    def overview(self) -> Overview:
+        """The first pass, made once."""
+        require(self.like is None, "like", "left out of a stream to train on", "a schema")
+        request = self._request(self._files[0], None)
+        survey, reservoir = self._reader.Survey(request), Reservoir(SAMPLE_ROWS)
+        for piece, source in self._pieces(None):
+            with sources.blaming(source.path):
+                survey.add(piece)
+            reservoir.add(piece, source.path.name if self.path.is_dir() else "")
+            limits.check_streamed_rows(reservoir.seen)
+        table, positions = reservoir.sample()
+        with sources.blaming(self.path):
+            sample, label_names = survey.describe(table)
+        schema = replace(sample.schema, label_names=list(self._options.label_names or label_names))
+        return Overview(schema, reservoir.seen, sample, positions)
+
+    def chunks(self, like: Schema | None = None) -> Iterator[Dataset]:
+        """All rows in order, a few thousand at a time, in the form of `like` or of `schema`."""
+        schema, unknown, noticed = like or self.schema, 0, set()
+        step = limits.rows_per_chunk(len(schema.label_names))
+        for piece, request in self._pieces(schema):
+            for start in range(0, len(piece), step):
+                with warnings.catch_warnings(record=True) as notices:
+                    warnings.simplefilter("always")
+                    data = self._dataset(piece.iloc[start : start + step], request)
+                for notice in notices:  # Once of each kind, not once for every chunk.
+                    if (kind := re.sub(r"\d+", "", str(notice.message))[:30]) not in noticed:
+                        noticed.add(kind)
+                        warnings.warn(notice.message, stacklevel=2)
+                unknown += 0 if data.y is None else int(np.isnan(data.y).sum())
+                yield data
+        sources.notice_unknown(unknown, self.path)
+
+    def random_rows(self, count: int, like: Schema | None = None) -> Dataset:
+        """A uniform sample of at most `count` rows, in memory."""
+        schema, reservoir = like or self.schema, Reservoir(count)
+        for piece, source in self._pieces(schema):
+            reservoir.add(piece, source.path.name if self.path.is_dir() else "")
+        return self._dataset(reservoir.sample()[0], self._request(self.path, schema))
+
+    def whole(self) -> Dataset:
+        """All rows in memory, within the limits of `read`."""
+        with sources.blaming(self.path):
+            limits.check_bytes(sum(file.stat().st_size for file in self._files))
+        parts, rows, size = [], 0, 0
+        for part in self.chunks():
+            parts.append(part)
+            rows, size = rows + len(part), size + part.feature_bytes
+            with sources.blaming(self.path):
+                limits.check_shape(rows, labels=len(part.label_names) if self.with_labels else 0)
+                limits.check_bytes(size // 4)
+        name = sources.unpacked_name(self.path.absolute()).stem
+        return replace(join(parts), name=name, options=self._options.over(self.schema.options))
+
+    @cached_property
+    def _reader(self) -> ModuleType:
+        first = self._request(self._files[0], None)
+        with sources.blaming(first.path):
+            reader = sources.reader_of(first.path)
+            return plain.reader_for(first) if reader is plain else reader
+
+    def _request(self, file: Path, like: Schema | None) -> Request:
+        options = self._options.over(like.options) if like else self._options
+        suffix = sources.unpacked_name(file).suffix.lower()
+        return Request(file, suffix, options, like, self.with_labels)
+
+    def _pieces(self, like: Schema | None) -> Iterator[tuple[pd.DataFrame, Request]]:
+        reader, rows = self._reader, 0
+        for file in self._files:
+            request = self._request(file, like)
+            with sources.blaming(file):
+                for piece in reader.pieces(request):
+                    if piece.attrs.get("optional_columns"):
+                        self._columns = self._columns.union(piece.columns, sort=False)
+                        piece = piece.reindex(columns=self._columns)
+                    rows += len(piece)
+                    yield piece, request
+        if not rows:
+            raise InputError(f"{self.path} has no rows of data; check that it is the right one.")
+
+    def _dataset(self, piece: pd.DataFrame, request: Request) -> Dataset:
+        with sources.blaming(request.path):
+            return sources.finished(self._reader.from_piece(piece, request), request)
+
+
+def chunks_of(data: Dataset | Stream, like: Schema | None = None) -> Iterator[Dataset]:
+    """Rows in order, few enough at a time to score. `like` applies to a stream."""
+    if isinstance(data, Stream):
+        return data.chunks(like)
+    step = limits.rows_per_chunk(len(like.label_names if like else data.label_names))
+    return (data.take(slice(start, start + step)) for start in range(0, len(data), step))
