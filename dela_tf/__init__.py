@@ -4,8 +4,9 @@ Names are imported on first use, so that reading data and computing metrics neve
 TensorFlow.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from dela_tf.lazy import on_first_use
 
 if TYPE_CHECKING:
     from dela_tf.classifier import Classifier, load
@@ -34,15 +35,11 @@ _MODULES = (
     "training",
     "experiments",
     "serving",
+    "reports",
 )
 
 
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"dela_tf.{_HOMES[name]}"), name)
-    if name in _MODULES:
-        return import_module(f"dela_tf.{name}")
-    raise AttributeError(f"module 'dela_tf' has no attribute {name!r}")
+__getattr__ = on_first_use(__name__, _HOMES | {name: name for name in _MODULES})
 
 
 def __dir__() -> list[str]:

@@ -19,7 +19,9 @@ from dela_tf.data.trainable import check_trainable, label_counts
 from dela_tf.errors import InputError, notify, require
 from dela_tf.files import PathLike
 from dela_tf.layers.tensors import dense_array
+from dela_tf.metrics.baseline import label_frequencies
 from dela_tf.metrics.decisions import check_rule, fit_decision
+from dela_tf.metrics.diagnosis import diagnose
 from dela_tf.models import MultiLabelModel, registry
 from dela_tf.training import recipes, runs
 from dela_tf.training.scoring import predict_scores
@@ -187,7 +189,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self.scaling or registry.get(self.model).scaling or recipes.get(self.recipe).scaling
 
     def _threshold(self) -> float | str:
-        return recipes.get(self.recipe).threshold if self.threshold is None else self.threshold
+        if self.threshold is not None:
+            return self.threshold
+        if recipes.reads_candidates(self.model, self.overrides()):
+            return 0.5  # One tuned on candidates would be tuned to return the false ones too.
+        return recipes.get(self.recipe).threshold
 
     def overrides(self) -> dict[str, Any]:
         """The settings and model options that were chosen over the recipe's."""
@@ -220,13 +226,17 @@ class Classifier(ClassifierMixin, BaseEstimator):
         held_x, held_y = task.validation or (task.x[:0], dense_array(task.y[:0]))
         scores = predict_scores(model, held_x)
         decision = fit_decision(held_y, scores, self._threshold(), self.top_k, self.at_least_one)
+        names, frequencies = task.schema.label_names, label_frequencies(task.y)
+        diagnosis = diagnose(held_y, scores, decision, names, frequencies) if len(held_y) else {}
         record = {
             "model": self.model,
             "settings": recipes.storable(plan.values()),
             "rows": {"training": len(task.y), "validation": len(held_y)},
             "training_seconds": time.perf_counter() - started,
             "history": history,
-            "validation_metrics": metrics.judge(held_y, scores, decision) if len(held_y) else {},
+            "validation_metrics": diagnosis.get("metrics", {}),
+            "label_frequencies": frequencies.tolist(),
+            "diagnosis": diagnosis,
         }
         self.trained_ = Trained(task.schema, task.encoder, model, decision, record)
         return self

@@ -17,6 +17,8 @@ from dela_tf.data.reading import read
 from dela_tf.errors import InputError
 from dela_tf.files import atomic_file
 
+__all__ = ["cache_folder", "load", "names"]
+
 _HOST = "https://raw.githubusercontent.com"
 _MULAN = f"{_HOST}/tsoumakas/mulan/43f6389095ad71984264db4387a8074b22bc7d4a/data/multi-label"
 _TMC = (

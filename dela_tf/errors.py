@@ -1,7 +1,10 @@
 """How the package tells people about their input."""
 
+import re
 import warnings
 from collections.abc import Iterable
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 class InputError(ValueError):
@@ -27,6 +30,11 @@ class DataNotice(UserWarning):
 def notify(message: str) -> None:
     """Issue a `DataNotice`."""
     warnings.warn(message, DataNotice, stacklevel=2)
+
+
+def printable(value: object) -> str:
+    """Text with its control characters spelt out, so that data cannot command a terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(value))
 
 
 def listing(items: Iterable[object], limit: int = 8) -> str:

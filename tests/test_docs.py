@@ -1,29 +1,65 @@
+"""Fenced code in the manual is run. Indented commands, which take too long, are parsed."""
+
 import re
+import shlex
+import shutil
 from pathlib import Path
 
+import pytest
+import typer
+
+from dela_tf.cli.main import app
+from tools import models_page, reference_page, results_page
+
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_the_python_page_runs(tmp_path, monkeypatch):
+def commands(text):
+    lines = re.findall(r"^ *(?:\w+=\S+ +)*dela (.*?)&?$", text.replace("\\\n", ""), re.M)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def test_fenced_code_runs(tmp_path, monkeypatch, dela):
+    """In one folder, since later pages use the RUN that the README makes."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text("utf-8"), re.S
-    )
-    exec("\n".join(blocks), names := {})
-    assert (names["version"] / "saved_model.pb").is_file()
-    assert names["report"]["largest_difference"] < 0.1
+    for page in PAGES:
+        names = {}
+        for language, code in re.findall(r"```(\w*)\n(.*?)```", page.read_text("utf-8"), re.S):
+            if language == "python":
+                exec(compile(code, page.name, "exec"), names)
+                continue
+            assert len(commands(code)) == len(code.splitlines()), "only dela commands can be run"
+            for arguments in commands(code):
+                result = dela(*arguments)
+                assert result.code == 0, (page.name, arguments, result.err)
+    made = {"tagged.csv", "report.html", "audit.csv", "tickets.tflite", "orders.tflite", "logs"}
+    assert made <= {path.name for path in tmp_path.iterdir()}
 
 
-def test_the_results_page_shows_what_the_result_files_hold():
-    from tools import results_page
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_parse_and_links_lead_somewhere(page):
+    text, known = page.read_text("utf-8"), typer.main.get_command(app).commands
+    indented = re.findall(r"^    .*\n", text, re.M)
+    for name, *arguments in commands("".join(indented)):
+        known[name].make_context(name, arguments)
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in headings]
 
-    page = results_page.PAGE.read_text("utf-8")
+
+@pytest.mark.parametrize("path", results_page.PAGES, ids=lambda path: path.name)
+def test_the_figures_are_those_that_the_result_files_hold(path):
+    page = path.read_text("utf-8")
     assert results_page.refreshed(page) == page
     assert results_page.refreshed(page.replace("0.3", "0.9")) != page.replace("0.3", "0.9")
 
 
-def test_the_models_page_shows_what_the_classes_say():
-    from tools import models_page
-
+def test_the_generated_pages_show_what_the_code_says():
     page = models_page.PAGE.read_text("utf-8")
     assert models_page.refreshed(page) == page
+    assert reference_page.page() == reference_page.PAGE.read_text("utf-8")

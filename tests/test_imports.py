@@ -5,6 +5,7 @@ import dela_tf
 
 # A module may import only from its own entry and from earlier ones.
 ORDER = [
+    "lazy",
     "errors",
     "checks",
     "files",

@@ -57,7 +57,7 @@ def step_seconds(folder: Path, labels: int) -> float:
 
     moments: list[float] = []
     clock = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda *_: moments.append(time.perf_counter())
+        on_train_batch_end=lambda *_, **__: moments.append(time.perf_counter())
     )
     stream = Stream(write_shards(folder / f"steps-{labels}", SHARD_ROWS, labels))
     Classifier(epochs=1, random_state=0).fit(stream, callbacks=[clock])

@@ -31,6 +31,18 @@ def benchmark(
     sweep_beta: Annotated[
         bool, typer.Option("--sweep-beta", help="Run beta from 0 to 10, and plot it into --out.")
     ] = False,
+    false_candidates: Annotated[
+        float, typer.Option(min=0, metavar="LEVEL", help="Add this many false labels per true one.")
+    ] = 0.0,
+    hide_labels: Annotated[
+        float, typer.Option(min=0, max=1, metavar="SHARE", help="Make this share of cells unknown.")
+    ] = 0.0,
+    hidden_as_negative: Annotated[
+        bool, typer.Option("--hidden-as-negative", help="Read hidden labels as absent.")
+    ] = False,
+    true_labels: Annotated[
+        bool, typer.Option("--true-labels", help="Ignore a file's partial_labels.")
+    ] = False,
     out: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="For the tables, and to resume from.")
     ] = None,
@@ -67,9 +79,10 @@ def benchmark(
     if any(classifier.beta != swept["beta"] for swept, classifier in variants if swept):
         raise InputError("--sweep-beta sets beta itself; leave out --set beta.")
 
-    from dela_tf.experiments import cross_validate
+    from dela_tf.experiments import LabelNoise, cross_validate
     from dela_tf.experiments.comparison import wilcoxon_tests
 
+    noise = LabelNoise(false_candidates, hide_labels, hidden_as_negative, not true_labels, seed)
     results = []
     for dataset, (swept, classifier) in itertools.product(datasets, variants):
         title = f"{dataset.name}, {tables.model_title({'model': classifier.model, **swept})}"
@@ -79,6 +92,7 @@ def benchmark(
             dataset,
             folds=folds,
             tune_trials=tune,
+            noise=noise,
             folder=out and out / "work",
             on_fold=lambda n, row: note(f"  fold {n}/{folds}: {row['average_precision']:.4f}"),
         )

@@ -81,7 +81,8 @@ def _with_flags(flags: _Flags) -> Callable[[Callable[..., None]], Callable[..., 
     return decorate
 
 
-reads_new_data = _with_flags({**_TASK_FLAGS, **_COLUMN_FLAGS, **_FILE_FLAGS})
+READING_FLAGS = {**_TASK_FLAGS, **_COLUMN_FLAGS, **_FILE_FLAGS}
+reads_new_data = _with_flags(READING_FLAGS)
 reads_data_for_a_run = _with_flags({**_TASK_FLAGS, **_FILE_FLAGS})
 
 
@@ -93,6 +94,17 @@ def _label_names(given: str) -> list[str]:
     if not os.path.isfile(given):
         raise InputError(f"{given} does not exist; --label-names takes a file, or names as A,B,C.")
     return [line.strip() for line in read_text(Path(given)).split("\n") if line.strip()]
+
+
+def check_output_path(out: Path, data: str | None) -> None:
+    """Refuse a file that cannot be written, or that would change the input."""
+    from dela_tf.files import check_writable
+
+    if data is not None and out.exists() and Path(data).exists() and out.samefile(data):
+        raise InputError(f"--out would overwrite the input {data}; name another file.")
+    if data is not None and Path(data).resolve() in out.resolve().parents:
+        raise InputError(f"--out would add to the shards in {data}; name another folder.")
+    check_writable(out)
 
 
 def _is_path(source: str) -> bool:

@@ -8,7 +8,19 @@ from typing import Annotated, Any
 import typer
 
 import dela_tf
-from dela_tf.cli import benchmark, demo, evaluate, export, inspect, models, predict, train, tune
+from dela_tf.cli import (
+    audit,
+    benchmark,
+    demo,
+    evaluate,
+    explain,
+    export,
+    inspect,
+    models,
+    predict,
+    train,
+    tune,
+)
 from dela_tf.cli.output import note
 from dela_tf.cli.quiet import silence_tensorflow
 from dela_tf.errors import DataNotice, InputError, VerificationError
@@ -25,10 +37,12 @@ for command in (
     train.train,
     evaluate.evaluate,
     predict.predict,
+    explain.explain,
     export.export,
     export.verify,
     tune.tune,
     benchmark.benchmark,
+    audit.audit,
     models.models,
 ):
     app.command()(command)

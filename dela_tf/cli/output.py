@@ -1,6 +1,5 @@
 """Printing: results to standard output, and everything else to standard error."""
 
-import re
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,15 +9,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from dela_tf.errors import printable
 from dela_tf.files import to_json
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _WIDTH_IN_A_PIPE = 240
-
-
-def printable(value: Any) -> str:
-    """Text with its control characters spelt out, so that data cannot command the terminal."""
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(value))
 
 
 def say(line: str = "") -> None:

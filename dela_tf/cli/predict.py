@@ -8,7 +8,14 @@ from typing import Annotated, Literal
 
 import typer
 
-from dela_tf.cli.data_options import Data, Reading, Streaming, open_data, reads_data_for_a_run
+from dela_tf.cli.data_options import (
+    Data,
+    Reading,
+    Streaming,
+    check_output_path,
+    open_data,
+    reads_data_for_a_run,
+)
 from dela_tf.cli.model_options import Run
 from dela_tf.cli.output import note
 from dela_tf.errors import InputError
@@ -43,10 +50,7 @@ def predict(
         raise InputError("--top-k and --threshold are two rules; give one of them.")
     if out is not None:
         check_output(out)
-        if out.exists() and Path(data).exists() and out.samefile(data):
-            raise InputError(f"--out would overwrite the input {data}; name another file.")
-        if out.resolve().parent == Path(data).resolve():
-            raise InputError(f"--out would add to the shards in {data}; name another folder.")
+        check_output_path(out, data)
     source = open_data(data, reading, stream, run_folder.read_schema(run), with_labels=False)
 
     from dela_tf.classifier import load

@@ -29,6 +29,9 @@ def train(
     ] = None,
     top_k: Annotated[int | None, typer.Option(min=1, metavar="K", help="K labels a row.")] = None,
     at_least_one: Annotated[bool, typer.Option("--at-least-one", help="No empty rows.")] = False,
+    candidates: Annotated[
+        bool, typer.Option("--candidates", help="Some given labels are false; learn which.")
+    ] = False,
     max_features: flags.MaxFeatures = None,
     settings: flags.Set = None,
     stream: Streaming = None,
@@ -72,6 +75,7 @@ def train(
         top_k=top_k,
         at_least_one=at_least_one,
         max_features=max_features,
+        candidates=candidates or None,
         verbose=True,
     )
 
@@ -91,7 +95,9 @@ def train(
             strategy=strategy,
         )
         if chief:
-            save_and_report(classifier, out, as_json, not classifier.model_.fits_by_solver)
+            save_and_report(
+                classifier, out, as_json, resumable=not classifier.model_.fits_by_solver
+            )
     if stopped_by := signals.received_anywhere(strategy):
         note("Interrupted: the RUN holds the best model so far. Add --resume to go on.")
         raise typer.Exit(128 + stopped_by)
@@ -123,7 +129,7 @@ def load_parts(
 
 
 def save_and_report(
-    classifier: "Classifier", out: Path, as_json: bool, resumable: bool = False, **more: Any
+    classifier: "Classifier", out: Path, as_json: bool, *, resumable: bool = False, **more: Any
 ) -> None:
     """Save the RUN, and print its validation metrics and what to do next."""
     from dela_tf.run_folder import CHECKPOINT

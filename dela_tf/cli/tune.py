@@ -105,4 +105,4 @@ def _report(result: "SearchResult", out: Path, as_json: bool) -> None:
         print_table(rows)
     trials = [vars(trial) for trial in result.trials]
     more = {"objective": result.objective, "best": vars(result.best), "trials": trials}
-    save_and_report(result.classifier, out, as_json, **more)
+    save_and_report(result.classifier, out, as_json, resumable=False, **more)

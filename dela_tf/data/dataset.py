@@ -12,6 +12,7 @@ from dela_tf.data.options import ReadOptions
 from dela_tf.errors import InputError
 
 Features = Any  # An array, a CSR matrix or a DataFrame, with one row per example.
+_BY_ROW = ("x", "y", "ids", "candidates")
 
 
 def numbered(count: int) -> list[str]:
@@ -25,8 +26,8 @@ def is_numbered(names: Sequence[str]) -> bool:
 
 
 def take_rows(x: Features, rows: Any) -> Features:
-    """Rows of an array, a CSR matrix or a DataFrame, by position."""
-    return x.iloc[rows] if isinstance(x, pd.DataFrame) else x[rows]
+    """Rows of an array, a CSR matrix, a DataFrame or a Series, by position."""
+    return x.iloc[rows] if isinstance(x, pd.DataFrame | pd.Series) else x[rows]
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Dataset:
         ids: Each row's identifier as text, if there is such a column.
         options: The reading options, with what the reader settled.
         name: For display.
+        candidates: Like `y` but with false positives, if a file of arrays holds both.
     """
 
     x: Features
@@ -77,6 +79,7 @@ class Dataset:
     ids: pd.Series | None = None
     options: ReadOptions = field(default_factory=ReadOptions)
     name: str = "data"
+    candidates: np.ndarray | None = None
 
     def __len__(self) -> int:
         return int(self.x.shape[0])
@@ -108,14 +111,15 @@ class Dataset:
 
     def take(self, rows: Any) -> "Dataset":
         """The rows at these positions."""
-        y, ids = (None if part is None else take_rows(part, rows) for part in (self.y, self.ids))
-        return replace(self, x=take_rows(self.x, rows), y=y, ids=ids)
+        parts = {name: getattr(self, name) for name in _BY_ROW}
+        taken = {name: take_rows(part, rows) for name, part in parts.items() if part is not None}
+        return replace(self, **taken)
 
 
 def join(parts: Sequence[Dataset]) -> Dataset:
     """The rows of data sets that share a schema."""
     stacked = {}
-    for name in ("x", "y", "ids"):
+    for name in _BY_ROW:
         values = [getattr(part, name) for part in parts]
         stacked[name] = None if any(value is None for value in values) else stack_rows(values)
     return replace(parts[0], **stacked)  # type: ignore[arg-type]

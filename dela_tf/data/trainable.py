@@ -16,7 +16,7 @@ def label_counts(y: np.ndarray | DiskMatrix) -> tuple[np.ndarray, np.ndarray]:
     """For each label, how many rows have it and how many know it: (labels,) twice."""
     if isinstance(y, DiskMatrix):
         return y.ones, len(y) - y.unknown
-    return np.nansum(y, axis=0, dtype=np.float64), (~np.isnan(y)).sum(axis=0)
+    return np.asarray(np.nansum(y, axis=0, dtype=np.float64)), (~np.isnan(y)).sum(axis=0)
 
 
 def check_labels(x_shape: tuple, y: np.ndarray | DiskMatrix, names: list[str]) -> None:

@@ -1,16 +1,9 @@
-"""Tuning, cross-validation and comparison."""
+"""Tuning, cross-validation, comparison and label audits."""
 
-from importlib import import_module
-from typing import Any
-
+from dela_tf.experiments.auditing import audit
 from dela_tf.experiments.benchmark import cross_validate
+from dela_tf.experiments.label_noise import LabelNoise
+from dela_tf.lazy import on_first_use
 
-__all__ = ["HyperModel", "cross_validate", "tune"]
-
-
-def __getattr__(name: str) -> Any:
-    """Import KerasTuner only for those who use it."""
-    home = {"HyperModel": "hypermodel", "tune": "search"}.get(name)
-    if home is None:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{home}"), name)
+__all__ = ["HyperModel", "LabelNoise", "audit", "cross_validate", "tune"]
+__getattr__ = on_first_use(__name__, {"HyperModel": "hypermodel", "tune": "search"})

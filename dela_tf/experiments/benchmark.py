@@ -21,6 +21,7 @@ from dela_tf.data.splits import PROTOCOL_FOLDS, Fold, protocol_folds
 from dela_tf.errors import InputError, require
 from dela_tf.experiments import paper
 from dela_tf.experiments.fingerprint import chosen_params, digest
+from dela_tf.experiments.label_noise import LabelNoise
 from dela_tf.files import PathLike, read_json, write_json
 
 Result = dict[str, Any]
@@ -28,15 +29,21 @@ TIMES = ("training_seconds", "prediction_seconds")
 _SET_METRICS = [f"{a}_{m}" for a in ("micro", "macro") for m in ("precision", "recall", "f1")]
 
 
-def run_fold(classifier: Classifier, data: Dataset, fold: Fold) -> dict[str, float]:
-    """Train a copy on one fold. Returns the test metrics, the times and the validation score."""
+def run_fold(
+    classifier: Classifier, data: Dataset, fold: Fold, seen: Dataset | None = None
+) -> dict[str, float]:
+    """Train a copy on one fold. Returns the test metrics, the times and the validation score.
+
+    The training and validation rows come from `seen`, if it is given.
+    """
+    seen = seen or data
     keras.backend.clear_session()
     gc.collect()
     test, started = data.take(fold.test), time.perf_counter()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The labels .* never vary")  # Usual for rare labels.
         fitted = clone(classifier).fit(
-            data.take(fold.train), validation_data=data.take(fold.validation)
+            seen.take(fold.train), validation_data=seen.take(fold.validation)
         )
     trained = time.perf_counter()
     scores = fitted.predict_proba(test)
@@ -57,6 +64,7 @@ def cross_validate(
     *,
     folds: int = PROTOCOL_FOLDS,
     tune_trials: int | None = None,
+    noise: LabelNoise | None = None,
     folder: PathLike | None = None,
     on_fold: Callable[[int, dict[str, float]], None] = lambda number, scores: None,
 ) -> Result:
@@ -68,6 +76,8 @@ def cross_validate(
         folds: From 1 to 10.
         tune_trials: First search this many trials, trained on the first fold's training rows and
             scored on the validation part.
+        noise: What to do to the training and validation labels. By default nothing, but data
+            with `candidates` is learnt from those.
         folder: Keeps finished folds and searches, so that a second call carries on.
         on_fold: Called with each fold's number and figures.
 
@@ -81,25 +91,28 @@ def cross_validate(
     seed = classifier.random_state if isinstance(classifier.random_state, int) else 0
     params = chosen_params(classifier := clone(classifier).set_params(random_state=seed))
     identity = [dela_tf.__version__, data_digest(data), params]
+    seen = (noise or LabelNoise()).apply(data)
+    if seen is not data:
+        identity.append(data_digest(seen))
     with tempfile.TemporaryDirectory() as scratch:
         store, tuned, rows = Path(folder or scratch), None, []
         if tune_trials:
             search = store / f"search-{digest([*identity, tune_trials])}"
-            classifier, tuned = _tuned(classifier, data, splits[0], search, tune_trials)
+            classifier, tuned = _tuned(classifier, seen, splits[0], search, tune_trials)
         for index, fold in enumerate(splits):
             path = store / f"fold-{digest([*identity, tuned, index])}.json"
             if not path.is_file():
                 seeded = clone(classifier).set_params(random_state=seed + index)
-                write_json(path, run_fold(seeded, data, fold))
+                write_json(path, run_fold(seeded, data, fold, seen))
             rows.append({k: np.nan if v is None else v for k, v in read_json(path).items()})
             on_fold(index + 1, rows[-1])
     return {
-        "dataset": data.name,
+        "dataset": seen.name,
         "model": classifier.model,
         "params": params,
         "tuned": tuned,
         **summarize(rows),
-        "paper": paper.figures(data, classifier.model),
+        "paper": paper.figures(seen, classifier.model),
     }
 
 

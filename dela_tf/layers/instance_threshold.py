@@ -19,15 +19,24 @@ class InstanceThreshold(keras.layers.Layer):
         return tf.matmul(scores, self.kernel) + self.bias
 
     def fit(self, scores: np.ndarray, y: np.ndarray) -> None:
-        """Regress the midpoint between each row's worst positive and best negative."""
-        scores = scores.astype(np.float64)
-        worst = np.where(y >= 0.5, scores, np.inf).min(axis=1)
-        best = np.where(y < 0.5, scores, -np.inf).max(axis=1)
-        known = np.isfinite(worst) | np.isfinite(best)
-        worst, best = worst[known], best[known]
-        upper = np.where(np.isfinite(worst), worst, best + 2 * _MARGIN)
-        lower = np.where(np.isfinite(best), best, worst - 2 * _MARGIN)
-        # Scores are nearly collinear. A weaker penalty leaves weights that float32 cannot carry.
-        fitted = Ridge(alpha=1e-4 * known.sum()).fit(scores[known], (upper + lower) / 2)
-        self.kernel.assign(fitted.coef_[:, None])
-        self.bias.assign([fitted.intercept_])
+        """Take the weights from `fit_cut`."""
+        slope, intercept = fit_cut(scores, y)
+        self.kernel.assign(slope[:, None])
+        self.bias.assign([intercept])
+
+
+def fit_cut(scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
+    """Regress the midpoint of each row's worst positive and best negative on its scores.
+
+    Both arguments are (rows, labels). Returns the slope, (labels,), and the intercept.
+    """
+    scores = scores.astype(np.float64)
+    worst = np.where(y >= 0.5, scores, np.inf).min(axis=1)
+    best = np.where(y < 0.5, scores, -np.inf).max(axis=1)
+    known = np.isfinite(worst) | np.isfinite(best)
+    worst, best = worst[known], best[known]
+    upper = np.where(np.isfinite(worst), worst, best + 2 * _MARGIN)
+    lower = np.where(np.isfinite(best), best, worst - 2 * _MARGIN)
+    # Scores are nearly collinear. A weaker penalty leaves weights that float32 cannot carry.
+    fitted = Ridge(alpha=1e-4 * known.sum()).fit(scores[known], (upper + lower) / 2)
+    return fitted.coef_, fitted.intercept_

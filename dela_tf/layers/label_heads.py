@@ -1,6 +1,5 @@
 """One linear classifier per label."""
 
-from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -17,15 +16,8 @@ def gather_rows(table: tf.Tensor, rows: tf.Tensor | slice) -> tf.Tensor:
     """
     if isinstance(rows, slice):
         return tf.convert_to_tensor(table)[None, rows]
-
-    @tf.custom_gradient
-    def gather(values: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-        def gradient(upstream: tf.Tensor) -> tf.Tensor:
-            return tf.math.unsorted_segment_sum(upstream, rows, values.shape[0])
-
-        return tf.gather(values, rows), gradient
-
-    return gather(tf.convert_to_tensor(table))
+    # With indices of three dimensions, the gradient is a dense scatter.
+    return tf.gather_nd(tf.convert_to_tensor(table), tf.expand_dims(rows, -1))
 
 
 @keras.saving.register_keras_serializable(package="dela_tf")

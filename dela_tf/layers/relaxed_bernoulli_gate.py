@@ -1,12 +1,12 @@
 """Binary gates that gradient descent can learn."""
 
-from collections.abc import Callable
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from dela_tf import checks
+from dela_tf.layers.tensors import with_slope
 
 
 @keras.saving.register_keras_serializable(package="dela_tf")
@@ -45,26 +45,19 @@ class RelaxedBernoulliGate(keras.layers.Layer):
         import tensorflow_probability as tfp
 
         seed = tf.cast(self.seed_generator.next(), tf.int32)
-
-        # The gradient in closed form: TFP's own is NaN once logits / temperature passes 88.
-        @tf.custom_gradient
-        def draw(values: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-            c = tfp.distributions.RelaxedBernoulli(self.temperature, logits=values).sample(
-                seed=seed
-            )
-            return c, lambda upstream: upstream * c * (1 - c) / self.temperature
-
-        return draw(tf.convert_to_tensor(logits))
+        logits = tf.convert_to_tensor(logits)
+        # This is how `RelaxedBernoulli` draws. Its own `sample` leaves the graph in a global
+        # cache, and has a NaN gradient once logits / temperature passes 88.
+        logistic = tfp.distributions.Logistic(logits / self.temperature, 1 / self.temperature)
+        c = tf.sigmoid(logistic.sample(seed=seed))
+        return with_slope(c, logits, c * (1 - c) / self.temperature)
 
     def call(self, logits: tf.Tensor, training: bool | None = False) -> tf.Tensor:
         if not training:
             return tf.maximum(tf.cast(logits > 0, logits.dtype), self.floor)
-
-        @tf.custom_gradient
-        def harden(relaxed: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-            return tf.maximum(tf.cast(relaxed > 0.5, relaxed.dtype), self.floor), tf.identity
-
-        return tf.cast(harden(self.sample_relaxed(tf.cast(logits, tf.float32))), logits.dtype)
+        relaxed = self.sample_relaxed(tf.cast(logits, tf.float32))
+        hard = tf.maximum(tf.cast(relaxed > 0.5, tf.float32), self.floor)
+        return tf.cast(with_slope(hard, relaxed, 1.0), logits.dtype)
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return input_shape

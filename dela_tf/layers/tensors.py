@@ -59,6 +59,14 @@ def densify(value: Any) -> Any:
     return tf.nest.map_structure(dense, value)
 
 
+def with_slope(value: tf.Tensor, x: tf.Tensor, slope: tf.Tensor | float) -> tf.Tensor:
+    """`value`, with `slope` as its elementwise derivative by `x`.
+
+    `tf.custom_gradient` would keep every graph that it is traced in for the life of the process.
+    """
+    return tf.stop_gradient(value) + (x - tf.stop_gradient(x)) * tf.stop_gradient(slope)
+
+
 def unit_rows(x: Any) -> tf.Tensor:
     """Scale each row of a dense or sparse tensor to length 1. A row of zeros stays."""
     x = densify(x)

@@ -1,9 +1,11 @@
 """Binary cross entropy with unknown labels and per-label weights."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
+
+from dela_tf.layers.tensors import with_slope
 
 
 class Targets(NamedTuple):
@@ -45,16 +47,11 @@ class Targets(NamedTuple):
 
 def cell_cross_entropy(targets: Targets, logits: tf.Tensor) -> tf.Tensor:
     """The weighted cross entropy of every cell, in the shape of `logits`."""
-
+    s = tf.cast(logits, tf.float32)
+    entropy = tf.nn.relu(s) - s * targets.values + tf.math.log1p(tf.exp(-tf.abs(s)))
     # The closed-form gradient takes a third of the operations that autodiff would.
-    @tf.custom_gradient
-    def entropy(s: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-        def gradient(upstream: tf.Tensor) -> tf.Tensor:
-            return upstream * (tf.sigmoid(s) - targets.values)
-
-        return tf.nn.relu(s) - s * targets.values + tf.math.log1p(tf.exp(-tf.abs(s))), gradient
-
-    return tf.stop_gradient(targets.weights) * entropy(tf.cast(logits, tf.float32))
+    entropy = with_slope(entropy, s, tf.sigmoid(s) - targets.values)
+    return tf.stop_gradient(targets.weights) * entropy
 
 
 def label_cross_entropy(targets: Targets, logits: tf.Tensor) -> tf.Tensor:

@@ -1,5 +1,6 @@
 """Multi-label metrics and decision rules, in NumPy. NaN marks an unknown label."""
 
+from dela_tf.metrics.diagnosis import calibration, confusions
 from dela_tf.metrics.ranking import (
     average_precision,
     coverage,
@@ -25,7 +26,9 @@ __all__ = [
     "PAPER_METRICS",
     "RunningMetrics",
     "average_precision",
+    "calibration",
     "compute",
+    "confusions",
     "coverage",
     "direction",
     "evaluate",

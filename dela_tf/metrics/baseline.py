@@ -1,7 +1,10 @@
 """The baseline that ignores the features."""
 
+from typing import Any
+
 import numpy as np
 
+from dela_tf.data.trainable import label_counts
 from dela_tf.metrics.decisions import Decision
 from dela_tf.metrics.inputs import ratio
 
@@ -11,6 +14,15 @@ def frequency_baseline(y_train: np.ndarray, rows: int) -> tuple[np.ndarray, Deci
 
     The rule gives every row the most frequent labels, as many as a training row has on average.
     """
-    frequency = ratio((y_train == 1).sum(axis=0), (~np.isnan(y_train)).sum(axis=0), 0.0)
+    return frequency_scores(label_frequencies(y_train), rows)
+
+
+def label_frequencies(y: Any) -> np.ndarray:
+    """Each label's share of the rows in which it is known, (labels,)."""
+    return ratio(*label_counts(y), 0.0)
+
+
+def frequency_scores(frequency: np.ndarray, rows: int) -> tuple[np.ndarray, Decision]:
+    """`frequency_baseline` from `label_frequencies`."""
     decision = Decision(np.full(len(frequency), 0.5, np.float32), max(1, round(frequency.sum())))
     return np.tile(frequency, (rows, 1)), decision

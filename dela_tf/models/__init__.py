@@ -19,6 +19,9 @@ from dela_tf.models.linear import Linear
 from dela_tf.models.llsf import LLSF
 from dela_tf.models.mpvae import MPVAE
 from dela_tf.models.paca import PACA
+from dela_tf.models.particle import PARTICLE
+from dela_tf.models.pml import PMLFeaturePrototype, PMLLabelCorrelation
+from dela_tf.models.pml_lrs import PMLLowRankSparse
 from dela_tf.models.registry import create, get, names, register
 from dela_tf.models.solver import SolverModel
 from dela_tf.models.warp import WARP
@@ -34,6 +37,7 @@ __all__ = [
     "LLSF",
     "MPVAE",
     "PACA",
+    "PARTICLE",
     "WARP",
     "Auto",
     "AveragePrecision",
@@ -44,6 +48,9 @@ __all__ = [
     "KernelRidge",
     "Linear",
     "MultiLabelModel",
+    "PMLFeaturePrototype",
+    "PMLLabelCorrelation",
+    "PMLLowRankSparse",
     "SolverModel",
     "create",
     "get",

@@ -44,6 +44,7 @@ class MultiLabelModel(MultiLabelFitting):
     departures: ClassVar[tuple[str, ...]] = ()  # From the source.
     scaling: ClassVar[str | None] = None  # How the method needs numbers scaled, if it minds.
     refused_options: ClassVar[tuple[str, ...]] = ()  # Those of this class that it cannot honour.
+    reads_candidates: ClassVar[bool] = False  # It always allows that a given label is false.
     label_limit: ClassVar[int | None] = None
     heads: LabelHeads | None = None  # The last layer, if it is linear.
 

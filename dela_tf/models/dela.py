@@ -1,7 +1,11 @@
 """DELA (Hang & Zhang, ICML 2022)."""
 
+from typing import Any
+
 import tensorflow as tf
 
+from dela_tf import checks
+from dela_tf.layers.candidate_confidence import CandidateConfidence
 from dela_tf.losses import Targets
 from dela_tf.models.dela_sn import DELASharedNoise
 from dela_tf.models.gated import GatedModel
@@ -27,6 +31,8 @@ class DELA(GatedModel, DELASharedNoise):
         sampled_labels: Labels per row that get their own decoder pass in a training step.
             Default 2; None is the exact objective.
         dropout: After each encoder layer. Default 0.
+        candidates: Allow that a given label is false. Each then counts as a positive only by its
+            confidence, and as a negative by the rest; see `CandidateConfidence`. Default False.
         backbone, input_dropout, positive_weight, seed: See `MultiLabelModel`.
 
     Example:
@@ -41,6 +47,19 @@ class DELA(GatedModel, DELASharedNoise):
     use = "The first choice for most data."
     cost = "Little more than a plain network's, whatever the number of labels."
     closed_gate = 0.5  # At 0 a closed gate would have no variance, and an infinite KL.
+
+    def __init__(self, num_labels: int, *, candidates: bool = False, **kwargs: Any) -> None:
+        super().__init__(num_labels, **kwargs)
+        self.candidates = checks.flag("candidates", candidates)
+        if candidates:
+            self.confidence = CandidateConfidence(name="confidence")
+
+    def _believed(self, targets: Targets, logits: tf.Tensor) -> Targets:
+        if not self.candidates:
+            return targets
+        known = tf.sign(targets.weights)
+        values = self.confidence(targets.values, known, tf.cast(logits, tf.float32), training=True)
+        return targets._replace(values=values)
 
     def _noisy_cross_entropy(
         self, features: tf.Tensor, z: tf.Tensor, noise: tf.Tensor, targets: Targets

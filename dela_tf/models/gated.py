@@ -55,6 +55,10 @@ class GatedModel(DELANoNoise):
         """The probability that each gate is 1, (labels, latent)."""
         return tf.sigmoid(self.gate_logits(tf.zeros((1, self.latent_dim)))).numpy()
 
+    def _believed(self, targets: Targets, logits: tf.Tensor) -> Targets:
+        """The targets to train on, given this step's logits (rows, labels)."""
+        return targets
+
     def _all_logits(
         self, projected: tf.Tensor, gates: tf.Tensor, direction: tf.Tensor
     ) -> tf.Tensor:
@@ -70,7 +74,7 @@ class GatedModel(DELANoNoise):
         draws = self.sampled_labels
         if draws is None or draws >= self.num_labels:
             logits = self._all_logits(projected, gates, direction)
-            return label_cross_entropy(targets, logits), logits
+            return label_cross_entropy(self._believed(targets, logits), logits), logits
 
         def drawn_logits(labels: tf.Tensor) -> tf.Tensor:
             shift = gather_rows(gates, labels) * direction[:, None, :]
@@ -78,5 +82,6 @@ class GatedModel(DELANoNoise):
 
         mean_gate = tf.stop_gradient(tf.reduce_mean(gates, axis=0))
         logits = self.heads(self.decoder.finish(projected, mean_gate * direction))
+        targets = self._believed(targets, logits)
         offsets = draw_offsets(targets, self.label_seeds)
         return sampled_cross_entropy(targets, logits, drawn_logits, offsets, draws), logits

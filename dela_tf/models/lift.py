@@ -88,8 +88,9 @@ class LIFT(SolverModel):
         for column, count in zip(y.T, self.clusters or (), strict=True):
             centres = np.concatenate([self._centres(x[column == side], count) for side in (1, 0)])
             parts.append((centres, *self._head(x, column, centres, floor)))
-        centres, means, kernels, biases = zip(*parts, strict=True)
-        self.prototypes.load(*map(np.concatenate, (centres, means, kernels)), biases, floor)
+        *by_label, biases = zip(*parts, strict=True)
+        centres, means, kernels = (np.concatenate(part) for part in by_label)
+        self.prototypes.load(centres, means, kernels, biases, floor)
 
     def _centres(self, rows: Matrix, count: int) -> np.ndarray:
         if count == 0:

@@ -1,7 +1,7 @@
 """The base of the models that a solver fits, rather than gradient descent."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import keras
 import numpy as np
@@ -13,7 +13,7 @@ from dela_tf.layers.label_heads import LabelHeads
 from dela_tf.layers.tensors import dense_array, rows_per_batch
 from dela_tf.models.base import MultiLabelModel
 
-Matrix = np.ndarray | sp.csr_matrix
+Matrix: TypeAlias = np.ndarray | sp.csr_matrix
 
 
 class SolverModel(MultiLabelModel):

@@ -76,7 +76,9 @@ def from_chief(strategy: tf.distribute.Strategy | None, content: bytes) -> bytes
 
 def any_worker(strategy: tf.distribute.Strategy | None, flag: bool) -> bool:
     """Whether `flag` is set on any worker. Each of them must call this."""
-    return flag if strategy is None else bool(_sum(strategy, lambda _: np.int64([flag]))[0])
+    return (
+        flag if strategy is None else bool(_sum(strategy, lambda _: np.array([flag], np.int64))[0])
+    )
 
 
 def _chiefs(strategy: tf.distribute.Strategy, array: np.ndarray) -> np.ndarray:

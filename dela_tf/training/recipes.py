@@ -115,13 +115,18 @@ def check_option_names(model: str, overrides: Mapping[str, Any]) -> None:
         )
 
 
+def reads_candidates(model: str, overrides: Mapping[str, Any]) -> bool:
+    """Whether the labels, those for validation too, are taken to hold false positives."""
+    return bool(registry.get(model).reads_candidates or overrides.get("candidates"))
+
+
 def plan(recipe: str, model: str, x: Any, y: np.ndarray, overrides: Mapping[str, Any]) -> Plan:
     """Apply a recipe to the encoded training data, then the user's `overrides`."""
     check_option_names(model, overrides)
     chosen = get(recipe).options(x, y)
     chosen |= registry.get(model).recipe_options(recipe, chosen, y)
-    if overrides.get("positive_weight") is not None:
-        chosen["calibrate"] = False  # It would undo the weights.
+    if overrides.get("positive_weight") is not None or reads_candidates(model, overrides):
+        chosen["calibrate"] = False  # It would undo the weights, or bring false labels back.
     chosen.update(overrides)
     settings = Settings(**{name: chosen[name] for name in _SETTINGS if name in chosen})
     if settings.precision != "float32" and registry.get(model).fits_by_solver:

@@ -1,3 +1,5 @@
+import gc
+
 import keras
 import numpy as np
 import pytest
@@ -84,3 +86,14 @@ def test_a_recipe_ignores_storage_and_yields_to_overrides():
     assert "beta" not in recipes.plan("paper", "dela-nn", X, Y, {}).model_options
     with pytest.raises(InputError, match="no option 'betta'"):
         recipes.plan("default", "dela", X, Y, {"betta": 3})
+
+
+def test_a_finished_fit_leaves_no_graph_behind():
+    def graphs():
+        keras.backend.clear_session()
+        gc.collect()
+        return sum(type(item).__name__ == "FuncGraph" for item in gc.get_objects())
+
+    before = graphs()
+    Classifier(epochs=1, random_state=0).fit(*matrix_task(rows=100))
+    assert graphs() <= before

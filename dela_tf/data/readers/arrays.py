@@ -1,6 +1,7 @@
 """Finds features and labels among the named arrays of a `.mat` or `.npz` file."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ _LAYOUTS = (
     tuple((f"x_{part}", f"y_{part}") for part in ("train", "val", "valid", "test")),
     (("features", "labels"),),
 )
+_CANDIDATES = "partial_labels"
 
 
 def from_arrays(
@@ -36,6 +38,8 @@ def from_arrays(
     if request.options.locates_labels and request.like is None:
         raise InputError("This format keeps its labels in an array; leave out the label options.")
     keys = {name.lower(): name for name in contents}
+    if _CANDIDATES in keys and "target" not in keys:
+        keys["target"] = keys.pop(_CANDIDATES)
     parts = next(filter(None, ([p for p in layout if p[0] in keys] for layout in _LAYOUTS)), [])
     if not parts or (request.with_labels and not all(labels in keys for _, labels in parts)):
         inside = ", ".join(f"{name} ({kind})" for name, kind in list(contents.items())[:12])
@@ -67,7 +71,20 @@ def from_arrays(
     if not request.with_labels:
         return Dataset(x, None, [], feature_names, options=request.options)
     y = read_label_matrix(stack_rows(ys), request.options)
-    return Dataset(x, y, names("label_names", y.shape[1]), feature_names, options=request.options)
+    data = Dataset(x, y, names("label_names", y.shape[1]), feature_names, options=request.options)
+    if _CANDIDATES not in keys:
+        return data
+    given = _matrix(load, keys[_CANDIDATES])
+    if y.shape not in (given.shape, given.T.shape):
+        raise InputError(
+            f"`{_CANDIDATES}` is {given.shape} and the labels are {y.shape}; save them alike."
+        )
+    turned = given.shape != y.shape or (
+        given.shape == given.T.shape and orientation != "rows-by-labels"
+    )
+    return replace(
+        data, candidates=read_label_matrix(given.T if turned else given, request.options)
+    )
 
 
 def _matrix(load: Callable[[str], Any], name: str) -> Any:

@@ -51,7 +51,8 @@ def pieces(request: Request) -> Iterator[pd.DataFrame]:
     blocks = text_blocks(request.path, request.options.encoding)
     delimiter, head = _delimiter(next(blocks, (1, ""))[1], request)
     groups = _record_groups(itertools.chain([(1, head)], blocks), delimiter)
-    header, held = None, []  # The last three rows wait, since the file may end in totals.
+    header = None
+    held: list[Any] = []  # The last three rows wait, since the file may end in totals.
     for records in itertools.chain(filter(None, map(grid.without_blanks, groups)), [[]]):
         if not records:
             ready = grid.without_totals(held, "line")

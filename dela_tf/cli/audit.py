@@ -1,0 +1,59 @@
+"""`dela audit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dela_tf.cli import model_options as flags
+from dela_tf.cli.data_options import Data, Reading, check_output_path, reads_new_data
+from dela_tf.cli.output import note, print_json, print_table, say
+from dela_tf.cli.train import load_parts
+from dela_tf.errors import InputError
+
+_TITLES = {"wrong": "Given, but most likely wrong", "missing": "Absent, but most likely missing"}
+
+
+@reads_new_data
+def audit(
+    data: Data,
+    reading: Reading,
+    top: Annotated[int, typer.Option(min=1, metavar="N", help="Entries of each kind.")] = 25,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Save the table.")] = None,
+    folds: Annotated[int, typer.Option(min=2, metavar="N", help="How many models to train.")] = 5,
+    model: flags.Model = "dela",
+    epochs: flags.Epochs = None,
+    seed: flags.Seed = 0,
+    max_features: flags.MaxFeatures = None,
+    settings: flags.Set = None,
+    as_json: flags.Json = False,
+) -> None:
+    """List the labels most likely to be wrong, and those most likely to be missing."""
+    from dela_tf.data.writers import write_csv
+    from dela_tf.files import atomic_file
+
+    if out is not None:
+        if out.suffix.lower() != ".csv":
+            raise InputError(f"The audit is saved as CSV; end {out.name} in .csv.")
+        check_output_path(out, data)
+    dataset, _ = load_parts(data, None, reading)
+    classifier = flags.make_classifier(
+        settings, model=model, epochs=epochs, random_state=seed, max_features=max_features
+    )
+
+    from dela_tf.experiments.auditing import out_of_fold_scores, suspects
+
+    scores = out_of_fold_scores(classifier, dataset, folds, lambda n: note(f"fold {n}/{folds}"))
+    table = suspects(dataset, scores, top)
+    flat = table.assign(given=table["given"].map("|".join))
+    if out is not None:
+        with atomic_file(out) as staged, staged.open("w", encoding="utf-8", newline="") as stream:
+            write_csv(stream, [list(flat), *flat.itertuples(index=False)])
+        note(f"Wrote {len(flat)} entries to {out}.")
+    if as_json:
+        print_json({issue: table[table["issue"] == issue].to_dict("records") for issue in _TITLES})
+    elif out is None:
+        for issue, title in _TITLES.items():
+            part = flat[flat["issue"] == issue].drop(columns="issue")
+            say(title)
+            print_table([list(part), *part.itertuples(index=False)])

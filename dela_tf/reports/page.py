@@ -1,0 +1,141 @@
+"""Puts what a model learnt on one self-contained HTML page."""
+
+import base64
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from dela_tf.classifier import Classifier
+from dela_tf.data import Dataset
+from dela_tf.data.conform import conform
+from dela_tf.errors import printable, require
+from dela_tf.files import PathLike, write_text
+from dela_tf.metrics import PAPER_METRICS, direction
+from dela_tf.metrics.diagnosis import diagnose
+from dela_tf.models import DELA
+from dela_tf.reports import plots
+from dela_tf.reports.attribution import label_drivers, row_drivers
+from dela_tf.reports.tables import number
+
+MOST_LISTED_LABELS, MOST_DRAWN_LABELS = 5000, 1000
+_LABELS_ON_ONE_SCREEN, _LABELS_OF_A_ROW = 60, 4
+_SHOWN_COLUMNS, _SHOWN_CHARACTERS = 12, 500
+
+
+def write_report(
+    classifier: Classifier,
+    path: PathLike,
+    data: Dataset | None = None,
+    *,
+    row: int = 0,
+    title: str = "Model report",
+) -> None:
+    """Write the page that `dela explain` writes.
+
+    Args:
+        classifier: A fitted one.
+        path: The HTML file.
+        data: Rows to measure and to explain on. Without them, or without their labels, the
+            figures are those of the validation rows, which the classifier remembers.
+        row: The row of `data` whose prediction is explained, counted from 0.
+        title: The page's heading.
+    """
+    trained, names = classifier.trained_, classifier.label_names_
+    record, frequencies = trained.record, np.array(trained.record["label_frequencies"])
+    diagnosis, measured_on = record["diagnosis"], "the validation rows"
+    if data is not None:
+        require(0 <= row < len(data), "row", f"from 0 to {len(data) - 1}", row)
+        if data.y is not None and not np.isnan(data.y).all():
+            data, measured_on = conform(data, trained.schema), data.name
+            scores = trained.scores(data.x)
+            diagnosis = diagnose(data.labels, scores, trained.decision, names, frequencies)
+    nameable = bool(trained.encoder.output_width)
+    drivers = label_drivers(classifier, data) if nameable else {}
+    commonest = np.argsort(-frequencies, kind="stable")
+    labels = [
+        {
+            **(diagnosis["per_label"][index] if diagnosis else {}),
+            "label": names[index],
+            "threshold": float(trained.decision.thresholds[index]),
+            "drivers": drivers.get(names[index], []),
+        }
+        for index in commonest[:MOST_LISTED_LABELS]
+    ]
+    page = _template().render(
+        title=title,
+        record=record,
+        label_count=len(names),
+        feature_count=classifier.n_features_in_,
+        top_k=trained.decision.top_k,
+        diagnosis=diagnosis,
+        measured_on=measured_on,
+        on_validation=diagnosis is record["diagnosis"],
+        metrics={name: direction(name) for name in (*PAPER_METRICS, "micro_f1", "macro_f1")},
+        labels=labels,
+        has_data=data is not None,
+        nameable=nameable,
+        row=_row(classifier, data, row) if data is not None and nameable else None,
+        gates=_gates(classifier, commonest[:MOST_DRAWN_LABELS]),
+        curves=None if trained.model.fits_by_solver else plots.learning_curves(record["history"]),
+        plots=plots,
+    )
+    write_text(path, page)
+
+
+def _row(classifier: Classifier, data: Dataset, row: int) -> dict[str, Any]:
+    one, names = data.take([row]), classifier.label_names_
+    scores, drivers = classifier.predict_proba(one)[0], row_drivers(classifier, data, row)
+    figures = [
+        plots.drivers_plot(drivers[names[i]], f"{scores[i]:.2f}  {names[i]}", "log-odds added")
+        for i in np.argsort(-scores, kind="stable")[:_LABELS_OF_A_ROW]
+    ]
+    columns = [] if one.kinds is None else classifier.schema_.feature_names
+    shown = [name for name in columns if name in one.x][:_SHOWN_COLUMNS]
+    cells = {name: str(one.x[name].iloc[0])[:_SHOWN_CHARACTERS] for name in shown}
+    return {
+        "number": row + 1,
+        "id": None if one.ids is None else one.ids.iloc[0],
+        "cells": {f"column {k}" if k.isdecimal() else k: v for k, v in cells.items()},
+        "given": None
+        if one.y is None
+        else np.array(one.label_names, object)[one.y[0] == 1].tolist(),
+        "predicted": classifier.predict_labels(one)[0],
+        "figures": figures,
+    }
+
+
+def _gates(classifier: Classifier, chosen: np.ndarray) -> dict[str, Any] | None:
+    if not isinstance(classifier.model_, DELA):
+        return None
+    values = classifier.model_.gate_probabilities()[chosen]
+    names = [classifier.label_names_[index] for index in chosen]
+    return {
+        "count": len(chosen),
+        "range": (float(values.min()), float(values.max())),
+        "overview": plots.gates_plot(values) if len(chosen) > _LABELS_ON_ONE_SCREEN else None,
+        "named": plots.gates_plot(values, names),
+    }
+
+
+def _image_address(figure: Figure) -> str:
+    """An SVG whose text the browser sets, in whichever of its fonts has the characters."""
+    content, style = io.BytesIO(), {"svg.fonttype": "none", "svg.hashsalt": "dela"}
+    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+def _template() -> jinja2.Template:
+    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(figure=number, text=printable, image=_image_address)
+    return environment.get_template("report.html")

@@ -1,0 +1,94 @@
+import base64
+import re
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dela_tf import Classifier
+from dela_tf.data.conform import from_memory
+from dela_tf.data.options import ReadOptions
+from dela_tf.reports.page import write_report
+from tests.samples import matrix_task, write_table_task
+
+LABELS = ["<script>alert(1)</script>", r"$\frac{$", "a & b", "猫\x07", "{{ 7 * 7 }}", "never"]
+COLUMN = '"><img src=x onerror=alert(2)>'
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    x, y = matrix_task(rows=400, features=4)
+    y[:, -1] = 0
+    table = pd.DataFrame(x, columns=[COLUMN, "$b$", "c", "d"])
+    data = from_memory(table, pd.DataFrame(y, columns=LABELS), ReadOptions())
+    with pytest.warns(UserWarning, match="never vary"):
+        classifier = Classifier(epochs=3, random_state=0).fit(data)
+    write_report(classifier, path := tmp_path_factory.mktemp("page") / "r.html", data, row=3)
+    return path
+
+
+def test_names_stay_text_in_the_page_and_in_its_plots(page):
+    html = page.read_text("utf-8")
+    assert (html.count("<script"), "<img src=x" in html) == (1, False)
+    assert not re.search(r"(src|href)=\"(?!data:)", html)
+    pictures = map(base64.b64decode, re.findall(r"base64,([^\"]+)", html))
+    texts = {text for svg in pictures for text in ElementTree.fromstring(svg).itertext()}
+    assert texts >= {*LABELS[:3], "猫\\x07", COLUMN, "$b$"}
+
+
+def test_it_opens_in_a_browser_and_sorts(page):
+    browser_path = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
+    if browser_path is None:
+        pytest.skip("there is no Chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        tab, faults, requests = (
+            playwright.chromium.launch(executable_path=browser_path).new_page(),
+            [],
+            [],
+        )
+        for event in ("console", "pageerror", "dialog"):
+            tab.on(event, lambda fault: faults.append(fault))
+        tab.on("request", lambda request: requests.append(request.url))
+        tab.goto(page.as_uri())
+
+        def column(number):
+            return tab.locator(f"#labels td:nth-child({number}):visible").all_text_contents()
+
+        assert set(column(1)) == {name.replace("\x07", "\\x07") for name in LABELS}
+        for falling in (False, True):
+            tab.click("#labels button:text-is('AUC')")
+            *figures, last = column(7)
+            assert (figures, last) == (sorted(figures, key=float, reverse=falling), "n/a")
+        tab.click("#labels button:text-is('support')")
+        assert column(2) == sorted(column(2), key=int)
+        tab.fill("#filter", "A & B")
+        assert column(1) == ["a & b"]
+        assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert faults == []
+    assert [url for url in requests if not url.startswith("data:")] == [page.as_uri()]
+
+
+def test_the_command_needs_no_data_and_explains_a_row_of_some(dela, table_classifier, tmp_path):
+    table_classifier.save(run := tmp_path / "run")
+    command = ["explain", run, "--out", out := tmp_path / "report.html"]
+    assert dela(*command).code == 0
+    html = out.read_text("utf-8")
+    assert f"{table_classifier.validation_metrics_['average_precision']:.4f}" in html
+    assert all(part in html for part in ("city = Oslo", "latent features", "Calibration"))
+    data = ["--data", write_table_task(tmp_path / "t.csv", 40, seed=2), "--label-list", "tags"]
+    assert "only 40 rows" in dela(*command, *data, "--row", 41).err
+    assert dela(*command, *data, "--row", 40).code == 0
+    assert "row 40" in out.read_text("utf-8")
+
+
+def test_a_solvers_model_with_one_label_and_no_validation_rows(tmp_path):
+    x, y = matrix_task(rows=30, labels=1)
+    classifier = Classifier("linear", validation_fraction=0).fit(x, y)
+    write_report(classifier, path := tmp_path / "r.html")
+    assert "held out no rows" in path.read_text("utf-8")
+    write_report(classifier, path, from_memory(x, np.where(y, 1, np.nan), ReadOptions()))
+    assert "(30 rows)" in path.read_text("utf-8")
