@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.linalg
-import scipy.sparse as sp
 import tensorflow as tf
+from sklearn.utils.extmath import safe_sparse_dot
 
 from dela_tf import checks
 from dela_tf.errors import InputError, require
@@ -125,6 +125,5 @@ def canonical_projection(
 
 def _covariance(a: Matrix, b: Matrix) -> np.ndarray:
     a, b = a.astype(np.float64), b.astype(np.float64)
-    product = a.T @ b
-    product = product.toarray() if sp.issparse(product) else product
+    product = safe_sparse_dot(a.T, b, dense_output=True)
     return product / a.shape[0] - np.outer(a.mean(axis=0), b.mean(axis=0))

@@ -94,7 +94,8 @@ class PACA(MultiLabelModel):
         self.feature_encoder.build((None, num_features))
         self.label_encoder.build((None, self.num_labels))
         self.instance_map.build((None, num_features + self.latent_dim))
-        for layer in [self.feature_decoder, self.label_decoder, *self.flows]:
+        readers: list[keras.Layer] = [self.feature_decoder, self.label_decoder, *self.flows]
+        for layer in readers:
             layer.build((None, self.latent_dim))
 
     def _log_ratio(self, labels: Any, z: tf.Tensor) -> tf.Tensor:

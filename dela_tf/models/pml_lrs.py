@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.linalg
-import scipy.sparse as sp
 import tensorflow as tf
 from sklearn.preprocessing import add_dummy_feature, normalize
+from sklearn.utils.extmath import safe_sparse_dot
 
 from dela_tf import checks
 from dela_tf.errors import InputError
@@ -83,7 +83,7 @@ class PMLLowRankSparse(CandidateModel, LinearSolverModel):
 
     def decompose(self, x: Matrix, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """W (features, labels) and Q (rows, labels), by ADMM with a penalty of 1."""
-        gram = (x.T @ x).toarray() if sp.issparse(x) else x.T @ x
+        gram = safe_sparse_dot(x.T, x, dense_output=True)
         inverse = scipy.linalg.inv(2 / 3 * gram + np.eye(len(gram)), overwrite_a=True)
         # j and z are copies of T and W, and each u is the scaled multiplier of one constraint.
         j, (q, u_sum, u_j) = y, np.zeros((3, *y.shape))

@@ -16,11 +16,12 @@ from dela_tf.data.conform import conform_features
 from dela_tf.data.dataset import take_rows
 from dela_tf.errors import InputError, require
 from dela_tf.layers.tensors import rows_per_batch
-from dela_tf.reports.feature_names import encoded_names
+from dela_tf.reports.feature_names import Feature, encoded_features
 from dela_tf.training.scoring import predict_scores
 from dela_tf.training.trained import Trained
 
 _MOST_ROWS, _FEWEST_ROWS = 3000, 20
+_SPARE = 200  # Features past the top ones, among which a stem looks for its word.
 _MOST_PASSES = 80_000  # Rows to score.
 _MOST_CELLS = 20_000_000  # Of a features-by-labels table.
 
@@ -42,16 +43,16 @@ def label_drivers(
     tried by itself on a blank row, which cannot show how often it matters.
     """
     trained = classifier.trained_
-    names = _names(trained)
+    features = _features(trained)
     if data is None:
-        x, usual = _probes(trained), np.zeros(len(names), np.float32)
+        x, usual = _probes(trained), np.zeros(len(features), np.float32)
     else:
         x, usual = _sample(trained, data)
     offsets = _offsets(x, usual)
     if data is not None:
         rows = max(_FEWEST_ROWS, np.searchsorted(offsets.indptr, _MOST_PASSES) - 1)
         x, offsets = x[:rows], offsets[:rows]
-    counts = np.bincount(offsets.indices, minlength=len(names))
+    counts = np.bincount(offsets.indices, minlength=len(features))
     kept = np.argsort(-counts, kind="stable")[: _MOST_CELLS // trained.model.num_labels]
     squares, signs = np.zeros((2, len(kept), trained.model.num_labels), np.float32)
     cells = offsets[:, kept].tocoo()
@@ -60,9 +61,9 @@ def label_drivers(
         np.add.at(squares, places, change**2)
         np.add.at(signs, places, change * cells.data[part, None])
     effects = np.sqrt(squares / (1 if data is None else x.shape[0])) * np.sign(signs)
-    kept_names = [names[index] for index in kept]
+    kept_features = [features[index] for index in kept]
     return {
-        label: _strongest(kept_names, column, top)
+        label: _strongest(kept_features, column, top)
         for label, column in zip(classifier.label_names_, effects.T, strict=True)
     }
 
@@ -76,28 +77,35 @@ def row_drivers(
     """
     require(0 <= row < len(data), "row", f"from 0 to {len(data) - 1}", row)
     trained = classifier.trained_
-    names, x = _names(trained), _encoded(trained, data, np.array([row]))
+    features, x = _features(trained), _encoded(trained, data, np.array([row]))
     cells = _offsets(x, _sample(trained, data)[1]).tocoo()
     effects = np.zeros((cells.nnz, trained.model.num_labels), np.float32)
     for part, *scores in _resets(trained, x, cells.row, cells.col, cells.data):
         before, after = (logit(np.clip(values, 1e-12, 1 - 1e-7)) for values in scores)
         effects[part] = before - after
-    own = [names[index] for index in cells.col]
+    own = [features[index] for index in cells.col]
     return {
         label: _strongest(own, column, top)
         for label, column in zip(classifier.label_names_, effects.T, strict=True)
     }
 
 
-def _names(trained: Trained) -> list[str]:
+def _features(trained: Trained) -> list[Feature]:
     if not trained.encoder.output_width:
         raise InputError("Only columns and words can be named as drivers, and not pictures.")
-    return encoded_names(trained.encoder, trained.schema)
+    return encoded_features(trained.encoder, trained.schema)
 
 
-def _strongest(names: list[str], effects: np.ndarray, top: int) -> list[Driver]:
-    order = np.argsort(-np.abs(effects), kind="stable")[:top]
-    return [Driver(names[index], float(effects[index])) for index in order if effects[index]]
+def _strongest(features: list[Feature], effects: np.ndarray, top: int) -> list[Driver]:
+    """A stem's effect goes to the strongest of its words, which says more to a reader."""
+    order = [i for i in np.argsort(-np.abs(effects), kind="stable")[: top + _SPARE] if effects[i]]
+    words = {features[i].family: i for i in reversed(order) if not features[i].is_stem}
+    totals: dict[int, float] = {}
+    for index in order:
+        owner = words.get(features[index].family, index) if features[index].is_stem else index
+        totals[owner] = totals.get(owner, 0.0) + float(effects[index])
+    best = sorted(totals.items(), key=lambda item: -abs(item[1]))[:top]
+    return [Driver(features[index].name, effect) for index, effect in best]
 
 
 def _encoded(trained: Trained, data: Dataset, rows: np.ndarray) -> sp.csr_matrix:

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from dela_tf.classifier import Classifier
 from dela_tf.data import Dataset
+from dela_tf.data.columns import USED
 from dela_tf.data.conform import conform
 from dela_tf.errors import printable, require
 from dela_tf.files import PathLike, write_text
@@ -71,7 +72,7 @@ def write_report(
         title=title,
         record=record,
         label_count=len(names),
-        feature_count=classifier.n_features_in_,
+        feature_count=len(_used_columns(classifier)),
         top_k=trained.decision.top_k,
         diagnosis=diagnosis,
         measured_on=measured_on,
@@ -88,6 +89,11 @@ def write_report(
     write_text(path, page)
 
 
+def _used_columns(classifier: Classifier) -> list[str]:
+    kinds = classifier.schema_.kinds
+    return [name for name in classifier.schema_.feature_names if not kinds or kinds[name] in USED]
+
+
 def _row(classifier: Classifier, data: Dataset, row: int) -> dict[str, Any]:
     one, names = data.take([row]), classifier.label_names_
     scores, drivers = classifier.predict_proba(one)[0], row_drivers(classifier, data, row)
@@ -95,7 +101,7 @@ def _row(classifier: Classifier, data: Dataset, row: int) -> dict[str, Any]:
         plots.drivers_plot(drivers[names[i]], f"{scores[i]:.2f}  {names[i]}", "log-odds added")
         for i in np.argsort(-scores, kind="stable")[:_LABELS_OF_A_ROW]
     ]
-    columns = [] if one.kinds is None else classifier.schema_.feature_names
+    columns = [] if one.kinds is None else _used_columns(classifier)
     shown = [name for name in columns if name in one.x][:_SHOWN_COLUMNS]
     cells = {name: str(one.x[name].iloc[0])[:_SHOWN_CHARACTERS] for name in shown}
     return {
@@ -117,7 +123,7 @@ def _gates(classifier: Classifier, chosen: np.ndarray) -> dict[str, Any] | None:
     names = [classifier.label_names_[index] for index in chosen]
     return {
         "count": len(chosen),
-        "range": (float(values.min()), float(values.max())),
+        "ignored": float((values > 0.5).mean()),
         "overview": plots.gates_plot(values) if len(chosen) > _LABELS_ON_ONE_SCREEN else None,
         "named": plots.gates_plot(values, names),
     }

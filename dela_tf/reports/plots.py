@@ -12,7 +12,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from dela_tf.errors import printable
 
 BLUE, ORANGE, GREY = "#2166ac", "#c4560c", "#777777"
-_LONGEST_NAME = 44
+_WIDTH, _LONGEST_NAME = 11, 44
 
 
 def learning_curves(history: Mapping[str, Sequence[float]]) -> Figure:
@@ -20,7 +20,7 @@ def learning_curves(history: Mapping[str, Sequence[float]]) -> Figure:
     curves = {"loss": "training loss", "val_loss": "validation loss"}
     curves["val_cross_entropy"] = "validation cross entropy"
     scores = {k: k[4:].replace("_", " ") for k in history if k[:4] == "val_" and k not in curves}
-    figure, panels = _figure(9, 3, columns=1 + bool(scores))
+    figure, panels = _figure(_WIDTH, 3.4, columns=1 + bool(scores))
     for axes, lines in zip(panels, (curves, scores), strict=False):
         for key, colour in zip([k for k in lines if k in history], (BLUE, ORANGE), strict=False):
             title = lines[key] if lines is curves else f"validation {lines[key]}"
@@ -30,28 +30,28 @@ def learning_curves(history: Mapping[str, Sequence[float]]) -> Figure:
             axes.axvline(history["best_epoch"][-1], color=GREY, linestyle=":", label="epoch kept")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.set_xlabel("epoch")
-        axes.legend(frameon=False)
+        axes.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     return figure
 
 
 def calibration_plot(bins: Sequence[Mapping[str, float]]) -> Figure:
     """How often a label holds against its score, from `metrics.calibration`."""
     cells, score, share = (np.array([b[key] for b in bins]) for key in ("cells", "score", "share"))
-    figure, (axes, counts) = _figure(9, 3.2, columns=2)
+    figure, (axes, counts) = _figure(_WIDTH, 3.2, columns=2)
     axes.plot((0, 1), (0, 1), ":", color=GREY, label="perfect")
     error = 2 * np.sqrt(score * (1 - score) / cells)
     axes.errorbar(score, share, error, fmt="o-", color=BLUE, label="model, ± 2 standard errors")
     axes.set(xlabel="score", ylabel="share of labels that hold", xlim=(0, 1), ylim=(0, 1.03))
-    axes.legend(frameon=False, loc="upper left")
+    axes.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     counts.bar(np.minimum(np.floor(score * 10), 9) / 10 + 0.05, cells, 0.09, color=BLUE, log=True)
-    counts.set(xlabel="score", ylabel="row and label pairs", xlim=(0, 1))
+    counts.set(xlabel="score", ylabel="row and label pairs", xlim=(0, 1), ylim=(0.8, None))
     return figure
 
 
 def confusion_plot(pairs: Sequence[Mapping[str, Any]]) -> Figure:
     """The labels most often confused, from `metrics.confusions`."""
     names = [f"{_short(pair['missed'])}  →  {_short(pair['given'])}" for pair in pairs]
-    figure, (axes,) = _figure(9, 0.8 + 0.25 * len(pairs))
+    figure, (axes,) = _figure(_WIDTH, 0.8 + 0.25 * len(pairs))
     axes.bar_label(axes.barh(range(len(pairs)), [p["rows"] for p in pairs], color=BLUE), padding=3)
     _name_rows(axes, names)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -81,13 +81,9 @@ def gates_plot(probabilities: np.ndarray, names: Sequence[str] | None = None) ->
     """
     rows, columns = _clustered(probabilities), _clustered(probabilities.T)
     height = 5.0 if names is None else 1.3 + 0.17 * len(rows)
-    figure, (axes,) = _figure(9, height)
-    # Centred on even odds, and no wider than the values, which may all lie near them.
-    reach = max(0.01, float(np.abs(probabilities - 0.5).max()))
+    figure, (axes,) = _figure(_WIDTH, height)
     shown = probabilities[np.ix_(rows, columns)]
-    image = axes.imshow(
-        shown, "RdBu_r", aspect="auto", interpolation="none", vmin=0.5 - reach, vmax=0.5 + reach
-    )
+    image = axes.imshow(shown, "RdBu_r", aspect="auto", interpolation="none", vmin=0, vmax=1)
     bar = figure.colorbar(image, location="top", aspect=50, fraction=0.4 / height, pad=0.1 / height)
     bar.set_label("probability that the latent feature is non-informative for the label")
     axes.set(xlabel=f"{len(columns)} latent features", xticks=[])

@@ -19,7 +19,7 @@ def test_drivers_are_named_as_the_user_knows_them(table_classifier, with_data):
     data = from_memory(*table_task(seed=1), ReadOptions()) if with_data else None
     first = {label: drivers[0] for label, drivers in label_drivers(table_classifier, data).items()}
     assert (first["old"].name, first["=north"].name) == ("Age (years)", "city = Oslo")
-    assert first["greek"].name in ("note: “alpha”", "note: “alph…”")
+    assert first["greek"].name == "note: “alpha”"
     assert all(driver.effect > 0 for driver in first.values())
 
 

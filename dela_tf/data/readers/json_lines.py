@@ -27,7 +27,9 @@ def pieces(request: Request) -> Iterator[pd.DataFrame]:
     """The file as tables of a few megabytes."""
     for first_line, text in text_blocks(request.path, request.options.encoding):
         if first_line == 1 and text.lstrip().startswith("["):
-            raise InputError("One JSON list cannot be streamed; write one object per line.")
+            raise InputError(
+                "One JSON list cannot be streamed; write an object per line, or add --no-stream."
+            )
         if text.strip():
             yield _line_table(text, first_line)
 
