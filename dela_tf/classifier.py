@@ -12,11 +12,11 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from dela_tf import checks, metrics, run_folder
-from dela_tf.data import Dataset, ReadOptions, Schema, Stream
-from dela_tf.data.conform import as_labels, conform, conform_features, from_memory
+from dela_tf.data import Dataset, Schema, Stream
+from dela_tf.data.conform import conform_features
 from dela_tf.data.dataset import is_numbered
 from dela_tf.data.trainable import check_trainable, label_counts
-from dela_tf.errors import InputError, notify, require
+from dela_tf.errors import InputError, require
 from dela_tf.files import PathLike
 from dela_tf.layers.tensors import dense_array
 from dela_tf.metrics.baseline import label_frequencies
@@ -24,8 +24,9 @@ from dela_tf.metrics.decisions import check_rule, fit_decision
 from dela_tf.metrics.diagnosis import diagnose
 from dela_tf.models import MultiLabelModel, registry
 from dela_tf.training import recipes, runs
+from dela_tf.training.inputs import conformed, training_data, validation_rows
 from dela_tf.training.scoring import predict_scores
-from dela_tf.training.streaming import most_held_rows, streamed_task
+from dela_tf.training.streaming import streamed_task
 from dela_tf.training.task import Task, hold_out
 from dela_tf.training.trained import Trained
 
@@ -153,28 +154,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def prepare(self, X: Any, y: Any = None, validation_data: Any = None) -> Task:
         """The first half of `fit`: split and encode. Many fits can share the result."""
         self.check_params()
-        data, encoding = self._training_data(X, y), (self._scaling(), self.max_features)
-        held = None if validation_data is None else _validation_rows(validation_data, data.schema)
+        kinds = {"text": self.text, "category": self.category, "ignore": self.ignore}
+        data = training_data(X, y, self.model, **kinds)
+        encoding = self._scaling(), self.max_features
+        held = None if validation_data is None else validation_rows(validation_data, data.schema)
         if isinstance(data, Stream):
             return streamed_task(data, held, self.validation_fraction, self._seed(), *encoding)
         check_trainable(data)
         if held is None:
             data, held = hold_out(data, self.validation_fraction, self._seed())
         return Task.create(data, held, *encoding)
-
-    def _training_data(self, X: Any, y: Any) -> Dataset | Stream:
-        if not isinstance(X, Dataset | Stream):
-            kinds = {"text": self.text, "category": self.category, "ignore": self.ignore}
-            return from_memory(X, y, ReadOptions(**kinds))  # type: ignore[arg-type]
-        kind = type(X).__name__
-        require(y is None, "y", f"left out with a {kind}", "labels")
-        if self.text or self.category or self.ignore:
-            reader = "`read`" if isinstance(X, Dataset) else "the stream"
-            raise InputError(f"With a {kind}, give `text`, `category` and `ignore` to {reader}.")
-        if isinstance(X, Stream) and registry.get(self.model).fits_by_solver:
-            notify(f"{self.model} cannot stream and needs all rows in memory; dela can.")
-            return X.whole()
-        return X
 
     def check_params(self) -> None:
         """Refuse wrong names and values, so far as that needs no data."""
@@ -273,7 +262,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def evaluate(self, X: Any, y: Any = None) -> dict[str, float]:
         """Every metric, the paper's six first. `X` may be a `Stream`."""
         check_is_fitted(self)
-        data = X if isinstance(X, Stream) else _conformed(self.schema_, X, y)
+        data = X if isinstance(X, Stream) else conformed(self.schema_, X, y)
         return self.trained_.measure(data).result()
 
     def score(self, X: Any, y: Any = None, sample_weight: None = None) -> float:
@@ -282,7 +271,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         if isinstance(X, Stream):
             return self.evaluate(X)["average_precision"]
-        data = _conformed(self.schema_, X, y)
+        data = conformed(self.schema_, X, y)
         return metrics.average_precision(data.labels, self.trained_.scores(data.x))
 
     def save(self, folder: PathLike) -> None:
@@ -353,21 +342,3 @@ def load(folder: PathLike) -> Classifier:
     except (KeyError, TypeError) as error:
         raise run_folder.damaged(folder, f"{run_folder.MANIFEST} is wrong at {error}") from error
     return classifier
-
-
-def _validation_rows(given: Any, schema: Schema) -> Dataset:
-    if not isinstance(given, Stream):
-        return _conformed(schema, *((given, None) if isinstance(given, Dataset) else given))
-    most = most_held_rows(len(schema.label_names))
-    rows = given.random_rows(most, schema)
-    if len(rows) == most:
-        notify(f"Validation uses a random {most:,} rows of {given.path}.")
-    return rows
-
-
-def _conformed(schema: Schema, X: Any, y: Any) -> Dataset:
-    if isinstance(X, Dataset):
-        return conform(X, schema)
-    x = conform_features(X, schema)
-    labels, names = as_labels(y, x.shape[0], schema.label_names)
-    return Dataset(x, labels, names, schema.feature_names, schema.kinds)

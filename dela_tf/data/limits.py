@@ -26,8 +26,8 @@ def check_bytes(size: int) -> None:
     """Refuse a file that unpacks to `size` bytes."""
     if size > max_bytes():
         raise InputError(
-            f"It unpacks past the limit of {max_bytes():,} bytes; add --stream, or raise "
-            "DELA_MAX_BYTES if there is memory for about ten times its size."
+            f"It unpacks past the limit of {max_bytes():,} bytes; stream it where the command and "
+            "the model can, or raise DELA_MAX_BYTES if there is memory for about ten times its size."
         )
 
 

@@ -1,13 +1,10 @@
 """Finds the labels most likely to be wrong or missing, from out-of-fold scores."""
 
-import warnings
 from collections.abc import Callable
 
-import keras
 import numpy as np
 import pandas as pd
 from scipy.special import logit
-from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from dela_tf import checks
@@ -15,6 +12,7 @@ from dela_tf.classifier import Classifier
 from dela_tf.data import Dataset, stratified_split
 from dela_tf.data.columns import WORDS
 from dela_tf.errors import InputError
+from dela_tf.experiments.folds import fit_copy
 
 _MOST_FITTED_CELLS = 1_000_000
 _EXCERPT_LENGTH = 120
@@ -33,10 +31,7 @@ def out_of_fold_scores(
     scores = np.empty(data.labels.shape, np.float32)
     for number, held in enumerate(stratified_split(data.labels, [1 / folds] * folds, seed), 1):
         on_fold(number)
-        keras.backend.clear_session()
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The labels .* never vary")  # Usual for rare labels.
-            fitted = clone(classifier).fit(data.take(np.setdiff1d(np.arange(len(data)), held)))
+        fitted = fit_copy(classifier, data.take(np.setdiff1d(np.arange(len(data)), held)))
         scores[held] = fitted.predict_proba(data.take(held))
     return scores
 
@@ -93,5 +88,5 @@ def suspects(data: Dataset, scores: np.ndarray, top: int = 50) -> pd.DataFrame:
 
 
 def audit(classifier: Classifier, data: Dataset, *, folds: int = 5, top: int = 50) -> pd.DataFrame:
-    """`suspects` by `out_of_fold_scores`."""
+    """A table of the labels most likely to be wrong or missing; see `suspects` for its columns."""
     return suspects(data, out_of_fold_scores(classifier, data, folds), top)

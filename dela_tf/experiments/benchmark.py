@@ -1,14 +1,11 @@
 """Cross-validation by the DELA paper's protocol, resumable fold by fold."""
 
-import gc
 import tempfile
 import time
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 from sklearn.base import clone
 
@@ -21,6 +18,7 @@ from dela_tf.data.splits import PROTOCOL_FOLDS, Fold, protocol_folds
 from dela_tf.errors import InputError, require
 from dela_tf.experiments import paper
 from dela_tf.experiments.fingerprint import chosen_params, digest
+from dela_tf.experiments.folds import fit_copy
 from dela_tf.experiments.label_noise import LabelNoise
 from dela_tf.files import PathLike, read_json, write_json
 
@@ -37,14 +35,8 @@ def run_fold(
     The training and validation rows come from `seen`, if it is given.
     """
     seen = seen or data
-    keras.backend.clear_session()
-    gc.collect()
     test, started = data.take(fold.test), time.perf_counter()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The labels .* never vary")  # Usual for rare labels.
-        fitted = clone(classifier).fit(
-            seen.take(fold.train), validation_data=seen.take(fold.validation)
-        )
+    fitted = fit_copy(classifier, seen.take(fold.train), seen.take(fold.validation))
     trained = time.perf_counter()
     scores = fitted.predict_proba(test)
     times = (trained - started, time.perf_counter() - trained)

@@ -15,7 +15,7 @@ from dela_tf.classifier import Classifier
 from dela_tf.data import Dataset
 from dela_tf.data.columns import USED
 from dela_tf.data.conform import conform
-from dela_tf.errors import printable, require
+from dela_tf.errors import printable
 from dela_tf.files import PathLike, write_text
 from dela_tf.metrics import PAPER_METRICS, direction
 from dela_tf.metrics.diagnosis import diagnose
@@ -51,7 +51,6 @@ def write_report(
     record, frequencies = trained.record, np.array(trained.record["label_frequencies"])
     diagnosis, measured_on = record["diagnosis"], "the validation rows"
     if data is not None:
-        require(0 <= row < len(data), "row", f"from 0 to {len(data) - 1}", row)
         if data.y is not None and not np.isnan(data.y).all():
             data, measured_on = conform(data, trained.schema), data.name
             scores = trained.scores(data.x)
@@ -68,6 +67,7 @@ def write_report(
         }
         for index in commonest[:MOST_LISTED_LABELS]
     ]
+    has_epochs = record["history"] and not trained.model.fits_by_solver
     page = _template().render(
         title=title,
         record=record,
@@ -83,7 +83,7 @@ def write_report(
         nameable=nameable,
         row=_row(classifier, data, row) if data is not None and nameable else None,
         gates=_gates(classifier, commonest[:MOST_DRAWN_LABELS]),
-        curves=None if trained.model.fits_by_solver else plots.learning_curves(record["history"]),
+        curves=plots.learning_curves(record["history"]) if has_epochs else None,
         plots=plots,
     )
     write_text(path, page)
@@ -95,8 +95,8 @@ def _used_columns(classifier: Classifier) -> list[str]:
 
 
 def _row(classifier: Classifier, data: Dataset, row: int) -> dict[str, Any]:
-    one, names = data.take([row]), classifier.label_names_
-    scores, drivers = classifier.predict_proba(one)[0], row_drivers(classifier, data, row)
+    drivers, names = row_drivers(classifier, data, row), classifier.label_names_
+    scores = classifier.predict_proba(one := data.take([row]))[0]
     figures = [
         plots.drivers_plot(drivers[names[i]], f"{scores[i]:.2f}  {names[i]}", "log-odds added")
         for i in np.argsort(-scores, kind="stable")[:_LABELS_OF_A_ROW]

@@ -1,0 +1,21 @@
+"""Trains one of many copies of a classifier."""
+
+import gc
+import warnings
+
+import keras
+from sklearn.base import clone
+
+from dela_tf.classifier import Classifier
+from dela_tf.data import Dataset
+
+
+def fit_copy(
+    classifier: Classifier, rows: Dataset, validation: Dataset | None = None
+) -> Classifier:
+    """A copy fitted on `rows`, once the memory of earlier copies is freed."""
+    keras.backend.clear_session()
+    gc.collect()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The labels .* never vary")  # Usual for rare labels.
+        return clone(classifier).fit(rows, validation_data=validation)
