@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/dela demo
 
 test: .venv/installed
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	$(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder
 
 lint: .venv/installed
 	$(BIN)/ruff check .

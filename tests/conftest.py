@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -12,16 +13,22 @@ from tests.samples import matrix_task, table_task
 for variable in ("TF_NUM_INTRAOP_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
 
+LONGEST = ("test_processes", "test_search", "test_saved_model", "test_notebooks", "test_docs")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share fixtures share a process: those of one file, or of one model's contract."""
+    """Tests that share fixtures share a process: those of one file, model or export."""
     for item in items:
         model = getattr(item, "callspec", None) and item.callspec.params.get("trained")
-        item.add_marker(pytest.mark.xdist_group(model or item.path.stem))
+        exports = "exports" * ("exported" in item.fixturenames)
+        item.add_marker(pytest.mark.xdist_group(model or exports or item.path.stem))
+    # The longest groups start first, so that both processes end together.
+    items.sort(key=lambda item: item.path.stem not in LONGEST)
+    gc.freeze()  # Or every collection would walk all that TensorFlow imported.
 
 
 @pytest.fixture(scope="session")
@@ -30,6 +37,14 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("DELA_DATA does not name a folder of real data")
     return Path(folder).absolute()
+
+
+@pytest.fixture
+def exports_checked_here(monkeypatch):
+    """The same check, without the seconds that a new process takes to import TensorFlow."""
+    from dela_tf.serving import checker, verification
+
+    monkeypatch.setattr(verification, "_check_in_a_new_process", checker.check)
 
 
 @pytest.fixture

@@ -3,12 +3,14 @@
 import re
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import typer
 
 from dela_tf.cli.main import app
+from dela_tf.training import recipes
 from tools import models_page, reference_page, results_page
 
 ROOT = Path(__file__).parents[1]
@@ -20,10 +22,13 @@ def commands(text):
     return [shlex.split(line, comments=True) for line in lines]
 
 
-def test_fenced_code_runs(tmp_path, monkeypatch, dela):
+def test_fenced_code_runs(tmp_path, monkeypatch, dela, exports_checked_here):
     """In one folder, since later pages use the RUN that the README makes."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    default = recipes.RECIPES["default"]
+    short = replace(default, options=lambda x, y: {**default.options(x, y), "epochs": 3})
+    monkeypatch.setitem(recipes.RECIPES, "default", short)
     for page in PAGES:
         names = {}
         for language, code in re.findall(r"```(\w*)\n(.*?)```", page.read_text("utf-8"), re.S):

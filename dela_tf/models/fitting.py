@@ -46,7 +46,9 @@ class MultiLabelFitting(keras.Model):
     fits_by_solver = False
     masks_unknown_labels = True  # Otherwise it refuses to train on them.
     needs_full_batches = False
+    train_function: Any
     _strict_metrics: tuple[str, ...] = ()
+    _steps_are_known = False
 
     def adapt(self, y: np.ndarray) -> None:
         """Take what the built model needs from the training labels, (rows, labels), if it has not.
@@ -111,10 +113,30 @@ class MultiLabelFitting(keras.Model):
         data = self._inputs(x, y, weights, batch_size, shuffle, epoch, training=True)
         shuffle = shuffle and not isinstance(data["x"], tf.data.Dataset)
         rows = self.adapted_rows(x, y)
+        is_dataset = isinstance(data["x"], tf.data.Dataset)
+        self._steps_are_known = not is_dataset or bool(data["x"].cardinality() > 0)
+        self._steps_are_known &= kwargs.get("steps_per_epoch") is None
         history = super().fit(**data, shuffle=shuffle, **kwargs)
         if rows is not None:
             self.conclude(*rows)
         return history
+
+    def make_train_function(self, force: bool = False) -> None:
+        """Trace the step once. Keras traces it again for the last, shorter batch."""
+        if self.train_function is not None and not force:
+            return
+        super().make_train_function(force)
+        special = self.run_eagerly or self.jit_compile or self.steps_per_execution != 1
+        if special or self.distribute_strategy is not tf.distribute.get_strategy():
+            return
+        standard = self.train_function
+        traced = tf.function(lambda batches: self.train_step(next(batches)), autograph=False)
+
+        def step(batches: Any) -> Any:
+            plain = self._steps_are_known and isinstance(batches, tf.data.Iterator)
+            return (traced if plain else standard)(batches)
+
+        self.train_function = step
 
     def adapted_rows(self, x: Any, y: Any) -> tuple[Any, np.ndarray] | None:
         """Run `adapt` and return the rows for `conclude`, if the model has either."""

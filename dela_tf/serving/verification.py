@@ -92,6 +92,13 @@ def verify(path: PathLike) -> dict[str, Any]:
         folder = [folder, *version_folders(folder)][-1]
     if not (folder / checker.CHECKS_FILE).is_file():
         raise InputError(f"{folder} is not a SavedModel from `dela export`; name one, or its base.")
+    report = _check_in_a_new_process(folder)
+    if problems := report.pop("problems"):
+        raise VerificationError(f"The export failed its check: {'; '.join(problems[:3])}.")
+    return {"path": folder, **report}
+
+
+def _check_in_a_new_process(folder: Path) -> dict[str, Any]:
     # -P keeps the script's folder, and so this package's modules, off the path.
     command = [sys.executable, "-P", checker.__file__, str(folder.absolute())]
     try:
@@ -101,6 +108,4 @@ def verify(path: PathLike) -> dict[str, Any]:
         report = {"problems": [f"it gave no answer in {_TIME_LIMIT_SECONDS} seconds"]}
     except (IndexError, ValueError):
         report = {"problems": [f"the checking process died with status {done.returncode}"]}
-    if problems := report.pop("problems"):
-        raise VerificationError(f"The export failed its check: {'; '.join(problems[:3])}.")
-    return {"path": folder, **report}
+    return report

@@ -24,8 +24,8 @@ class DivergedError(InputError):
     def __init__(self, epoch: int, compute_dtype: str = "float32") -> None:
         overflow = " If float16 overflowed, use mixed_bfloat16." * (compute_dtype == "float16")
         super().__init__(
-            f"Training diverged in epoch {epoch + 1}, most likely because `learning_rate` is too "
-            f"high; lower it, or check the features for extreme values.{overflow}"
+            f"Training diverged in epoch {epoch + 1}, most likely from too large a step; lower "
+            f"`learning_rate`, or check the features for extreme values.{overflow}"
         )
 
 

@@ -23,7 +23,7 @@ def fits(monkeypatch):
     """Replaces training by a record of what was asked for."""
     calls = []
 
-    def run_fold(classifier, data, fold):
+    def run_fold(classifier, data, fold, seen):
         calls.append(classifier)
         return dict.fromkeys((*dela_tf.metrics.PAPER_METRICS, *benchmark.TIMES), 0.1 * len(calls))
 

@@ -27,7 +27,7 @@ QUICK = {
     "kernel-ridge": {"frequencies": 512},
     "bp-mll": {"hidden_ratio": 8.0},
     "cnn-rnn": {"dropout": 0.0},
-    "paca": {"latent_dim": 8},
+    "paca": {"dropout": 0.0},
 }
 
 
@@ -121,7 +121,7 @@ def test_one_tuner_trial(trained, tmp_path):
     assert best == pytest.approx(tuner.oracle.get_best_trials()[0].score, abs=1e-3)
 
 
-def test_exports_agree(trained, tmp_path):
+def test_exports_agree(trained, tmp_path, exports_checked_here):
     version = serving.export_saved_model(trained.model, tmp_path / "base")
     served = tf.saved_model.load(str(version))
     answer = served.signatures["serving_default"](features=tf.constant(X_TEST))

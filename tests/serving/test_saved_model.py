@@ -124,7 +124,7 @@ def test_only_what_prediction_needs_is_exported(cases, exported):
     assert not [node for f in functions for node in f.node_def if node.op.startswith("BatchMatMul")]
 
 
-def test_a_bare_model_with_an_image_backbone(tmp_path):
+def test_a_bare_model_with_an_image_backbone(tmp_path, exports_checked_here):
     backbone = keras.Sequential(
         [keras.layers.Conv2D(4, 3), keras.layers.BatchNormalization(), keras.layers.Dropout(0.5)]
     )

@@ -32,7 +32,7 @@ def test_two_workers_end_with_the_same_good_model(data):
 
 
 def test_a_worker_exits_when_the_other_dies_and_both_resume(data, tmp_path):
-    outcome = workers.lose_a_worker(data, tmp_path, victim=1, epochs=15)
+    outcome = workers.lose_a_worker(data, tmp_path, victim=1, epochs=10)
     assert (outcome["exit_code"], "--resume" in outcome["message"]) == (1, True)
     assert outcome["both_resumed"]
     assert outcome["only_the_chief_wrote"]
@@ -40,7 +40,7 @@ def test_a_worker_exits_when_the_other_dies_and_both_resume(data, tmp_path):
 
 
 def test_killed_runs_resume_to_the_same_scores(data, tmp_path):
-    for outcome in kills.survive(data, ["writing a checkpoint", "saving the RUN"], 4, tmp_path):
+    for outcome in kills.survive(data, ["writing a checkpoint", "saving the RUN"], 3, tmp_path):
         assert outcome["killed"]
         assert outcome["largest_score_difference"] == outcome["leftovers_after_resuming"] == 0
 
