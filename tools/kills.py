@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import dela_tf
-from dela_tf.cli.data_options import load_data
+from dela_tf.cli.loading import load_data
 from dela_tf.cli.main import app
 from dela_tf.run_folder import CHECKPOINT, MANIFEST
 from tools.measure import dela_command, report

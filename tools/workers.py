@@ -55,7 +55,7 @@ def fit_a_fold(data: str, fold: int) -> dict[str, Any]:
     strategy = strategy_from_environment() if "TF_CONFIG" in os.environ else None
 
     from dela_tf import Classifier
-    from dela_tf.cli.data_options import load_data
+    from dela_tf.cli.loading import load_data
     from dela_tf.data import protocol_folds
 
     rows = load_data(data, {})

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from dela_tf.cli import model_options as flags
-from dela_tf.cli.data_options import Data, Reading, check_output_path, reads_new_data
+from dela_tf.cli.data_options import Data, Reading, reads_new_data
+from dela_tf.cli.loading import check_output_path, load_parts
 from dela_tf.cli.output import note, print_json, print_table, say
-from dela_tf.cli.train import load_parts
 from dela_tf.errors import InputError
 
 _TITLES = {"wrong": "Given, but most likely wrong", "missing": "Absent, but most likely missing"}

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from dela_tf.cli import model_options as flags
-from dela_tf.cli.data_options import Reading, load_data, reads_new_data
+from dela_tf.cli.data_options import Reading, reads_new_data
+from dela_tf.cli.loading import load_data
 from dela_tf.cli.output import note, print_json, print_table, say
 from dela_tf.errors import InputError
 

@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from dela_tf.cli.data_options import Data, Reading, Streaming, open_data, reads_data_for_a_run
+from dela_tf.cli.data_options import Data, Reading, Streaming, reads_data_for_a_run
+from dela_tf.cli.loading import open_data
 from dela_tf.cli.model_options import Json, Run
 from dela_tf.cli.output import note, print_json, print_metrics, print_table
 from dela_tf.errors import InputError

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from dela_tf.cli.data_options import Reading, load_data, reads_data_for_a_run
+from dela_tf.cli.data_options import Reading, reads_data_for_a_run
+from dela_tf.cli.loading import load_with_any_labels
 from dela_tf.cli.model_options import Json
 from dela_tf.cli.output import note, print_json, print_metrics, say
 from dela_tf.errors import InputError
@@ -45,7 +46,7 @@ def export(
         raise InputError("--quantize and --data are for TFLite; add --format tflite.")
     bare = run.suffix == ".keras" and run.is_file()
     schema = None if bare else run_folder.read_schema(run)
-    rows = None if data is None else _rows(data, reading, schema)
+    rows = None if data is None else load_with_any_labels(data, reading, schema)
 
     from dela_tf import serving
     from dela_tf.classifier import load
@@ -66,16 +67,6 @@ def export(
     else:
         say(f"Checked and published {report['path']}")
         print_commands(report["path"])
-
-
-def _rows(data: str, reading: Reading, schema: Any) -> Any:
-    """With labels if they can be read, for the change in metrics; the check needs only features."""
-    try:
-        return load_data(data, reading, schema)
-    except InputError as error:
-        rows = load_data(data, reading, schema, with_labels=False)
-        note(f"Note: no metrics are compared, since the labels could not be read. {error}")
-        return rows
 
 
 def print_commands(folder: Path) -> None:

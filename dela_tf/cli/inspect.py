@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from dela_tf.cli.data_options import Data, Reading, Streaming, open_data, reads_new_data
+from dela_tf.cli.data_options import Data, Reading, Streaming, reads_new_data
+from dela_tf.cli.loading import open_data
 from dela_tf.cli.model_options import Json
 from dela_tf.cli.output import print_json, print_table, say
 

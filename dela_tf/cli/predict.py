@@ -8,14 +8,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from dela_tf.cli.data_options import (
-    Data,
-    Reading,
-    Streaming,
-    check_output_path,
-    open_data,
-    reads_data_for_a_run,
-)
+from dela_tf.cli.data_options import Data, Reading, Streaming, reads_data_for_a_run
+from dela_tf.cli.loading import check_output_path, open_data
 from dela_tf.cli.model_options import Run
 from dela_tf.cli.output import note
 from dela_tf.errors import InputError

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from dela_tf.cli import model_options as flags
-from dela_tf.cli.data_options import Data, Reading, Streaming, open_data, reads_new_data
+from dela_tf.cli.data_options import Data, Reading, Streaming, reads_new_data
+from dela_tf.cli.loading import load_parts
 from dela_tf.cli.output import note, print_json, print_metrics, say
 
 if TYPE_CHECKING:
@@ -101,31 +102,6 @@ def train(
     if stopped_by := signals.received_anywhere(strategy):
         note("Interrupted: the RUN holds the best model so far. Add --resume to go on.")
         raise typer.Exit(128 + stopped_by)
-
-
-def load_parts(
-    data: str,
-    valid: str | None,
-    reading: Reading,
-    stream: bool | None = False,
-    scratch: Path | None = None,
-) -> tuple[Any, Any]:
-    """The training data, checked, and any validation data: each a `Dataset` or a `Stream`."""
-    from dela_tf.data import Stream
-    from dela_tf.data.trainable import check_trainable
-
-    training = open_data(data, reading, stream, scratch=scratch)
-    if isinstance(training, Stream):
-        note(f"Streaming {data}.")
-        rows = training.overview.rows
-    else:
-        check_trainable(training)
-        rows = len(training)
-    schema = training.schema
-    note(f"{rows} rows, {len(schema.feature_names)} features, {len(schema.label_names)} labels")
-    if valid is None:
-        return training, None
-    return training, open_data(valid, reading, None if stream else stream, schema)
 
 
 def save_and_report(

@@ -8,8 +8,9 @@ import typer
 
 from dela_tf.cli import model_options as flags
 from dela_tf.cli.data_options import Data, Reading, reads_new_data
+from dela_tf.cli.loading import load_parts
 from dela_tf.cli.output import note, print_table
-from dela_tf.cli.train import load_parts, save_and_report
+from dela_tf.cli.train import save_and_report
 from dela_tf.errors import InputError, quote
 
 if TYPE_CHECKING:

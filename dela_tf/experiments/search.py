@@ -90,6 +90,7 @@ def tune(
         The result; None in a worker, since the chief holds it.
     """
     folder, target = Path(folder), objective_for(objective)
+    checks.require(isinstance(data, Dataset), "data", "a Dataset, from `read`", type(data).__name__)
     checks.optional_count("trials", trials)
     if seconds is not None:
         checks.positive("seconds", seconds)

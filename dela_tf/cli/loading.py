@@ -1,0 +1,105 @@
+"""Opens DATA for a command: a file, a folder of shards, or a data set's name."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dela_tf.cli.data_options import Reading
+from dela_tf.cli.output import note
+from dela_tf.errors import InputError, TooManyCellsError, listing
+
+if TYPE_CHECKING:
+    from dela_tf.data import Dataset, Schema, Stream
+
+
+def check_output_path(out: Path, data: str | None) -> None:
+    """Refuse a file that cannot be written, or that would change the input."""
+    from dela_tf.files import check_writable
+
+    if data is not None and out.exists() and Path(data).exists() and out.samefile(data):
+        raise InputError(f"--out would overwrite the input {data}; name another file.")
+    if data is not None and Path(data).resolve() in out.resolve().parents:
+        raise InputError(f"--out would add to the shards in {data}; name another folder.")
+    check_writable(out)
+
+
+def _is_path(source: str) -> bool:
+    from dela_tf import datasets
+
+    return os.path.isfile(source) or os.sep in source or source.lower() not in datasets.names()
+
+
+def open_data(
+    source: str,
+    reading: Reading,
+    stream: bool | None,
+    like: "Schema | None" = None,
+    with_labels: bool = True,
+    scratch: Path | None = None,
+) -> "Dataset | Stream":
+    """Like `load_data`, but a stream if that is asked for, or if the data is too large."""
+    from dela_tf.data import Stream, sources
+
+    path = Path(source).expanduser()
+    if not _is_path(source):
+        if stream:
+            raise InputError(f"The data set {source} fits in memory; leave out --stream.")
+    elif stream or (stream is None and sources.is_large(path)):
+        return Stream(path, like=like, with_labels=with_labels, scratch=scratch, **reading)
+    try:
+        return load_data(source, reading, like, with_labels)
+    except TooManyCellsError:
+        if stream is None and sources.is_streamable(sources.files_of(path)[0]):
+            return open_data(source, reading, True, like, with_labels, scratch)
+        raise
+
+
+def load_data(
+    source: str, reading: Reading, like: "Schema | None" = None, with_labels: bool = True
+) -> "Dataset":
+    """Read a file or, if there is none of that name, one of `dela_tf.datasets`."""
+    from dela_tf import datasets
+    from dela_tf.data import read
+    from dela_tf.data.conform import conform
+
+    if _is_path(source):
+        return read(source, like=like, with_labels=with_labels, **reading)
+    if reading and like is None:
+        raise InputError(f"The data set {source} is read in one way; leave out {listing(reading)}.")
+    data = datasets.load(source)
+    return data if like is None else conform(data, like)
+
+
+def load_parts(
+    data: str,
+    valid: str | None,
+    reading: Reading,
+    stream: bool | None = False,
+    scratch: Path | None = None,
+) -> tuple[Any, Any]:
+    """The training data, checked, and any validation data: each a `Dataset` or a `Stream`."""
+    from dela_tf.data import Stream
+    from dela_tf.data.trainable import check_trainable
+
+    training = open_data(data, reading, stream, scratch=scratch)
+    if isinstance(training, Stream):
+        note(f"Streaming {data}.")
+        rows = training.overview.rows
+    else:
+        check_trainable(training)
+        rows = len(training)
+    schema = training.schema
+    note(f"{rows} rows, {len(schema.feature_names)} features, {len(schema.label_names)} labels")
+    if valid is None:
+        return training, None
+    return training, open_data(valid, reading, None if stream else stream, schema)
+
+
+def load_with_any_labels(source: str, reading: Reading, like: "Schema | None") -> "Dataset":
+    """With labels if they can be read, and otherwise the features alone."""
+    try:
+        return load_data(source, reading, like)
+    except InputError as error:
+        rows = load_data(source, reading, like, with_labels=False)
+        note(f"Note: no metrics are taken on {source}, since its labels could not be read. {error}")
+        return rows
