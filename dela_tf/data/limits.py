@@ -27,7 +27,7 @@ def check_bytes(size: int) -> None:
     if size > max_bytes():
         raise InputError(
             f"It unpacks past the limit of {max_bytes():,} bytes; stream it where the command and "
-            "the model can, or raise DELA_MAX_BYTES if there is memory for about ten times its size."
+            "the model can, or raise DELA_MAX_BYTES if there is memory for ten times its size."
         )
 
 

@@ -50,11 +50,10 @@ def write_report(
     trained, names = classifier.trained_, classifier.label_names_
     record, frequencies = trained.record, np.array(trained.record["label_frequencies"])
     diagnosis, measured_on = record["diagnosis"], "the validation rows"
-    if data is not None:
-        if data.y is not None and not np.isnan(data.y).all():
-            data, measured_on = conform(data, trained.schema), data.name
-            scores = trained.scores(data.x)
-            diagnosis = diagnose(data.labels, scores, trained.decision, names, frequencies)
+    if data is not None and data.y is not None and not np.isnan(data.y).all():
+        data, measured_on = conform(data, trained.schema), data.name
+        scores = trained.scores(data.x)
+        diagnosis = diagnose(data.labels, scores, trained.decision, names, frequencies)
     nameable = bool(trained.encoder.output_width)
     drivers = label_drivers(classifier, data) if nameable else {}
     commonest = np.argsort(-frequencies, kind="stable")

@@ -104,10 +104,13 @@ class Servable:
         """(rows, labels), from encoded features."""
         return tf.cast(self.model(features, training=False), tf.float32)
 
-    def predicted(self, scores: tf.Tensor) -> tf.Tensor:
-        """`Decision.apply` as a graph, in operations that TFLite has built in."""
+    def predicted(self, scores: tf.Tensor, constant: Any = None) -> tf.Tensor:
+        """`Decision.apply` as a graph, in operations that TFLite has built in.
+
+        `constant` is as for `NumberEncoder`.
+        """
         rule, count = self.decision, len(self.label_names)
-        chosen = scores > rule.thresholds
+        chosen = scores > (constant(rule.thresholds) if constant else rule.thresholds)
         if rule.top_k is None and not rule.at_least_one:
             return chosen
         best = tf.math.top_k(scores, min(rule.top_k or 1, count)).indices

@@ -4,6 +4,7 @@ import contextlib
 import io
 import tempfile
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -134,19 +135,31 @@ def _batches(servable: Servable, x: Any) -> Iterator[tuple[np.ndarray, np.ndarra
         )
 
 
+def _unrounded(batch: tf.Tensor, values: Any) -> tf.Tensor:
+    """Float32 values that the converter cannot turn into float16, as it does every constant.
+
+    A column's mean or a threshold would not survive that. They are stored as integers, and
+    depend on the batch so that they are not folded back.
+    """
+    bits = np.ascontiguousarray(values, np.float32).view(np.int32)
+    return tf.bitcast(bits + tf.minimum(tf.shape(batch)[0], 0), tf.float32)
+
+
 def _convert(servable: Servable, quantize: str | None, x: Any) -> bytes:
     numbers, shape = servable.encoder.numbers, _row_shape(servable)
 
     def answer(inputs: Tensors) -> Tensors:
         features = inputs[MATRIX_INPUT]
+        constant = partial(_unrounded, features) if quantize == "float16" else None
         if numbers is not None:
             width = servable.encoder.spec["numbers"]["width"]
             if width == shape[0]:
-                features = numbers(features)
+                features = numbers(features, constant=constant)
             else:
-                features = tf.concat([numbers(features[:, :width]), features[:, width:]], axis=1)
+                scaled = numbers(features[:, :width], constant=constant)
+                features = tf.concat([scaled, features[:, width:]], axis=1)
         scores = servable.scores_of_features(features)
-        return {"scores": scores, "predicted": servable.predicted(scores)}
+        return {"scores": scores, "predicted": servable.predicted(scores, constant)}
 
     def calibration() -> Iterator[Tensors]:
         rows = np.sort(np.random.default_rng(0).permutation(x.shape[0])[:_CALIBRATION_ROWS])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from dela_tf import InputError, models, serving
+from dela_tf import Classifier, InputError, models, serving
 from dela_tf.data import Dataset
 from dela_tf.data.dataset import numbered
 from dela_tf.serving import tflite
@@ -46,6 +46,20 @@ def test_quantised_files_are_small_and_close(cases, tmp_path, quantize, bytes_pe
             op for op in interpreter._get_ops_details() if op["op_name"] == "FULLY_CONNECTED"
         ]
         assert [{types[i] for i in op["inputs"][:2]} for op in products] == [{np.int8}] * 8
+
+
+def test_float16_rounds_neither_large_columns_nor_thresholds(tmp_path):
+    x, y = matrix_task(rows=200, features=3)
+    x = x * np.float32([1e7, 1, 1]) + np.float32([1.7e9, 5000.3, 0])
+    classifier = Classifier("linear", random_state=0).fit(x, y)
+    path = serving.export_tflite(classifier, tmp_path, quantize="float16")["path"]
+    scores = litert_client.predict(path, x)[0]
+    np.testing.assert_allclose(scores, classifier.predict_proba(x), atol=5e-3)
+    for shift, expected in ((-1e-6, True), (1e-6, False)):
+        classifier.thresholds_[:] = scores[0] + shift
+        serving.export_tflite(classifier, tmp_path, quantize="float16")
+        predicted = Interpreter(str(path)).get_signature_runner()(features=x[:1])["predicted"]
+        assert predicted.tolist() == [[expected] * 6]
 
 
 def test_a_keras_file_with_an_image_backbone_by_command(tmp_path, dela):

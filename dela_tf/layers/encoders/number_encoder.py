@@ -1,5 +1,6 @@
 """Numbers: selection, missing values and scaling."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -89,11 +90,14 @@ class NumberEncoder(keras.layers.Layer):
         self.output_width = len(spec["scale"]) + len(spec["flags"])
         self.built = True
 
-    def call(self, x: tf.Tensor) -> tf.Tensor:
+    def call(self, x: tf.Tensor, constant: Callable[[Any], Any] | None = None) -> tf.Tensor:
+        """`constant` puts an array into the graph, for a converter that would round it."""
         if self.keep is not None:
             x = tf.gather(x, self.keep, axis=1)
         missing = tf.not_equal(x, x)
-        x = self.rescale(tf.where(missing, self.fill, x) - self.center)
+        fill, center = (constant(part) if constant else part for part in (self.fill, self.center))
+        x = tf.where(missing, fill, x) - center
+        x = x * constant(self.rescale.scale) if constant else self.rescale(x)
         if self.limit:
             x = tf.clip_by_value(x, -self.limit, self.limit)
         if self.flags.size:
