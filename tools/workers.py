@@ -48,7 +48,7 @@ def outputs(commands: list[list[str]]) -> list[tuple[str, str]]:
     return printed
 
 
-def fit_a_fold(data: str, fold: int) -> dict[str, Any]:
+def fit_a_fold(data: str, fold: int, epochs: int | None = None) -> dict[str, Any]:
     """Train as one of the workers of TF_CONFIG, or alone; the test score and a weight digest."""
     from dela_tf.training import strategy_from_environment
 
@@ -60,7 +60,8 @@ def fit_a_fold(data: str, fold: int) -> dict[str, Any]:
 
     rows = load_data(data, {})
     train, held, test = map(rows.take, list(protocol_folds(len(rows)))[fold])
-    classifier = Classifier(random_state=0).fit(train, validation_data=held, strategy=strategy)
+    classifier = Classifier(epochs=epochs, random_state=0)
+    classifier.fit(train, validation_data=held, strategy=strategy)
     weights = b"".join(weight.tobytes() for weight in classifier.model_.get_weights())
     return {
         "average_precision": classifier.score(test),
@@ -110,6 +111,6 @@ def measure() -> dict[str, Any]:
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        print(json.dumps(fit_a_fold(sys.argv[1], int(sys.argv[2]))))
+        print(json.dumps(fit_a_fold(sys.argv[1], *map(int, sys.argv[2:]))))
     else:
         report("workers", measure())

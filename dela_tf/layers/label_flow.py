@@ -12,6 +12,8 @@ from dela_tf.layers.label_heads import gather_rows
 from dela_tf.layers.logits import log_sigmoid
 
 HIDDEN, COMPONENTS = 256, 16
+# Over (w, log on, t, log a), with log off = log on - t: the terms of the total, on, off and slope.
+_TERMS = np.array([[1, 0, 0, 0], [1, 1, 0, 0], [1, 1, -1, 0], [1, 2, -1, 1]], np.float32)
 _SOFTPLUS_OF_ONE = math.log(math.e - 1)
 
 
@@ -83,10 +85,11 @@ def _sigmoidal(z: tf.Tensor, a: tf.Tensor, b: tf.Tensor, w: tf.Tensor) -> tuple[
     """`logit(sum_r softmax(w)_r * sigmoid(softplus(a_r) * z + b_r))`, and its log derivative."""
     a = _softplus(a)
     t = a * z + b
-    log_on = log_sigmoid(t)
-    log_off = log_on - t
-    terms = (w, w + log_on, w + log_off, w + tf.math.log(a) + log_on + log_off)
-    total, on, off, slope = map(_log_sum_exp, terms)
+    parts = tf.stack([w, log_sigmoid(t), t, tf.math.log(a)])
+    # One product, not four sums: the gradients of those share buffers, and TensorFlow then adds
+    # them in an order that depends on its threads, so that a seed no longer fixes the result.
+    terms = tf.reshape(tf.matmul(_TERMS, tf.reshape(parts, (4, -1))), (4, COMPONENTS, -1))
+    total, on, off, slope = map(_log_sum_exp, tf.unstack(terms))
     return on - off, slope + total - on - off
 
 

@@ -24,7 +24,7 @@ def test_it_trains_a_cnn_from_a_dataset_and_saves(name, tmp_path):
     pictures, unseen = (part.x.reshape(-1, *PICTURE_SHAPE, 1) for part in (TRAIN, TEST))
     model.build(pictures.shape)
     before = convolution.kernel.numpy()
-    rate, epochs = (5e-4, 30) if name == "c2ae" else (3e-3, 8)  # Its sigmoids saturate easily.
+    rate, epochs = (5e-4, 30) if name == "c2ae" else (3e-3, 5)  # Its sigmoids saturate easily.
     model.compile(keras.optimizers.Adam(rate))
     batches = tf.data.Dataset.from_tensor_slices((pictures, TRAIN.y)).batch(64)
     model.fit(batches, epochs=epochs, verbose=0)

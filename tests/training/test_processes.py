@@ -25,7 +25,7 @@ def test_one_and_two_replicas_make_the_same_update():
 
 
 def test_two_workers_end_with_the_same_good_model(data):
-    command = [sys.executable, "-m", "tools.workers", data, "0"]
+    command = [sys.executable, "-m", "tools.workers", data, "0", "10"]
     first, second = (json.loads(printed) for printed, _ in workers.outputs([command] * 2))
     assert first == second
     assert first["average_precision"] > 0.9
