@@ -36,7 +36,8 @@ def make_inputs(servable: Servable, rows: int, gaps: bool = False, seed: int = 0
         for name, known in zip(categories["columns"], categories["vocabularies"], strict=True):
             values[name] = _strings(pick(known[:20], rows))
     for text in spec["texts"]:
-        texts = [" ".join(pick(text["vocabulary"][:200], _TERMS_PER_TEXT)) for _ in range(rows)]
+        terms = [term for term in text["vocabulary"][:200] if not term.endswith("~")]  # No stems.
+        texts = [" ".join(pick(terms, _TERMS_PER_TEXT)) for _ in range(rows)]
         values[text["column"]] = _strings([*texts[:-1], ""] if gaps and rows > 1 else texts)
     return {name: values[column] for name, column in servable.columns.items()}
 

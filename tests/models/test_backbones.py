@@ -12,6 +12,7 @@ from dela_tf.models import registry
 
 TRAIN, TEST = digit_pictures(1280, 200)
 OPTIONS = {"cca": {"deep": True}, "paca": {"latent_dim": 8}, "mpvae": {"samples": 5}}
+SCHEDULES = {"c2ae": (5e-4, 30), "paca": (3e-3, 8)}  # C2AE's sigmoids saturate easily.
 NETWORKS = [n for n in models.names() if "backbone" in registry.options(n) and "dela" not in n]
 
 
@@ -24,7 +25,7 @@ def test_it_trains_a_cnn_from_a_dataset_and_saves(name, tmp_path):
     pictures, unseen = (part.x.reshape(-1, *PICTURE_SHAPE, 1) for part in (TRAIN, TEST))
     model.build(pictures.shape)
     before = convolution.kernel.numpy()
-    rate, epochs = (5e-4, 30) if name == "c2ae" else (3e-3, 5)  # Its sigmoids saturate easily.
+    rate, epochs = SCHEDULES.get(name, (3e-3, 5))
     model.compile(keras.optimizers.Adam(rate))
     batches = tf.data.Dataset.from_tensor_slices((pictures, TRAIN.y)).batch(64)
     model.fit(batches, epochs=epochs, verbose=0)
