@@ -73,9 +73,9 @@ class WeightAverage(keras.callbacks.Callback):
         self._steps = self._updated_at = 0
         self._averages, self._swapped = averages, False
 
-    def state(self) -> list[np.ndarray]:
+    def state(self) -> list[Any]:
         """The step count and the weights as trained, whose place the average has taken."""
-        return [np.array(self._steps), *(variable.numpy() for variable in self._averages)]
+        return [np.array(self._steps), *self._averages]
 
     def restore(self, state: list[np.ndarray]) -> None:
         """Take up a `state`."""

@@ -25,8 +25,8 @@ _START_ANEW = "delete it to start anew, or use --overwrite without --resume"
 class Stateful(Protocol):
     """A callback that remembers something from one epoch to the next."""
 
-    def state(self) -> list[np.ndarray]:
-        """All of it, between two epochs."""
+    def state(self) -> list[Any]:
+        """All of it, between two epochs, as arrays or variables."""
 
     def restore(self, state: list[np.ndarray]) -> None:
         """Take up a `state`, after `on_train_begin`."""
@@ -120,7 +120,7 @@ class Checkpoint(keras.callbacks.Callback):
             self._write()
 
     def _write(self) -> None:
-        parts = {part: [v.numpy() for v in values] for part, values in self._variables().items()}
+        parts = self._variables()  # `savez` copies them out one at a time.
         parts |= {part: callback.state() for part, callback in self.parts.items()}
         about = {
             "format_version": FORMAT_VERSION,
