@@ -1,12 +1,13 @@
 """LIFT (Zhang & Wu, IEEE TPAMI 2015)."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tensorflow as tf
-from sklearn.cluster import KMeans
+from sklearn.cluster import KMeans, kmeans_plusplus
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.preprocessing import StandardScaler
@@ -14,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from dela_tf import checks
 from dela_tf.errors import InputError
 from dela_tf.layers.prototype_heads import PrototypeHeads
+from dela_tf.layers.tensors import dense_array, is_very_sparse
 from dela_tf.models.logistic import fit_logistic
 from dela_tf.models.registry import register
 from dela_tf.models.solver import Matrix, SolverModel
@@ -95,9 +97,12 @@ class LIFT(SolverModel):
     def _centres(self, rows: Matrix, count: int) -> np.ndarray:
         if count == 0:
             return np.zeros((0, rows.shape[1]), np.float32)
+        start = kmeans_plusplus(rows, count, random_state=self.seed, n_local_trials=1)[0]
+        if not is_very_sparse(rows) and math.prod(rows.shape) <= _MOST_FLOATS:
+            rows = dense_array(rows)  # scikit-learn's sparse iterations are several times slower.
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # Duplicate centres do no harm.
-            means = KMeans(count, n_init=1, max_iter=100, random_state=self.seed)
+            means = KMeans(count, init=start, n_init=1, max_iter=100)
             return means.fit(rows).cluster_centers_
 
     def _head(
