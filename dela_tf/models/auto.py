@@ -31,7 +31,7 @@ class Auto(SolverModel):
         seconds: The budget. No member starts that is expected to end after it, and a network
             stops at the end of the epoch in which it runs out. The same seed gives the same scores
             only if the budget cut nothing short.
-        networks: How many DELA seeds to train.
+        networks: How many seeds to train of each kind of network.
         epochs: The most epochs for each of them. By default the recipe's.
         **kwargs: `seed`.
 
@@ -41,7 +41,7 @@ class Auto(SolverModel):
 
     source = "Ours"
     use = "When accuracy matters more than time and size."
-    cost = "That of its members together: a few DELAs and linear models."
+    cost = "That of its members together: a few networks and linear models."
 
     def __init__(
         self,

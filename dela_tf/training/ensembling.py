@@ -49,12 +49,16 @@ def candidates(x: Any, y: np.ndarray, budget: Budget) -> Iterator[Candidate]:
     epochs = {"epochs": budget.epochs} if budget.epochs else {}
     yield Candidate("dela 1", "dela", epochs)
     yield Candidate("linear, L2", "linear", {"c": 0.3})
-    if len(y) <= _KERNEL_ROWS and x.shape[1] <= _KERNEL_FEATURES and not np.isnan(y).any():
+    kernels = len(y) <= _KERNEL_ROWS and x.shape[1] <= _KERNEL_FEATURES and not np.isnan(y).any()
+    if kernels:
         yield Candidate("kernel-ridge, wide", "kernel-ridge", {"sharpness": 1.0})
         yield Candidate("kernel-ridge, narrow", "kernel-ridge", {"sharpness": 3.0})
+    else:  # Plain networks then give the errors that differ from DELA's.
+        yield Candidate("bce 1", "bce", epochs)
     yield Candidate("linear, L1", "linear", {"c": 2.0, "penalty": "l1"})
     for number in range(2, budget.networks + 1):
-        yield Candidate(f"dela {number}", "dela", epochs)
+        for model in ("dela",) if kernels else ("dela", "bce"):
+            yield Candidate(f"{model} {number}", model, epochs)
 
 
 def choose_members(

@@ -5,7 +5,7 @@ import pytest
 
 import dela_tf
 from dela_tf import InputError, models
-from dela_tf.training.ensembling import mixture_weights
+from dela_tf.training.ensembling import Budget, candidates, mixture_weights
 from tests.samples import matrix_task, write_matrix_task
 
 
@@ -23,6 +23,15 @@ def test_many_rows_drop_a_useless_member_and_few_rows_decide_little():
     y, scores = scores_of_three(3000)
     assert mixture_weights(y, scores)[2] == 0
     assert mixture_weights(y[:2], scores[:, :2]).min() > 0.15
+
+
+@pytest.mark.parametrize(
+    ("rows", "label", "kernels"), [(3000, 0, True), (3001, 0, False), (9, np.nan, False)]
+)
+def test_plain_networks_stand_in_where_kernels_cannot_be_fitted(rows, label, kernels):
+    x, y = np.zeros((rows, 2)), np.full((rows, 2), label)
+    kinds = [candidate.model for candidate in candidates(x, y, Budget(60, 2, None))]
+    assert sorted(kinds) == sorted(["dela", "linear", "kernel-ridge" if kernels else "bce"] * 2)
 
 
 def test_the_command_prints_its_choice_and_the_run_is_that_mixture(dela, tmp_path):
