@@ -29,7 +29,7 @@ def audit(
     as_json: flags.Json = False,
 ) -> None:
     """List the labels most likely to be wrong, and those most likely to be missing."""
-    from dela_tf.data.writers import write_csv
+    from dela_tf.data.writers import label_joiner, write_csv
     from dela_tf.files import atomic_file
 
     if out is not None:
@@ -45,7 +45,7 @@ def audit(
 
     scores = out_of_fold_scores(classifier, dataset, folds, lambda n: note(f"fold {n}/{folds}"))
     table = suspects(dataset, scores, top)
-    flat = table.assign(given=table["given"].map("|".join))
+    flat = table.assign(given=table["given"].map(label_joiner(dataset.label_names)))
     if out is not None:
         with atomic_file(out) as staged, staged.open("w", encoding="utf-8", newline="") as stream:
             write_csv(stream, [list(flat), *flat.itertuples(index=False)])

@@ -38,12 +38,12 @@ def predict(
     import numpy as np
 
     from dela_tf import run_folder
-    from dela_tf.data.writers import Predictions, check_output, print_predictions, write_predictions
+    from dela_tf.data.writers import Predictions, format_for, print_predictions, write_predictions
 
     if top_k and threshold is not None:
         raise InputError("--top-k and --threshold are two rules; give one of them.")
     if out is not None:
-        check_output(out)
+        format_for(out)
         check_output_path(out, data)
     source = open_data(data, reading, stream, run_folder.read_schema(run), with_labels=False)
 

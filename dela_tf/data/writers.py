@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -12,7 +12,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from dela_tf.errors import InputError, listing
-from dela_tf.files import atomic_file, check_writable, to_json
+from dela_tf.files import atomic_file, to_json
 
 FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
@@ -33,6 +33,12 @@ def write_csv(stream: TextIO, rows: Iterable[Sequence[Any]]) -> None:
         # Where the locale splits at semicolons, a formula could begin after one inside a cell.
         hidden = any(isinstance(cell, str) and re.search(r"[;\t\r]", cell) for cell in row)
         (quoted if hidden else plain).writerow(map(as_plain_cell, row))
+
+
+def label_joiner(names: Sequence[str]) -> Callable[[list[str]], str]:
+    """Puts some of `names` into one cell: joined by "|", or as JSON if that would be misread."""
+    joinable = not any(re.search(r"[,;|\n]|^[\[({]", name) for name in names)
+    return "|".join if joinable else lambda labels: to_json(labels, indent=None)
 
 
 @dataclass(frozen=True)
@@ -69,8 +75,7 @@ class Predictions:
                     )
                 stream.write(to_json(record, indent=None) + "\n")
             return
-        joinable = not any(re.search(r"[,;|\n]|^[\[({]", name) for name in self.label_names)
-        join = "|".join if joinable else lambda labels: to_json(labels, indent=None)
+        join = label_joiner(self.label_names)
         write_csv(stream, [[id_column, "labels", *self._score_columns()]] * header)
         write_csv(stream, ([key, join(labels), *self._row_scores(i)] for i, (key, labels) in rows))
 
@@ -96,7 +101,7 @@ def print_predictions(stream: TextIO, parts: Iterable[Predictions], format_name:
 
 def write_predictions(path: Path, parts: Iterable[Predictions]) -> int:
     """Write the format that the extension names. Returns the number of rows."""
-    format_name, rows = check_output(path), 0
+    format_name, rows = format_for(path), 0
     with atomic_file(path) as staged, ExitStack() as stack:
         if format_name != "parquet":
             with staged.open("w", encoding="utf-8", errors="replace", newline="") as stream:
@@ -111,11 +116,10 @@ def write_predictions(path: Path, parts: Iterable[Predictions]) -> int:
     return rows
 
 
-def check_output(path: Path) -> str:
-    """The format for `path`, or an error if it cannot be written."""
+def format_for(path: Path) -> str:
+    """The format that the extension names, or an error if we cannot write it."""
     if path.suffix.lower() not in FORMATS:
         raise InputError(f"Cannot tell a format from {path}; end it in one of {listing(FORMATS)}.")
     if FORMATS[path.suffix.lower()] == "parquet" and find_spec("pyarrow") is None:
         raise InputError("Writing Parquet needs the package pyarrow; install the `tables` extra.")
-    check_writable(path)
     return FORMATS[path.suffix.lower()]

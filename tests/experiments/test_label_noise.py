@@ -75,3 +75,16 @@ def test_the_audit_command_writes_a_table_to_work_through(dela, tmp_path):
     assert first["text"] == table["note"][row]
     saved = list(csv.DictReader(out.read_text(encoding="utf-8").splitlines()))
     assert (len(saved), saved[0]["label"]) == (6, "'=north")
+
+
+def test_the_audit_keeps_apart_labels_whose_names_hold_a_bar(dela, tmp_path):
+    names = ["a|b", "a", "b", "c", "d", "e"]
+    tags = [[name for name, on in zip(names, row, strict=True) if on] for row in Y]
+    path, out = tmp_path / "t.csv", tmp_path / "audit.csv"
+    pd.concat([pd.DataFrame(X).add_prefix("x"), pd.DataFrame(Y, columns=names)], axis=1).to_csv(
+        path, index=False
+    )
+    flags = ["--labels", ",".join(names), "--model", "linear", "--folds", 2, "--out", out]
+    assert dela("audit", path, *flags).code == 0
+    saved = pd.read_csv(out)
+    assert [json.loads(cell) for cell in saved["given"]] == [tags[row - 1] for row in saved["row"]]
