@@ -105,5 +105,9 @@ def _report(result: "SearchResult", out: Path, as_json: bool) -> None:
             rows.append([str(trial.number), *values, score, ", ".join(marks) or trial.note])
         print_table(rows)
     trials = [vars(trial) for trial in result.trials]
-    more = {"objective": result.objective, "best": vars(result.best), "trials": trials}
-    save_and_report(result.classifier, out, as_json, resumable=False, **more)
+    more: dict[str, Any] = {
+        "objective": result.objective,
+        "best": vars(result.best),
+        "trials": trials,
+    }
+    save_and_report(result.classifier, out, as_json, **more)

@@ -1,6 +1,5 @@
 """A resumable search over a classifier's options, alone or shared among workers."""
 
-import gc
 import math
 import os
 import tempfile
@@ -9,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import keras
 import keras_tuner
 from sklearn.base import clone
 
@@ -19,6 +17,7 @@ from dela_tf.data import Dataset
 from dela_tf.data.digest import data_digest
 from dela_tf.errors import InputError, listing
 from dela_tf.experiments.fingerprint import chosen_params, digest
+from dela_tf.experiments.folds import free_earlier_models
 from dela_tf.experiments.hypermodel import objective_for, search_space
 from dela_tf.experiments.oracle import DefaultsFirstOracle, Trial
 from dela_tf.files import PathLike, read_json, write_json
@@ -162,8 +161,7 @@ class _Tuner(keras_tuner.Tuner):
         self, trial: Trial, base: Classifier, task: Task, objective: str, verbose: int
     ) -> dict[str, float]:
         self._score: float | None = None
-        keras.backend.clear_session()
-        gc.collect()
+        free_earlier_models()
         try:
             fitted = with_options(base, trial.hyperparameters.values).fit_task(task)
         except DivergedError as error:

@@ -22,7 +22,12 @@ def label_frequencies(y: Any) -> np.ndarray:
     return ratio(*label_counts(y), 0.0)
 
 
+def usual_label_count(frequency: np.ndarray) -> int:
+    """The rounded mean of labels per row, and at least 1, from `label_frequencies`."""
+    return max(1, round(float(frequency.sum())))
+
+
 def frequency_scores(frequency: np.ndarray, rows: int) -> tuple[np.ndarray, Decision]:
     """`frequency_baseline` from `label_frequencies`."""
-    decision = Decision(np.full(len(frequency), 0.5, np.float32), max(1, round(frequency.sum())))
+    decision = Decision(np.full(len(frequency), 0.5, np.float32), usual_label_count(frequency))
     return np.tile(frequency, (rows, 1)), decision

@@ -208,10 +208,14 @@ class MultiLabelFitting(keras.Model):
         epoch: int = 0,
         fill: bool = False,
     ) -> tf.data.Dataset:
-        sparse = not self.jit_compile and self.backbone is None and is_very_sparse(arrays[0])
+        sparse = self.takes_sparse_batches(arrays[0])
         return batch_rows(
             arrays, size or _KERAS_BATCH_SIZE, shuffle, self.seed, epoch, sparse, fill
         )
+
+    def takes_sparse_batches(self, x: Any) -> bool:
+        """Whether batches of `x` are best left sparse. XLA and backbones need them dense."""
+        return not self.jit_compile and self.backbone is None and is_very_sparse(x)
 
     def _shuffles_itself(self, x: Any) -> bool:
         return self.seed is not None and _is_numeric_array(x)

@@ -8,6 +8,7 @@ import tensorflow as tf
 from dela_tf import checks
 from dela_tf.layers.instance_threshold import InstanceThreshold
 from dela_tf.losses import Targets, warp_loss
+from dela_tf.metrics.baseline import label_frequencies, usual_label_count
 from dela_tf.models.bce import PlainNetwork
 from dela_tf.models.registry import register
 
@@ -52,8 +53,7 @@ class WARP(PlainNetwork):
         self.threshold.build((None, self.num_labels))
 
     def adapt(self, y: np.ndarray) -> None:
-        frequencies = np.nansum(y, axis=0) / np.maximum(1, (~np.isnan(y)).sum(axis=0))
-        self.labels_per_row = self.labels_per_row or max(1, round(float(frequencies.sum())))
+        self.labels_per_row = self.labels_per_row or usual_label_count(label_frequencies(y))
 
     def conclude(self, x: Any, y: np.ndarray) -> None:
         if self.cut == "learnt":

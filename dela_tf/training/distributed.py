@@ -7,7 +7,6 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from dela_tf.layers.tensors import is_very_sparse
 from dela_tf.models import MultiLabelModel
 from dela_tf.models.batches import Share, batch_rows
 from dela_tf.training.cluster import any_worker
@@ -40,8 +39,7 @@ def fit_replicas(
     def own_batches(context: tf.distribute.InputContext) -> tf.data.Dataset:
         local = replicas // context.num_input_pipelines
         share = Share(context.input_pipeline_id * local, local, replicas)
-        sparse = model.backbone is None and is_very_sparse(x)
-        fill = model.needs_full_batches
+        sparse, fill = model.takes_sparse_batches(x), model.needs_full_batches
         one_pass = batch_rows(
             (x, y), batch_size, True, model.seed, initial_epoch, sparse, fill, share
         )

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from dela_tf.layers.tensors import dense_array, is_very_sparse, rows_per_batch, sparse_tensor
+from dela_tf.layers.tensors import dense_array, rows_per_batch, sparse_tensor
 from dela_tf.models import MultiLabelModel
 
 
 def predict_scores(model: MultiLabelModel, x: Any) -> np.ndarray:
     """Scores (rows, labels) for an array or a CSR matrix, without `predict`'s start-up cost."""
-    sparse = is_very_sparse(x) and not model.jit_compile
+    sparse = model.takes_sparse_batches(x)
     width = 0 if sparse else int(np.prod(x.shape[1:]))
     step = rows_per_batch(max(model.floats_per_row, width))
     scores = np.empty((x.shape[0], model.num_labels), np.float32)
