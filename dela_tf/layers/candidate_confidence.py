@@ -7,6 +7,7 @@ import tensorflow as tf
 
 _MOMENTUM = 0.9
 _DEVIATIONS = 0.7  # Below the mean logit, which leaves about a quarter of the cells.
+_LEAK = 0.1  # True labels are taken to be this much as frequent in those cells as in all.
 
 
 @keras.saving.register_keras_serializable(package="dela_tf")
@@ -15,8 +16,8 @@ class CandidateConfidence(keras.layers.Layer):
 
     With score p the confidence is `p / (p + (1 - p) * false_rate)`, conditioned on at least one
     of the row's candidates being true. The rate is estimated while training, as the share of
-    candidates among the cells that the model finds least likely. On clean labels that is near 0,
-    and every confidence near 1.
+    candidates among the cells that the model finds least likely, less an allowance for the true
+    labels there. On clean labels that falls below 0, counts as 0, and every confidence is 1.
 
     Call with `candidates`, `known` (0 or 1) and `logits`, each (rows, labels). The result has
     that shape, is 0 where there is no candidate, and passes no gradient.
@@ -37,11 +38,13 @@ class CandidateConfidence(keras.layers.Layer):
         if training:
             mean, variance = tf.nn.weighted_moments(logits, (0, 1), known)
             unlikely = known * tf.cast(logits < mean - _DEVIATIONS * tf.sqrt(variance), tf.float32)
-            seen = tf.math.divide_no_nan(
-                tf.reduce_sum(candidates * unlikely), tf.reduce_sum(unlikely)
+            low, overall = (
+                tf.math.divide_no_nan(tf.reduce_sum(candidates * cells), tf.reduce_sum(cells))
+                for cells in (unlikely, known)
             )
+            seen = (low - _LEAK * overall) / (1 - _LEAK)
             self.false_rate.assign(_MOMENTUM * rate + (1 - _MOMENTUM) * seen)
-        odds_against = tf.math.multiply_no_nan(tf.exp(-logits), rate)
+        odds_against = tf.math.multiply_no_nan(tf.exp(-logits), tf.nn.relu(rate))
         confidence = candidates / (1 + odds_against)
         # In a row with an unknown label, that one may be the true one.
         none_true = tf.reduce_prod((1 - confidence) * known, axis=1, keepdims=True)

@@ -121,6 +121,17 @@ def test_a_confidence_is_the_posterior_under_the_estimated_false_rate():
     np.testing.assert_allclose(found[0], [*(chances @ worlds / chances.sum()), 0], atol=1e-5)
 
 
+def test_a_few_surprises_among_clean_labels_leave_every_confidence_at_one():
+    frequencies = np.geomspace(0.001, 0.2, 40, dtype="f")
+    labels = (np.random.default_rng(1).random((4000, 40)) < frequencies).astype("f")
+    logits = np.tile(np.log(frequencies / (1 - frequencies)), (4000, 1))
+    assert labels[:, :10].any()
+    layer = CandidateConfidence()
+    for _ in range(20):
+        found = layer(labels, np.ones_like(labels), logits, training=True)
+    np.testing.assert_array_equal(found, labels)
+
+
 def test_with_the_option_dela_stops_returning_false_candidates():
     (x, y), (x_test, y_test) = matrix_task(rows=1500), matrix_task(rows=400, seed=1)
     noisy = np.maximum(y, (RANDOM.random(y.shape) < 0.35) * y.any(axis=1, keepdims=True))
