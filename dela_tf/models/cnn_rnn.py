@@ -19,7 +19,6 @@ from dela_tf.models.registry import register
 if TYPE_CHECKING:
     from keras_tuner import HyperParameters
 
-STATE_WIDTH = 512
 _MOST_STEPS = 64
 
 
@@ -33,6 +32,7 @@ class CNNRNN(MultiLabelModel):
     Args:
         num_labels: The number of labels.
         embedding_dim: The width of the label embeddings, and of the space they share with `x`.
+        state_width: The LSTM's width, which sets most of the cost.
         beam_width: Paths kept at each step; 1 is greedy.
         min_labels, max_labels: Per row. The most is by default that of the training rows.
         dropout: On the two projections.
@@ -55,6 +55,7 @@ class CNNRNN(MultiLabelModel):
         num_labels: int,
         *,
         embedding_dim: int = 64,
+        state_width: int = 512,
         beam_width: int = 3,
         min_labels: int = 0,
         max_labels: int | None = None,
@@ -63,12 +64,13 @@ class CNNRNN(MultiLabelModel):
     ) -> None:
         super().__init__(num_labels, **kwargs)
         self.embedding_dim = checks.count("embedding_dim", embedding_dim)
+        self.state_width = checks.count("state_width", state_width)
         self.beam_width = checks.count("beam_width", beam_width)
         self.min_labels = checks.count("min_labels", min_labels, least=0)
         self.max_labels = checks.optional_count("max_labels", max_labels, max(1, min_labels))
         self.dropout = checks.fraction("dropout", dropout)
         self.cell = keras.layers.LSTMCell(
-            STATE_WIDTH,
+            self.state_width,
             kernel_initializer=KERNELS["glorot"](seed=self._seeds()),
             recurrent_initializer=keras.initializers.Orthogonal(seed=self._seeds()),
             name="cell",
@@ -90,7 +92,7 @@ class CNNRNN(MultiLabelModel):
             name="priority",
         )
         self.cell.build((None, self.embedding_dim))
-        self.from_state.build((None, STATE_WIDTH))
+        self.from_state.build((None, self.state_width))
         self.from_features.build((None, num_features))
 
     def adapt(self, y: np.ndarray) -> None:
@@ -125,7 +127,7 @@ class CNNRNN(MultiLabelModel):
     def _start(self, image: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
         rows = tf.shape(image)[0]
         return tf.fill((rows,), self.num_labels + 1), [
-            tf.zeros((rows, STATE_WIDTH), image.dtype)
+            tf.zeros((rows, self.state_width), image.dtype)
         ] * 2
 
     def logits(self, features: tf.Tensor) -> tf.Tensor:
@@ -158,7 +160,7 @@ class CNNRNN(MultiLabelModel):
 
     @property
     def floats_per_row(self) -> int:
-        return self.beam_width * (4 * STATE_WIDTH + 3 * self.num_labels)
+        return self.beam_width * (4 * self.state_width + 3 * self.num_labels)
 
     @classmethod
     def recipe_options(cls, recipe: str, common: dict[str, Any], y: np.ndarray) -> dict[str, Any]:

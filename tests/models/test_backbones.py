@@ -11,7 +11,12 @@ from dela_tf.metrics.baseline import frequency_baseline
 from dela_tf.models import registry
 
 TRAIN, TEST = digit_pictures(1280, 200)
-OPTIONS = {"cca": {"deep": True}, "paca": {"latent_dim": 8}, "mpvae": {"samples": 5}}
+OPTIONS = {
+    "cca": {"deep": True},
+    "paca": {"latent_dim": 8},
+    "mpvae": {"samples": 5},
+    "cnn-rnn": {"state_width": 64},
+}
 SCHEDULES = {"c2ae": (5e-4, 30), "paca": (3e-3, 8)}  # C2AE's sigmoids saturate easily.
 NETWORKS = [n for n in models.names() if "backbone" in registry.options(n) and "dela" not in n]
 

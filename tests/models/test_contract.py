@@ -26,7 +26,7 @@ QUICK = {
     "auto": {"networks": 1, "epochs": 3},
     "kernel-ridge": {"frequencies": 512},
     "bp-mll": {"hidden_ratio": 8.0},
-    "cnn-rnn": {"dropout": 0.0},
+    "cnn-rnn": {"dropout": 0.0, "state_width": 64},
     "paca": {"dropout": 0.0},
 }
 
