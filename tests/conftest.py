@@ -13,6 +13,9 @@ from tests.samples import matrix_task, table_task
 for variable in ("TF_NUM_INTRAOP_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
 
+# Tracing makes millions of small objects, and the default collects after every 700.
+gc.set_threshold(100_000)
+
 LONGEST = ("test_processes", "test_search", "test_saved_model", "test_notebooks", "test_docs")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)

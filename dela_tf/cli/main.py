@@ -1,5 +1,7 @@
 """The entry point: assembles the commands, and turns faults into one sentence and an exit code."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -78,6 +80,7 @@ def _root(
 def main() -> None:
     """Run `dela`. A fault in the input exits with 2; a failed check or a failed write with 1."""
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+    atexit.register(gc.freeze)  # Spares the exit a last walk through all of TensorFlow's objects.
     try:
         app(prog_name="dela")
     except BrokenPipeError:
