@@ -39,7 +39,9 @@ def logistic_regression(task: Task, c: float) -> Scorer:
 def extra_trees(task: Task, leaf: int) -> Scorer:
     """200 trees, each for all labels."""
     model = ExtraTreesRegressor(200, min_samples_leaf=leaf, max_features="sqrt", random_state=0)
-    return model.fit(task.x, task.y).predict
+    crowded = sp.issparse(task.x) and task.x.nnz > 0.05 * np.prod(task.x.shape)
+    # Dense columns then give the same trees several times as fast.
+    return model.fit(task.x.toarray(order="F") if crowded else task.x, task.y).predict
 
 
 def xgboost(task: Task, depth: int) -> Scorer:
