@@ -5,6 +5,7 @@ from typing import Any
 
 from dela_tf.files import read_json
 from dela_tf.metrics import PAPER_METRICS, direction
+from dela_tf.models import registry
 from dela_tf.reports.tables import Table, markdown, number, spread, summary_table
 from tools.measure import RESULTS
 
@@ -91,10 +92,13 @@ def baselines() -> Table:
 
 
 def latent_ratio() -> Table:
-    """Ratios down, and data sets across."""
+    """Ratios down, and data sets across. The baselines hold the default ratio."""
     cells: dict[str, dict[str, str]] = {}
-    for result in benchmarks("ratio-*"):
-        ratio = str(result["params"]["options"]["latent_ratio"])
+    for result in benchmarks("ratio-*") + [
+        r for r in benchmarks("baselines") if r["model"] == "c2ae"
+    ]:
+        options = registry.options("c2ae") | (result["params"].get("options") or {})
+        ratio = str(options["latent_ratio"])
         cells.setdefault(ratio, {})[result["dataset"]] = " / ".join(set_figures(result)[2::3])
     header = ["latent ratio", *next(iter(cells.values()))]
     return [header, *([ratio, *row.values()] for ratio, row in cells.items())]
