@@ -1,4 +1,4 @@
-"""RUNs as each release wrote them. Their weights were rounded first, to keep the archives small."""
+"""RUNs and searches as each release wrote them. Weights were rounded, to keep archives small."""
 
 import json
 import shutil
@@ -9,6 +9,7 @@ import pytest
 
 import dela_tf
 from dela_tf import run_folder
+from dela_tf.experiments import search
 from dela_tf.reports import write_report
 
 
@@ -23,3 +24,13 @@ def test_a_run_of_every_format_opens_whole(version, tmp_path):
     assert classifier.predict_labels(expected["rows"]) == expected["labels"]
     write_report(classifier, tmp_path / "report.html")
     assert "Calibration" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("version", range(1, search.FORMAT_VERSION + 1))
+def test_a_search_of_every_format_resumes(version, tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name(f"search-format-{version}.zip"), tmp_path)
+    classifier, ran = dela_tf.Classifier(epochs=1, random_state=0), []
+    data, folder = dela_tf.read(tmp_path / "rows.npz"), tmp_path / "search"
+    result = search.tune(classifier, data, folder, trials=3, refit=False, on_trial=ran.append)
+    assert [trial.number for trial in ran] == [3]
+    assert [trial.number for trial in result.trials if trial.score] == [1, 2, 3]
