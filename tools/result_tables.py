@@ -94,9 +94,8 @@ def baselines() -> Table:
 def latent_ratio() -> Table:
     """Ratios down, and data sets across. The baselines hold the default ratio."""
     cells: dict[str, dict[str, str]] = {}
-    for result in benchmarks("ratio-*") + [
-        r for r in benchmarks("baselines") if r["model"] == "c2ae"
-    ]:
+    defaults = [result for result in benchmarks("baselines") if result["model"] == "c2ae"]
+    for result in benchmarks("ratio-*") + defaults:
         options = registry.options("c2ae") | (result["params"].get("options") or {})
         ratio = str(options["latent_ratio"])
         cells.setdefault(ratio, {})[result["dataset"]] = " / ".join(set_figures(result)[2::3])

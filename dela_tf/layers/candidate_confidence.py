@@ -17,7 +17,7 @@ class CandidateConfidence(keras.layers.Layer):
     With score p the confidence is `p / (p + (1 - p) * false_rate)`, conditioned on at least one
     of the row's candidates being true. The rate is estimated while training, as the share of
     candidates among the cells that the model finds least likely, less an allowance for the true
-    labels there. On clean labels that falls below 0, counts as 0, and every confidence is 1.
+    labels there. On clean labels that falls to about 0; at 0 or below, every confidence is 1.
 
     Call with `candidates`, `known` (0 or 1) and `logits`, each (rows, labels). The result has
     that shape, is 0 where there is no candidate, and passes no gradient.

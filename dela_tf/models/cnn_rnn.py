@@ -126,9 +126,8 @@ class CNNRNN(MultiLabelModel):
 
     def _start(self, image: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
         rows = tf.shape(image)[0]
-        return tf.fill((rows,), self.num_labels + 1), [
-            tf.zeros((rows, self.state_width), image.dtype)
-        ] * 2
+        empty = tf.zeros((rows, self.state_width), image.dtype)
+        return tf.fill((rows,), self.num_labels + 1), [empty, empty]
 
     def logits(self, features: tf.Tensor) -> tf.Tensor:
         image = self.from_features(features)
