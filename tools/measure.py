@@ -13,6 +13,12 @@ from typing import Any
 from dela_tf.files import read_json, to_json, write_json
 
 RESULTS = Path(__file__).parents[1] / "docs" / "results"
+# On Linux a process starts with its parent's peak memory as its own, so it needs a small parent.
+_LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def alternate(
@@ -44,11 +50,10 @@ def run_dela(*arguments: Any) -> dict[str, float]:
     """Run a `dela` command in its own process; returns its time and peak resident memory."""
     started = time.perf_counter()
     command = dela_command(*arguments)
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    launcher = subprocess.run([sys.executable, "-c", _LAUNCHER, *command], stdout=subprocess.PIPE)
+    if launcher.returncode:
         raise SystemExit(f"{' '.join(command)} failed")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = int(launcher.stdout) * (1 if sys.platform == "darwin" else 1024)
     return {"seconds": time.perf_counter() - started, "peak_gb": peak / 1e9}
 
 
