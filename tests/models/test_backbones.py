@@ -13,6 +13,7 @@ from dela_tf.models import registry
 TRAIN, TEST = digit_pictures(1280, 200)
 OPTIONS = {
     "cca": {"deep": True},
+    "clif": {"depth": 1, "sampled_labels": 2},
     "paca": {"latent_dim": 8},
     "mpvae": {"samples": 5},
     "cnn-rnn": {"state_width": 64},

@@ -27,6 +27,7 @@ QUICK = {
     "kernel-ridge": {"frequencies": 512},
     "bp-mll": {"hidden_ratio": 8.0},
     "cnn-rnn": {"dropout": 0.0, "state_width": 64},
+    "clif": {"depth": 1, "sampled_labels": 2},
     "paca": {"dropout": 0.0},
 }
 
