@@ -149,8 +149,11 @@ class CNNRNN(MultiLabelModel):
         barred = tf.pad(tf.where(targets.weights > 0, 0.0, FORBIDDEN), ((0, 0), (0, 1)))
         image = self._dropped(self.from_features(features), training=True)
         (previous, state), losses, guesses = self._start(image), [], []
-        for label in tf.unstack(wanted, axis=1):
-            logits, state = self._step(previous, state, image, training=True)
+        # A copy per step. TensorFlow may add the gradients of a shared one in an order that
+        # depends on its threads, and a seed must fix the result.
+        copies = tf.unstack(tf.tile(image[None], (wanted.shape[1], 1, 1)))
+        for label, copy in zip(tf.unstack(wanted, axis=1), copies, strict=True):
+            logits, state = self._step(previous, state, copy, training=True)
             entropy = tf.nn.sparse_softmax_cross_entropy_with_logits(label, logits + barred)
             losses.append(tf.where(previous == self.num_labels, 0.0, entropy))
             guesses.append(logits)
