@@ -138,4 +138,5 @@ if __name__ == "__main__":
     store, names = Path(sys.argv[1]), sys.argv[2:] or list(FOLDS)
     with use_one_thread():
         found = {name: compare(name, store / name) for name in names}
-    report("peers", {"datasets": found})
+    if found.keys() == FOLDS.keys():
+        report("peers", {"datasets": found})

@@ -106,15 +106,12 @@ def latent_ratio() -> Table:
 def peers() -> str:
     """Every peer and `auto`, and `auto` on all ten folds of corel5k."""
     found = read_json(RESULTS / "peers.json")["datasets"]
-    names = next(iter(found.values()))["peers"]
-    rows = [["dataset", "folds", *names, "auto", "auto less the best peer"]]
+    rows = [["dataset", "folds", *found["corel5k"]["peers"], "auto", "auto less the best peer"]]
     for name, entry in found.items():
         means = [result["mean"] for result in (*entry["peers"].values(), entry["auto"])]
         lead = means[-1][AP] - max(mean[AP] for mean in means[:-1])
         cells = [f"{mean[AP]:.4f} ({mean['seconds']:.0f})" for mean in means]
         rows.append([name, str(len(entry["auto"]["folds"])), *cells, f"{lead:+.4f}"])
-    if "corel5k" not in found:
-        return markdown(rows)
     whole = spread(found["corel5k"]["auto_all_folds"], AP)
     return f"{markdown(rows)}\nOver all ten folds of corel5k, `auto` reaches {whole}.\n"
 
