@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo test lint
+.PHONY: demo test check lint
 
 demo: .venv/installed
 	$(BIN)/dela demo
 
 test: .venv/installed
-	$(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder
+	$(PYTEST)
+
+check: lint
+	$(PYTEST) -m "not slow"
 
 lint: .venv/installed
 	$(BIN)/ruff check .

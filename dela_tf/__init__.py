@@ -6,7 +6,7 @@ TensorFlow.
 
 from typing import TYPE_CHECKING
 
-from dela_tf.lazy import on_first_use
+from dela_tf.lazy import on_first_use, register_with_keras
 
 if TYPE_CHECKING:
     from dela_tf.classifier import Classifier, load
@@ -29,6 +29,7 @@ _MODULES = (
     "data",
     "datasets",
     "metrics",
+    "encoders",
     "layers",
     "losses",
     "models",
@@ -40,6 +41,7 @@ _MODULES = (
 
 
 __getattr__ = on_first_use(__name__, _HOMES | {name: name for name in _MODULES})
+register_with_keras()
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,7 @@
 """The scikit-learn estimator: encoders, a model, thresholds and label names in one."""
 
-import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import keras
@@ -11,24 +11,29 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from dela_tf import checks, metrics, run_folder
+from dela_tf import checks, metrics
 from dela_tf.data import Dataset, Schema, Stream
-from dela_tf.data.conform import conform_features
-from dela_tf.data.dataset import is_numbered
-from dela_tf.data.trainable import check_trainable, label_counts
+from dela_tf.data.conform import GivenLabels, conform_features
+from dela_tf.data.matrices import is_numbered
+from dela_tf.data.trainable import label_counts
+from dela_tf.encoders import EncodingOptions
 from dela_tf.errors import InputError, require
 from dela_tf.files import PathLike
-from dela_tf.layers.tensors import dense_array
-from dela_tf.metrics.baseline import label_frequencies
-from dela_tf.metrics.decisions import check_rule, fit_decision
-from dela_tf.metrics.diagnosis import diagnose
+from dela_tf.metrics.decisions import DecisionRule
 from dela_tf.models import MultiLabelModel, registry
-from dela_tf.training import recipes, runs
-from dela_tf.training.inputs import conformed, training_data, validation_rows
-from dela_tf.training.scoring import predict_scores
-from dela_tf.training.streaming import streamed_task
-from dela_tf.training.task import Task, hold_out
-from dela_tf.training.trained import Trained
+from dela_tf.run import folder as run_folder
+from dela_tf.run.run import Run
+from dela_tf.training import recipes
+from dela_tf.training.inputs import (
+    GivenData,
+    GivenValidation,
+    conformed,
+    training_data,
+    validation_rows,
+)
+from dela_tf.training.plan import Plan, storable
+from dela_tf.training.task import Task
+from dela_tf.training.train import train
 
 _SHORTCUTS = ("epochs", "learning_rate", "batch_size", "beta", "positive_weight")
 _LARGEST_BALANCED_WEIGHT = 100.0
@@ -88,7 +93,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         category: Sequence[str] | None = None,
         ignore: Sequence[str] | None = None,
         validation_fraction: float = 0.1,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
         verbose: bool = False,
     ) -> None:
         self.model = model
@@ -124,10 +129,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def fit(
         self,
-        X: Any,
-        y: Any = None,
+        X: GivenData,
+        y: GivenLabels | None = None,
         *,
-        validation_data: Any = None,
+        validation_data: GivenValidation | None = None,
         callbacks: Sequence[keras.callbacks.Callback] = (),
         checkpoint: PathLike | None = None,
         resume: bool = False,
@@ -151,26 +156,26 @@ class Classifier(ClassifierMixin, BaseEstimator):
         task = self.prepare(X, y, validation_data)
         return self.fit_task(task, callbacks, checkpoint, resume, strategy)
 
-    def prepare(self, X: Any, y: Any = None, validation_data: Any = None) -> Task:
+    def prepare(
+        self,
+        X: GivenData,
+        y: GivenLabels | None = None,
+        validation_data: GivenValidation | None = None,
+    ) -> Task:
         """The first half of `fit`: split and encode. Many fits can share the result."""
         self.check_params()
         kinds = {"text": self.text, "category": self.category, "ignore": self.ignore}
         data = training_data(X, y, self.model, **kinds)
-        encoding = self._scaling(), self.max_features
         held = None if validation_data is None else validation_rows(validation_data, data.schema)
-        if isinstance(data, Stream):
-            return streamed_task(data, held, self.validation_fraction, self._seed(), *encoding)
-        check_trainable(data)
-        if held is None:
-            data, held = hold_out(data, self.validation_fraction, self._seed())
-        return Task.create(data, held, *encoding)
+        options = EncodingOptions(self._scaling(), self.max_features)
+        return Task.create(data, held, options, self.validation_fraction, self._seed())
 
     def check_params(self) -> None:
         """Refuse wrong names and values, so far as that needs no data."""
         recipes.check_option_names(self.model, self.overrides())
         checks.choice("scaling", self._scaling(), ("auto", "unit", "none"))
         checks.fraction("validation_fraction", self.validation_fraction)
-        check_rule(self._threshold(), self.top_k, self.at_least_one)
+        self._rule()
         if self.max_features is not None:
             checks.positive("max_features", self.max_features)
 
@@ -184,12 +189,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
             return 0.5  # One tuned on candidates would be tuned to return the false ones too.
         return recipes.get(self.recipe).threshold
 
+    def _rule(self) -> DecisionRule:
+        return DecisionRule(self._threshold(), self.top_k, self.at_least_one)
+
     def overrides(self) -> dict[str, Any]:
         """The settings and model options that were chosen over the recipe's."""
         shortcuts = {name: getattr(self, name) for name in _SHORTCUTS}
         return {**(self.options or {}), **{k: v for k, v in shortcuts.items() if v is not None}}
 
-    def plan(self, task: Task) -> recipes.Plan:
+    def plan(self, task: Task) -> Plan:
         """The recipe and the overrides, made concrete for `task`."""
         chosen = {"seed": self._seed(), **self.overrides()}
         if isinstance(chosen.get("positive_weight"), str):
@@ -197,7 +205,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             positives, known = label_counts(task.y)
             odds = (known - positives) / np.maximum(1, positives)
             chosen["positive_weight"] = np.clip(odds, 1, _LARGEST_BALANCED_WEIGHT).tolist()
-        return recipes.plan(self.recipe, self.model, task.x, task.y, chosen)
+        plan = recipes.plan(self.recipe, self.model, task.x, task.y, chosen)
+        return replace(plan, rule=self._rule())
 
     def fit_task(
         self,
@@ -208,26 +217,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
         strategy: tf.distribute.Strategy | None = None,
     ) -> Self:
         """The second half of `fit`: train on what `prepare` returned."""
-        plan, started = self.plan(task), time.perf_counter()
-        model, history = runs.run(
-            plan, task, self.overrides(), callbacks, self.verbose, checkpoint, resume, strategy
+        self.trained_ = train(
+            task,
+            self.plan(task),
+            callbacks=callbacks,
+            verbose=self.verbose,
+            checkpoint=checkpoint,
+            resume=resume,
+            strategy=strategy,
         )
-        held_x, held_y = task.validation or (task.x[:0], dense_array(task.y[:0]))
-        scores = predict_scores(model, held_x)
-        decision = fit_decision(held_y, scores, self._threshold(), self.top_k, self.at_least_one)
-        names, frequencies = task.schema.label_names, label_frequencies(task.y)
-        diagnosis = diagnose(held_y, scores, decision, names, frequencies) if len(held_y) else {}
-        record = {
-            "model": self.model,
-            "settings": recipes.storable(plan.values()),
-            "rows": {"training": len(task.y), "validation": len(held_y)},
-            "training_seconds": time.perf_counter() - started,
-            "history": history,
-            "validation_metrics": diagnosis.get("metrics", {}),
-            "label_frequencies": frequencies.tolist(),
-            "diagnosis": diagnosis,
-        }
-        self.trained_ = Trained(task.schema, task.encoder, model, decision, record)
         return self
 
     def _seed(self) -> int:
@@ -237,7 +235,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     # Prediction.
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: GivenData) -> np.ndarray:
         """Scores in [0, 1], (rows, labels). A table's columns are matched by name."""
         check_is_fitted(self)
         if isinstance(X, Stream):
@@ -249,23 +247,25 @@ class Classifier(ClassifierMixin, BaseEstimator):
             return self.trained_.scores(conform_features(X.x, self.schema_, X.feature_names))
         return self.trained_.scores(conform_features(X, self.schema_))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: GivenData) -> np.ndarray:
         """Indicators of 0 and 1, (rows, labels)."""
         scores = self.predict_proba(X)
         return self.trained_.decision.apply(scores).astype(int)
 
-    def predict_labels(self, X: Any) -> list[list[str]]:
+    def predict_labels(self, X: GivenData) -> list[list[str]]:
         """Each row's label names, best first."""
         scores = self.predict_proba(X)
         return self.trained_.decision.names(scores, self.label_names_)
 
-    def evaluate(self, X: Any, y: Any = None) -> dict[str, float]:
+    def evaluate(self, X: GivenData, y: GivenLabels | None = None) -> dict[str, float]:
         """Every metric, the paper's six first. `X` may be a `Stream`."""
         check_is_fitted(self)
         data = X if isinstance(X, Stream) else conformed(self.schema_, X, y)
         return self.trained_.measure(data).result()
 
-    def score(self, X: Any, y: Any = None, sample_weight: None = None) -> float:
+    def score(
+        self, X: GivenData, y: GivenLabels | None = None, sample_weight: None = None
+    ) -> float:
         """Average precision, which is therefore what model selection uses by default."""
         require(sample_weight is None, "sample_weight", "None", "weights")
         check_is_fitted(self)
@@ -277,11 +277,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def save(self, folder: PathLike) -> None:
         """Write a RUN folder, replacing any RUN in it. `dela_tf.load` reads it."""
         check_is_fitted(self)
-        manifest, parts = self.trained_.pack()
-        params = recipes.storable(
-            {**self.get_params(), "options": self.options and recipes.storable(self.options)}
-        )
-        run_folder.write(folder, {"params": params, **manifest}, parts)
+        params = storable({**self.get_params(), "options": self.options and storable(self.options)})
+        self.trained_.save(folder, params)
 
     # What was learnt. Before fitting these raise AttributeError, as scikit-learn expects.
 
@@ -330,6 +327,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_label = True
         tags.target_tags.multi_output = True
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        if hasattr(self, "trained_") and len(self.label_names_) <= 2:
+            # A scorer takes a classifier with two `classes_` for binary, and drops one column.
+            tags.estimator_type = None
         return tags
 
 
@@ -338,7 +338,7 @@ def load(folder: PathLike) -> Classifier:
     manifest = run_folder.read_manifest(folder)
     try:
         classifier = Classifier(**manifest["params"])
-        classifier.trained_ = Trained.unpack(manifest, run_folder.read_parts(folder, manifest))
+        classifier.trained_ = Run.load(manifest, run_folder.checked_parts(folder, manifest))
     except (KeyError, TypeError) as error:
         raise run_folder.damaged(folder, f"{run_folder.MANIFEST} is wrong at {error}") from error
     return classifier

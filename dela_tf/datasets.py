@@ -1,6 +1,5 @@
 """Public benchmark data sets by name: `load("corel5k")`."""
 
-import hashlib
 import http.client
 import os
 import urllib.request
@@ -10,9 +9,10 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import DownloadColumn, Progress
 
-from dela_tf import checks
+from dela_tf import checks, files
 from dela_tf.data import limits
-from dela_tf.data.dataset import Dataset, stack_rows
+from dela_tf.data.dataset import Dataset
+from dela_tf.data.matrices import stack_rows
 from dela_tf.data.reading import read
 from dela_tf.errors import InputError
 from dela_tf.files import atomic_file
@@ -141,18 +141,13 @@ def load(name: str) -> Dataset:
     else:
         folder = cache_folder()
         for file, checksum in entry.files.items():
-            if not (folder / file).is_file() or _checksum(folder / file) != checksum:
+            if not (folder / file).is_file() or files.checksum(folder / file) != checksum:
                 _download(os.environ.get("DELA_MIRROR") or entry.address, folder / file, checksum)
     first, *rest = (read(folder / file) for file in entry.files if not file.endswith(".xml"))
     if rest:
         x, y = (stack_rows([getattr(part, side) for part in (first, *rest)]) for side in "xy")
         first = replace(first, x=x, y=y)
     return replace(first, name=name)
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _download(address: str | None, target: Path, checksum: str) -> None:
@@ -173,5 +168,5 @@ def _download(address: str | None, target: Path, checksum: str) -> None:
             raise InputError(
                 f"Could not download {url} ({error}); try again, or {remedy}."
             ) from None
-        if _checksum(staged) != checksum:
+        if files.checksum(staged) != checksum:
             raise InputError(f"{url} arrived with the wrong checksum; try again, or {remedy}.")

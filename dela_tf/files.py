@@ -1,6 +1,7 @@
 """Writing files and folders so that an interruption never leaves them half written."""
 
 import errno
+import hashlib
 import json
 import math
 import os
@@ -48,10 +49,16 @@ def writing(target: PathLike) -> Iterator[None]:
         ) from None
 
 
-def remove_leftovers(folder: Path) -> None:
-    """Delete the half-written files of killed processes, in a folder that no other writes to."""
-    for path in filter(Path.is_file, folder.glob(f".*.{'[0-9a-f]' * 12}.partial")):
-        path.unlink()
+def checksum(path: Path) -> str:
+    """Return the file's SHA-256."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def flush(path: Path) -> None:
+    """Put the file on the disk. Otherwise a power cut after renaming it could leave it empty."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
 
 
 @contextmanager
@@ -65,8 +72,7 @@ def atomic_file(target: PathLike) -> Iterator[Path]:
     try:
         with writing(target):
             yield staged
-            with staged.open("r+b") as file:  # Or a power cut could leave an empty file.
-                os.fsync(file.fileno())
+            flush(staged)
         staged.replace(target)
     finally:
         staged.unlink(missing_ok=True)

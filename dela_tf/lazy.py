@@ -1,8 +1,14 @@
 """Public names that are imported on first use, since TensorFlow and KerasTuner take seconds."""
 
+import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module
+from types import ModuleType
 from typing import Any
+
+import wrapt
+
+_BELOW_THE_ZOO = ("internals", "layers", "losses", "encoders", "modeling", "run.run", "training")
 
 
 def on_first_use(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
@@ -15,3 +21,15 @@ def on_first_use(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]
         return module if homes[name] == name else getattr(module, name)
 
     return find
+
+
+def register_with_keras() -> None:
+    """Import the zoo as soon as Keras is imported, so that `keras.saving.load_model` knows it."""
+
+    def import_zoo(keras: ModuleType) -> None:
+        # If one of these is importing Keras, it is half done, and the zoo could not import it.
+        under_way = any(f"dela_tf.{name}" in sys.modules for name in _BELOW_THE_ZOO)
+        if not under_way and keras.backend.backend() == "tensorflow":
+            import_module("dela_tf.models")
+
+    wrapt.register_post_import_hook(import_zoo, "keras")

@@ -1,9 +1,11 @@
 import gc
 import os
+import random
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -17,6 +19,15 @@ for variable in ("TF_NUM_INTRAOP_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THRE
 gc.set_threshold(100_000)
 
 LONGEST = ("test_processes", "test_search", "test_saved_model", "test_notebooks", "test_docs")
+# `make check` leaves out these files, and the contract's tests of all models but DELA.
+SLOW = (
+    *LONGEST,
+    "test_backbones",
+    "test_real_files",
+    "test_hypermodel",
+    "test_streaming",
+    "test_precision",
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -26,12 +37,21 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """Tests that share fixtures share a process: those of one file, model or export."""
     for item in items:
-        model = getattr(item, "callspec", None) and item.callspec.params.get("trained")
+        model = item.callspec.params.get("trained") if hasattr(item, "callspec") else None
         exports = "exports" * ("exported" in item.fixturenames)
         item.add_marker(pytest.mark.xdist_group(model or exports or item.path.stem))
+        if item.path.stem in SLOW or model not in (None, "dela"):
+            item.add_marker(pytest.mark.slow)
     # The longest groups start first, so that both processes end together.
     items.sort(key=lambda item: item.path.stem not in LONGEST)
     gc.freeze()  # Or every collection would walk all that TensorFlow imported.
+
+
+@pytest.fixture(autouse=True)
+def own_random_state():
+    """Whatever is not given a seed draws the same values, whichever tests ran before."""
+    random.seed(0)
+    np.random.seed(0)
 
 
 @pytest.fixture(scope="session")

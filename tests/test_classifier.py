@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import average_precision_score, get_scorer, roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
@@ -47,7 +48,8 @@ def test_columns_are_matched_by_name(table_classifier):
 
 def test_encoders_see_only_the_training_rows():
     held = TABLE.assign(city="Atlantis", note="secret words here too"), TAGS
-    spec = Classifier().prepare(TABLE, TAGS, validation_data=held).encoder.spec
+    encoder = Classifier().prepare(TABLE, TAGS, validation_data=held).encoder
+    spec = [part.spec for part in encoder.parts]
     assert "Oslo" in str(spec)
     assert "Atlantis" not in str(spec)
     assert "secret" not in str(spec)
@@ -64,6 +66,7 @@ def test_saving_and_pickling_keep_everything(table_classifier, tmp_path):
         assert copy.schema_ == table_classifier.schema_
 
 
+@pytest.mark.slow
 def test_pipelines_and_model_selection():
     pipeline = make_pipeline(MaxAbsScaler(), Classifier("dela-nn", epochs=4, random_state=0))
     grid = {"classifier__options__learning_rate": [1e-7, 2e-3]}
@@ -136,3 +139,13 @@ def test_prediction_checks_its_input(matrix_classifier):
         Classifier().predict(X)
     with pytest.raises(InputError, match="needs 20 features, but the data has 19"):
         matrix_classifier.predict(X[:, 1:])
+
+
+@pytest.mark.parametrize("y", [Y[:, :2], pd.DataFrame(Y[:, :2], columns=["a", "b"]), Y[:, :1]])
+def test_scikit_learns_scorers_take_one_or_two_labels(y):
+    fitted = make_pipeline(MaxAbsScaler(), Classifier("linear", random_state=0)).fit(X, y)
+    for name, metric in (
+        ("roc_auc", roc_auc_score),
+        ("average_precision", average_precision_score),
+    ):
+        assert get_scorer(name)(fitted, X, y) == metric(y, fitted.predict_proba(X)) > 0.9

@@ -1,40 +1,67 @@
 import ast
+import graphlib
+import re
+import subprocess
+import sys
 from pathlib import Path
 
-import dela_tf
+import pytest
 
+import dela_tf
+from dela_tf import models
+
+ROOT = Path(dela_tf.__file__).parent
 # A module may import only from its own entry and from earlier ones.
-ORDER = [
-    "lazy",
-    "errors",
-    "checks",
-    "files",
-    "data",
-    "datasets",
-    "metrics",
-    "run_folder",
-    "layers",
-    "losses",
-]
-ORDER += [
-    "models",
-    "training",
-    "classifier",
-    "experiments",
-    "serving",
-    "reports",
-    "cli",
-    "__main__",
-]
+ORDER = """lazy errors checks files data datasets metrics internals layers losses encoders modeling
+run training models serving reports classifier experiments cli __main__""".split()  # noqa: SIM905
+
+
+def imports(path):
+    """Every name that a file imports from this package, wherever in the file."""
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("dela_tf"):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def test_imports_point_one_way():
-    root, wrong = Path(dela_tf.__file__).parent, []
-    for path in set(root.rglob("*.py")) - {root / "__init__.py"}:
-        rank = ORDER.index(path.relative_to(root).parts[0].removesuffix(".py"))
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("dela_tf"):
-                targets = node.module.split(".")[1:2] or [alias.name for alias in node.names]
-                wrong += [(path, name) for name in targets if ORDER.index(name) > rank]
-    # `auto` is a model that trains other models.
-    assert wrong == [(root / "models" / "auto.py", "training")]
+    wrong = []
+    for path in set(ROOT.rglob("*.py")) - {ROOT / "__init__.py"}:
+        rank = ORDER.index(path.relative_to(ROOT).parts[0].removesuffix(".py"))
+        wrong += [(path, name) for name in imports(path) if ORDER.index(name.split(".")[1]) > rank]
+    assert wrong == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    files = {
+        ".".join(path.relative_to(ROOT.parent).with_suffix("").parts): path
+        for path in ROOT.rglob("*.py")
+    }
+    graph = {
+        module: {name if name in files else name.rpartition(".")[0] for name in imports(path)}
+        for module, path in files.items()
+    }
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) > 100
+
+
+def test_private_names_of_libraries_stay_in_one_module():
+    private = re.compile(r"keras(_tuner|_hub)?\.(src|engine)|tensorflow\.(\w+\.)?(python|core)")
+    users = [path.name for path in ROOT.rglob("*.py") if private.search(path.read_text("utf-8"))]
+    assert users == ["internals.py"]
+
+
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "import dela_tf, sys; assert 'keras' not in sys.modules; import keras",
+        "import keras, dela_tf",
+        "import dela_tf, tensorflow, keras",
+    ],
+)
+@pytest.mark.slow
+def test_importing_the_package_is_enough_to_load_a_keras_file(imports, tmp_path):
+    model = models.DELA(3)
+    model.build((None, 4))
+    model.save(path := tmp_path / "model.keras")
+    program = f"{imports}; print(type(keras.saving.load_model({str(path)!r})).__name__)"
+    printed = subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, check=True)
+    assert printed.stdout.split() == [b"DELA"]

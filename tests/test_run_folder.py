@@ -3,7 +3,8 @@ import json
 import pytest
 
 import dela_tf
-from dela_tf import InputError, run_folder
+from dela_tf import InputError
+from dela_tf.run import folder as run_folder
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ import scipy.sparse as sp
 
 from dela_tf import Classifier, Dataset, datasets
 from dela_tf.data import protocol_folds
-from dela_tf.data.dataset import numbered
+from dela_tf.data.matrices import numbered
 from dela_tf.experiments.benchmark import run_fold, summarize
 from tools.measure import cached, report
 

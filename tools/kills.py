@@ -12,14 +12,14 @@ import numpy as np
 import dela_tf
 from dela_tf.cli.loading import load_data
 from dela_tf.cli.main import app
-from dela_tf.run_folder import CHECKPOINT, MANIFEST
+from dela_tf.run.folder import CHECKPOINT, MANIFEST
 from tools.measure import dela_command, report
 
 # Writing takes a small share of the time, so some kills wait for a half-written file.
 MOMENTS = {
     "training": CHECKPOINT,
     "writing a checkpoint": f".{CHECKPOINT}.*.partial",
-    "saving the RUN": ".model-*.partial",
+    "saving the RUN": ".parts.*.partial",
 }
 
 

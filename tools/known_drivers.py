@@ -4,7 +4,7 @@ import numpy as np
 
 from dela_tf import Classifier
 from dela_tf.data import Dataset
-from dela_tf.data.dataset import numbered
+from dela_tf.data.matrices import numbered
 from dela_tf.reports.attribution import label_drivers
 from tools.measure import report
 

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from sklearn.multiclass import OneVsRestClassifier
 
 from dela_tf import Classifier, Dataset, datasets, metrics
 from dela_tf.data import protocol_folds
+from dela_tf.data.matrices import dense_array, nonzero_count
+from dela_tf.encoders import EncodingOptions
 from dela_tf.experiments.benchmark import run_fold, summarize
 from dela_tf.training.task import Task
 from tools.measure import cached, report, use_one_thread
@@ -33,15 +36,15 @@ Scorer = Callable[[Any], np.ndarray]
 def logistic_regression(task: Task, c: float) -> Scorer:
     """One per label."""
     model = OneVsRestClassifier(LogisticRegression(C=c, solver="liblinear", intercept_scaling=10))
-    return model.fit(task.x, task.y.astype(int)).predict_proba
+    return model.fit(task.x, np.asarray(task.y, int)).predict_proba
 
 
 def extra_trees(task: Task, leaf: int) -> Scorer:
     """200 trees, each for all labels."""
     model = ExtraTreesRegressor(200, min_samples_leaf=leaf, max_features="sqrt", random_state=0)
-    crowded = sp.issparse(task.x) and task.x.nnz > 0.05 * np.prod(task.x.shape)
+    crowded = sp.issparse(task.x) and nonzero_count(task.x) > 0.05 * np.prod(task.x.shape)
     # Dense columns then give the same trees several times as fast.
-    return model.fit(task.x.toarray(order="F") if crowded else task.x, task.y).predict
+    return model.fit(np.asfortranarray(dense_array(task.x)) if crowded else task.x, task.y).predict
 
 
 def xgboost(task: Task, depth: int) -> Scorer:
@@ -66,7 +69,7 @@ def napkinxc(task: Task, c: float) -> Scorer:
 
     folder, labels = tempfile.TemporaryDirectory(), task.y.shape[1]
     model = PLT(folder.name, liblinear_c=c, threads=1, seed=1)
-    model.fit(sp.csr_matrix(task.x), [np.flatnonzero(row).tolist() for row in task.y])
+    model.fit(sp.csr_matrix(task.x), [np.flatnonzero(row).tolist() for row in np.asarray(task.y)])
 
     def scores(x: Any) -> np.ndarray:
         dense = np.zeros((x.shape[0], labels))
@@ -91,7 +94,8 @@ def peer_fold(peer: str, setting: float, data: Dataset, index: int) -> dict[str,
     """Train one peer on one fold."""
     train, validation, test = map(data.take, protocol_folds(len(data))[index])
     started = time.process_time()
-    task = Task.create(train, validation, "auto", None)
+    task = Task.create(train, validation, EncodingOptions())
+    task = replace(task, y=train.labels)
     scorer = PEERS[peer][0](task, setting)
     parts = {"val_average_precision": validation, "average_precision": test}
     return {

@@ -13,7 +13,7 @@ from dela_tf.reports.tables import markdown
 from tools.measure import RESULTS
 
 PAGE = RESULTS.with_name("reference.md")
-_PARTS = "data datasets metrics models layers losses training experiments serving reports"
+_PARTS = "data datasets metrics encoders models layers losses training experiments serving reports"
 MODULES = ["dela_tf", *(f"dela_tf.{part}" for part in _PARTS.split())]
 _INTRODUCTION = """# Reference
 

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from dela_tf import datasets, models
+from dela_tf.data.matrices import dense_array
 from dela_tf.training import FusedAdam
 from tools import literal
 from tools.measure import alternate, report
@@ -36,7 +37,7 @@ def measure(name: str) -> dict[str, float]:
     data = datasets.load(name)
     shape = data.x.shape[1], len(data.label_names)
     parts = (data.take(slice(start, start + BATCH)) for start in range(0, 16 * BATCH, BATCH))
-    batches = itertools.cycle([(tf.constant(p.x.toarray()), tf.constant(p.y)) for p in parts])
+    batches = itertools.cycle([(tf.constant(dense_array(p.x)), tf.constant(p.y)) for p in parts])
     fast, plain, slow = (compiled(kind, *shape) for kind in ("dela", "dela-nn", "dela"))
 
     @tf.function

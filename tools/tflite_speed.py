@@ -12,6 +12,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from dela_tf import Classifier, datasets, metrics, serving
 from dela_tf.data import protocol_folds
+from dela_tf.data.matrices import dense_array
 from dela_tf.serving.tflite import QUANTIZATIONS
 from tools import literal
 from tools.measure import alternate, report
@@ -47,7 +48,7 @@ def measure(folder: Path) -> dict[str, Any]:
         written = serving.export_tflite(classifier, folder / name, quantize=quantize, data=train)
         scorers[name], sizes[name] = lite_scorer(written["path"]), written["bytes"]
 
-    x, expected = test.x.toarray(), classifier.predict_proba(test)
+    x, expected = dense_array(test.x), classifier.predict_proba(test)
     one, many = (
         alternate({k: functools.partial(f, x[:rows]) for k, f in scorers.items()}, ROUNDS, 0.15)
         for rows in (1, BATCH)

@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from dela_tf.run_folder import CHECKPOINT
+from dela_tf.run.folder import CHECKPOINT
 from tools.measure import dela_command, report
 
 PATIENCE_SECONDS = 300

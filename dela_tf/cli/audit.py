@@ -7,7 +7,7 @@ import typer
 
 from dela_tf.cli import model_options as flags
 from dela_tf.cli.data_options import Data, Reading, reads_new_data
-from dela_tf.cli.loading import check_output_path, load_parts
+from dela_tf.cli.loading import check_output_path, load_whole_parts
 from dela_tf.cli.output import note, print_json, print_table, say
 from dela_tf.errors import InputError
 
@@ -36,7 +36,7 @@ def audit(
         if out.suffix.lower() != ".csv":
             raise InputError(f"The audit is saved as CSV; end {out.name} in .csv.")
         check_output_path(out, data)
-    dataset, _ = load_parts(data, None, reading)
+    dataset, _ = load_whole_parts(data, None, reading)
     classifier = flags.make_classifier(
         settings, model=model, epochs=epochs, random_state=seed, max_features=max_features
     )

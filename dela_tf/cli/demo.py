@@ -21,9 +21,10 @@ def demo(
     seed: Seed = 0,
 ) -> None:
     """Train, test, export and predict in about a minute, on data that needs no download."""
-    from dela_tf import metrics, run_folder
+    from dela_tf import metrics
     from dela_tf.data.digits import digit_pictures
     from dela_tf.metrics.baseline import frequency_baseline
+    from dela_tf.run import folder as run_folder
 
     if out is not None:
         run_folder.check_target(out / "run", overwrite=False)

@@ -21,8 +21,8 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a RUN on labelled data."""
-    from dela_tf import run_folder
     from dela_tf.reports.tables import number
+    from dela_tf.run import folder as run_folder
 
     source = open_data(data, reading, stream, run_folder.read_schema(run))
 

@@ -26,7 +26,7 @@ def explain(
     ] = None,
 ) -> None:
     """Write a report of what a RUN learnt, as one HTML file."""
-    from dela_tf import run_folder
+    from dela_tf.run import folder as run_folder
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is a web page; end {out.name} in .html.")

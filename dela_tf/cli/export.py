@@ -39,7 +39,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Export for TF Serving or TFLite. Nothing is published that fails its check."""
-    from dela_tf import run_folder
+    from dela_tf.run import folder as run_folder
 
     lite = format_name == "tflite" or (format_name is None and to.suffix == ".tflite")
     if not lite and (quantize or data):
@@ -50,7 +50,7 @@ def export(
 
     from dela_tf import serving
     from dela_tf.classifier import load
-    from dela_tf.models.loading import load_keras_file
+    from dela_tf.modeling.loading import load_keras_file
 
     source = load_keras_file(run) if bare else load(run)
     names = reading.get("label_names") if bare else None

@@ -56,12 +56,12 @@ def inspect(
 
 
 def _column_row(column: dict[str, Any]) -> list[Any]:
-    from dela_tf.data.columns import USED
+    from dela_tf.data.kinds import is_used
     from dela_tf.errors import quote
 
     if "mean" in column:
         values = f"{column['min']:.6g} to {column['max']:.6g}, mean {column['mean']:.6g}"
     else:
         values = ", ".join(quote(example, limit=20) for example in column["examples"])
-    kind = column["kind"] + ("" if column["kind"] in USED else " (left out)")
+    kind = column["kind"] + ("" if is_used(column["kind"]) else " (left out)")
     return [column["name"], kind, column["missing"], column["distinct"], values]

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 from dela_tf.cli.data_options import Reading
 from dela_tf.cli.output import note
@@ -74,25 +74,30 @@ def load_parts(
     data: str,
     valid: str | None,
     reading: Reading,
-    stream: bool | None = False,
+    stream: bool | None,
     scratch: Path | None = None,
-) -> tuple[Any, Any]:
-    """The training data, checked, and any validation data: each a `Dataset` or a `Stream`."""
+) -> tuple["Dataset | Stream", "Dataset | Stream | None"]:
+    """The training data and any validation data: each a `Dataset` or a `Stream`."""
     from dela_tf.data import Stream
-    from dela_tf.data.trainable import check_trainable
 
     training = open_data(data, reading, stream, scratch=scratch)
     if isinstance(training, Stream):
         note(f"Streaming {data}.")
         rows = training.overview.rows
     else:
-        check_trainable(training)
         rows = len(training)
     schema = training.schema
     note(f"{rows} rows, {len(schema.feature_names)} features, {len(schema.label_names)} labels")
     if valid is None:
         return training, None
     return training, open_data(valid, reading, None if stream else stream, schema)
+
+
+def load_whole_parts(
+    data: str, valid: str | None, reading: Reading
+) -> tuple["Dataset", "Dataset | None"]:
+    """Like `load_parts`, for a command that needs all rows in memory."""
+    return cast(tuple["Dataset", "Dataset | None"], load_parts(data, valid, reading, False))
 
 
 def load_with_any_labels(source: str, reading: Reading, like: "Schema | None") -> "Dataset":

@@ -37,8 +37,8 @@ def predict(
     """Write each row's labels, best first, in the order of the input."""
     import numpy as np
 
-    from dela_tf import run_folder
     from dela_tf.data.writers import Predictions, format_for, print_predictions, write_predictions
+    from dela_tf.run import folder as run_folder
 
     if top_k and threshold is not None:
         raise InputError("--top-k and --threshold are two rules; give one of them.")

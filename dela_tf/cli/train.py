@@ -49,7 +49,8 @@ def train(
     as_json: flags.Json = False,
 ) -> None:
     """Train a model and save it as a RUN."""
-    from dela_tf import files, run_folder
+    from dela_tf import files
+    from dela_tf.run import folder as run_folder
 
     strategy, chief = None, True
     if distribute:
@@ -60,7 +61,7 @@ def train(
         note(f"Training on {strategy.num_replicas_in_sync} replicas.")
     if chief:
         run_folder.check_target(out, overwrite, resume)
-        files.remove_leftovers(out)
+        run_folder.remove_leftovers(out)
         if tensorboard is not None:
             files.check_writable(tensorboard / "train")
     # The system's temporary folder is often small, or lies in memory.
@@ -108,7 +109,7 @@ def save_and_report(
     classifier: "Classifier", out: Path, as_json: bool, *, resumable: bool = False, **more: Any
 ) -> None:
     """Save the RUN, and print its validation metrics and what to do next."""
-    from dela_tf.run_folder import CHECKPOINT
+    from dela_tf.run.folder import CHECKPOINT
 
     classifier.save(out)
     if not resumable:  # Any checkpoint there is of the RUN that this one replaced.

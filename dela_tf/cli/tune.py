@@ -8,7 +8,7 @@ import typer
 
 from dela_tf.cli import model_options as flags
 from dela_tf.cli.data_options import Data, Reading, reads_new_data
-from dela_tf.cli.loading import load_parts
+from dela_tf.cli.loading import load_whole_parts
 from dela_tf.cli.output import note, print_table
 from dela_tf.cli.train import save_and_report
 from dela_tf.errors import InputError, quote
@@ -50,12 +50,13 @@ def tune(
     as_json: flags.Json = False,
 ) -> None:
     """Search for better options, and save the best model as a RUN. Run it again to resume."""
-    from dela_tf import metrics, run_folder
+    from dela_tf import metrics
+    from dela_tf.run import folder as run_folder
 
     folder, seconds = out / "search", None if time is None else _seconds(time)
     metrics.direction(objective)
     run_folder.check_target(out, overwrite or folder.is_dir())
-    training, validation = load_parts(data, valid, reading)
+    training, validation = load_whole_parts(data, valid, reading)
     common = {"model": model, "recipe": recipe, "epochs": epochs, "max_features": max_features}
     classifier = flags.make_classifier(settings, **common, random_state=seed, verbose=True)
 

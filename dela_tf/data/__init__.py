@@ -1,6 +1,7 @@
 """Reading and splitting data. Only the TFRecord reader imports TensorFlow."""
 
 from dela_tf.data.dataset import Dataset, Schema
+from dela_tf.data.labels import Labels
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.reading import read
 from dela_tf.data.splits import protocol_folds, stratified_split
@@ -8,6 +9,7 @@ from dela_tf.data.stream import Stream
 
 __all__ = [
     "Dataset",
+    "Labels",
     "ReadOptions",
     "Schema",
     "Stream",

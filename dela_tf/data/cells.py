@@ -10,6 +10,7 @@ MISSING_WORDS = frozenset(
     {"", "?", "-", "--", "\u2013", "\u2014", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan"}
     | {"null", "none", "\\n"}
 )
+BOOLEAN_WORDS = ("true", "false", "yes", "no")  # As categories, the same in any letter case.
 # What pads a cell unseen: white space, zero-width spaces and byte-order marks.
 PADDING = " \t\r\n\f\v\xa0\u2009\u202f\u3000\u200b\ufeff"
 

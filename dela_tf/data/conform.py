@@ -1,28 +1,38 @@
 """Brings features and labels, from a file or from memory, into the form that a model expects."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from dela_tf.data import columns, limits
 from dela_tf.data.cells import is_collection
-from dela_tf.data.dataset import Dataset, Features, Schema, is_numbered, numbered
+from dela_tf.data.columns import Columns
+from dela_tf.data.dataset import Dataset, Schema
 from dela_tf.data.indicators import read_indicators, read_label_matrix
+from dela_tf.data.inference import infer_kinds
+from dela_tf.data.kinds import NUMBER, is_used
+from dela_tf.data.labels import Labels
+from dela_tf.data.matrices import Features, Matrix, dense_array, is_numbered, numbered
+from dela_tf.data.names import match, with_clean_names
 from dela_tf.data.options import ReadOptions
-from dela_tf.data.tags import split_tags, tag_matrix
+from dela_tf.data.tags import split_tags, tag_labels
 from dela_tf.errors import InputError, listing, notify
 
+# What callers may pass: also a dict of columns, a list of records or texts, and lists of tags.
+GivenFeatures: TypeAlias = Features | Mapping[str, ArrayLike] | Sequence[object]
+GivenLabels: TypeAlias = Features | pd.Series | Sequence[object]
 _TEXT_COLUMN = "text"
 
 
-def as_matrix(x: Any) -> Any:
+def as_matrix(given: ArrayLike | Matrix) -> Matrix:
     """Numbers as a float32 array or CSR matrix. NaN is missing; infinity is refused."""
     try:
-        if not sp.issparse(x):
-            x = np.asarray(x)
+        x: Matrix = given if sp.issparse(given) else np.asarray(given)
         if x.dtype.kind == "c":
             raise TypeError("complex numbers")
         with np.errstate(over="ignore"):
@@ -44,7 +54,7 @@ def as_matrix(x: Any) -> Any:
     return x
 
 
-def _as_table(x: Any, text_column: str = _TEXT_COLUMN) -> pd.DataFrame | None:
+def _as_table(x: GivenFeatures, text_column: str = _TEXT_COLUMN) -> pd.DataFrame | None:
     """A DataFrame, a dict of columns or a list of texts as a DataFrame; otherwise None."""
     if isinstance(x, dict) and not sp.issparse(x):
         x = pd.DataFrame(x)
@@ -54,10 +64,10 @@ def _as_table(x: Any, text_column: str = _TEXT_COLUMN) -> pd.DataFrame | None:
             x = pd.DataFrame(list(x))
         elif not is_collection(first) and any(isinstance(cell, str) for cell in x):
             x = pd.DataFrame({text_column: pd.Series(list(x), dtype=object)})
-    return columns.with_clean_names(x) if isinstance(x, pd.DataFrame) else None
+    return with_clean_names(x) if isinstance(x, pd.DataFrame) else None
 
 
-def from_memory(x: Any, y: Any, options: ReadOptions) -> Dataset:
+def from_memory(x: GivenFeatures, y: GivenLabels | None, options: ReadOptions) -> Dataset:
     """A `Dataset` from what scikit-learn users pass to `fit`."""
     table = _as_table(x)
     if table is None:
@@ -67,19 +77,19 @@ def from_memory(x: Any, y: Any, options: ReadOptions) -> Dataset:
         if list(table.columns) == [_TEXT_COLUMN] and not isinstance(x, pd.DataFrame | dict):
             options = replace(options, text=[_TEXT_COLUMN])
         declared = table.attrs.get(columns.KINDS_ATTRIBUTE)
-        table = table.drop(columns=columns.match(options.ignore, list(table.columns), "ignore"))
-        kinds = columns.infer_kinds(table, options, declared)
-        x, names = columns.convert(table, kinds), list(kinds)
-    labels, label_names = as_labels(y, x.shape[0])
+        table = table.drop(columns=match(options.ignore, list(table.columns), "ignore"))
+        kinds = infer_kinds(cells := Columns(table), options, declared)
+        x, names = columns.convert(cells, kinds), list(kinds)
+    labels = as_labels(y, x.shape[0])
     if isinstance(y, pd.DataFrame):
-        options = replace(options, labels=label_names)
+        options = replace(options, labels=labels.names)
     elif isinstance(y, pd.Series) and y.name is not None:
         options = replace(options, label_list=str(y.name))
-    return Dataset(x, labels, label_names, names, kinds, options=options)
+    return Dataset(x, labels, labels.names, names, kinds, options=options)
 
 
-def as_labels(y: Any, rows: int, names: list[str] | None = None) -> tuple[np.ndarray, list[str]]:
-    """Indicators (rows, labels) and names, from a matrix, a DataFrame or lists of tags.
+def as_labels(y: GivenLabels | None, rows: int, names: list[str] | None = None) -> Labels:
+    """Convert a matrix, a DataFrame or lists of tags to labels.
 
     With `names`, the columns come in that order.
     """
@@ -87,19 +97,19 @@ def as_labels(y: Any, rows: int, names: list[str] | None = None) -> tuple[np.nda
         raise InputError("Labels are needed: pass `y`, or a Dataset from `dela_tf.read`.")
     plain = ReadOptions()
     if isinstance(y, pd.DataFrame):
-        y = columns.with_clean_names(y)
-        labels, found = read_indicators(y, plain), list(y.columns)
+        table = with_clean_names(y)
+        labels = Labels.of(read_indicators(table, plain), list(table.columns))
     elif (matrix := _indicator_matrix(y)) is not None:
-        labels, found = read_label_matrix(matrix, plain), numbered(matrix.shape[1])
+        labels = Labels.of(read_label_matrix(matrix, plain))
     else:
         column = y if isinstance(y, pd.Series) else pd.Series(list(y), dtype=object, name="y")
-        labels, found = tag_matrix(split_tags(column, plain)[0], names)
+        labels = tag_labels(split_tags(column, plain)[0], names)
     if len(labels) != rows:
         raise InputError(f"There are {rows} rows of features but {len(labels)} of labels.")
-    return (labels, found) if names is None else (conform_labels(labels, found, names), names)
+    return labels if names is None else conform_labels(labels, names)
 
 
-def _indicator_matrix(y: Any) -> Any:
+def _indicator_matrix(y: GivenLabels) -> Matrix | None:
     """`y` as a numeric 2-D matrix, or None if it holds tags."""
     if sp.issparse(y):
         return y
@@ -115,8 +125,11 @@ def _indicator_matrix(y: Any) -> Any:
     return matrix if binary or isinstance(y, np.ndarray) or matrix.dtype.kind == "f" else None
 
 
-def conform_labels(y: np.ndarray, found: list[str], wanted: list[str]) -> np.ndarray:
-    """The columns of `y`, called `found`, in the order of `wanted`."""
+def conform_labels(y: Labels, wanted: list[str]) -> Labels:
+    """Return the labels `wanted`, in that order."""
+    found = y.names
+    if found == wanted:
+        return y
     position = {name: index for index, name in enumerate(found)}
     absent = [name for name in wanted if name not in position]
     if is_numbered(found) or (absent and is_numbered(wanted)):
@@ -125,28 +138,28 @@ def conform_labels(y: np.ndarray, found: list[str], wanted: list[str]) -> np.nda
                 f"The model has {len(wanted)} labels but the data has {len(found)}; use data with "
                 "the labels that it was trained on."
             )
-        return y
+        return Labels.of(y, wanted)
     if absent:
         raise InputError(f"The data lacks the labels {listing(absent)}; add those columns.")
     if extra := sorted(position.keys() - set(wanted)):
         notify(f"Left out {len(extra)} labels that the model never saw: {listing(extra)}.")
-    return y[:, [position[name] for name in wanted]]
+    return y.select([position[name] for name in wanted])
 
 
-def conform_features(x: Any, schema: Schema, names: list[str] | None = None) -> Features:
+def conform_features(x: GivenFeatures, schema: Schema, names: list[str] | None = None) -> Features:
     """`x` as the schema's matrix or table. Columns are matched by name where both sides have one.
 
     `names` are the column names of a matrix.
     """
     wanted, kinds = schema.feature_names, schema.kinds
-    used = [name for name in kinds or () if kinds and kinds[name] in columns.USED]
+    used = [name for name in kinds or () if kinds and is_used(kinds[name])]
     table = _as_table(x, used[0] if len(used) == 1 else _TEXT_COLUMN)
     if table is not None and kinds is not None:
-        return columns.convert(table, kinds)
+        return columns.convert(Columns(table), kinds)
     if table is not None:
         by_name = not is_numbered(wanted) or set(wanted) == set(table.columns)
         order = wanted if by_name else table.columns
-        x, names = columns.convert(table, dict.fromkeys(order, columns.NUMBER)).to_numpy(), None
+        x, names = columns.convert(Columns(table), dict.fromkeys(order, NUMBER)).to_numpy(), None
     x = as_matrix(x)
     if names is not None and not is_numbered(names) and not is_numbered(wanted):
         position = {name: index for index, name in enumerate(names)}
@@ -166,16 +179,15 @@ def conform_features(x: Any, schema: Schema, names: list[str] | None = None) -> 
         )
     if kinds is None:
         return x
-    return columns.convert(
-        pd.DataFrame(x.toarray() if sp.issparse(x) else x, columns=wanted), kinds
-    )
+    table = pd.DataFrame(dense_array(x), columns=wanted)
+    return columns.convert(Columns(table), kinds)
 
 
-def conform(data: Dataset, schema: Schema) -> Dataset:
-    """`data` with the schema's features and labels."""
-    x = conform_features(data.x, schema, data.feature_names)
-    y = None if data.y is None else conform_labels(data.y, data.label_names, schema.label_names)
+def conform(data: Dataset, schema: Schema, converted: bool = False) -> Dataset:
+    """Return `data` with the schema's features and labels. Its table may be `converted` already."""
+    x = data.x if converted else conform_features(data.x, schema, data.feature_names)
+    y = conform_labels(data.sparse_labels, schema.label_names) if data.has_labels else None
     names = list(x.columns) if isinstance(x, pd.DataFrame) else schema.feature_names
-    return replace(
-        data, x=x, y=y, feature_names=names, kinds=schema.kinds, label_names=schema.label_names
+    return data.replace(
+        x=x, y=y, feature_names=names, kinds=schema.kinds, label_names=schema.label_names
     )

@@ -1,33 +1,17 @@
 """What a reader returns, and what a trained model remembers of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from dela_tf.data.labels import Labels
+from dela_tf.data.matrices import Features, RowIndex, nonzero_count, stack_rows, take_rows
 from dela_tf.data.options import ReadOptions
 from dela_tf.errors import InputError
-
-Features = Any  # An array, a CSR matrix or a DataFrame, with one row per example.
-_BY_ROW = ("x", "y", "ids", "candidates")
-
-
-def numbered(count: int) -> list[str]:
-    """The names of things that have none: "0", "1", ..."""
-    return [str(index) for index in range(count)]
-
-
-def is_numbered(names: Sequence[str]) -> bool:
-    """Whether `names` came from `numbered`, and so can be matched only by position."""
-    return all(name == str(index) for index, name in enumerate(names))
-
-
-def take_rows(x: Features, rows: Any) -> Features:
-    """Rows of an array, a CSR matrix, a DataFrame or a Series, by position."""
-    return x.iloc[rows] if isinstance(x, pd.DataFrame | pd.Series) else x[rows]
 
 
 @dataclass(frozen=True)
@@ -56,6 +40,20 @@ class Schema:
         return cls(**{**values, "options": ReadOptions(**values["options"])})
 
 
+class _DenseOnUse:
+    """A field that takes an array or `Labels`, and makes the latter dense when it is read."""
+
+    def __get__(self, data: "Dataset | None", owner: type) -> np.ndarray | None:
+        if data is None:
+            raise AttributeError("The field has no default.")
+        if isinstance(data.stored_labels, Labels):
+            self.__set__(data, data.stored_labels.toarray())
+        return vars(data)["y"]
+
+    def __set__(self, data: "Dataset", y: np.ndarray | Labels | None) -> None:
+        vars(data)["y"] = y
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Features and labels.
@@ -63,6 +61,7 @@ class Dataset:
     Attributes:
         x: (rows, features). A float32 array or CSR matrix, or a DataFrame for a table.
         y: (rows, labels) float32 of 0, 1, and NaN for unknown. None if labels were not read.
+            It may be given as `Labels`, which stay sparse until this attribute is read.
         label_names, feature_names: Numbers as text, where the file has no names.
         kinds: For a table, how each column was understood; None for a matrix.
         ids: Each row's identifier as text, if there is such a column.
@@ -72,9 +71,9 @@ class Dataset:
     """
 
     x: Features
-    y: np.ndarray | None
-    label_names: list[str]
-    feature_names: list[str]
+    y: _DenseOnUse = _DenseOnUse()
+    label_names: list[str]  # type: ignore[misc]
+    feature_names: list[str]  # type: ignore[misc]
     kinds: dict[str, str] | None = None
     ids: pd.Series | None = None
     options: ReadOptions = field(default_factory=ReadOptions)
@@ -91,11 +90,31 @@ class Dataset:
         )
 
     @property
+    def table(self) -> pd.DataFrame:
+        """`x`, for data that is known to be a table."""
+        return cast(pd.DataFrame, self.x)
+
+    @property
+    def stored_labels(self) -> np.ndarray | Labels | None:
+        """The labels in whichever form they have now, at no cost."""
+        return vars(self)["y"]
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether labels were read."""
+        return self.stored_labels is not None
+
+    @property
     def labels(self) -> np.ndarray:
         """`y`, or an error if there is none."""
-        if self.y is None:
+        return self.sparse_labels.toarray() if self.y is None else self.y
+
+    @property
+    def sparse_labels(self) -> Labels:
+        """The labels without a (rows, labels) array, or an error if there are none."""
+        if self.stored_labels is None:
             raise InputError(f"{self.name} was read without labels; read it again with them.")
-        return self.y
+        return Labels.of(self.stored_labels, self.label_names)
 
     @property
     def schema(self) -> Schema:
@@ -107,28 +126,24 @@ class Dataset:
         """Roughly the memory that `x` takes."""
         if isinstance(self.x, pd.DataFrame):
             return int(self.x.memory_usage(deep=True).sum())
-        return int(8 * self.x.nnz if sp.issparse(self.x) else self.x.nbytes)
+        return int(8 * nonzero_count(self.x) if sp.issparse(self.x) else self.x.nbytes)
 
-    def take(self, rows: Any) -> "Dataset":
-        """The rows at these positions."""
-        parts = {name: getattr(self, name) for name in _BY_ROW}
-        taken = {name: take_rows(part, rows) for name, part in parts.items() if part is not None}
-        return replace(self, **taken)
+    def replace(self, **changes: object) -> "Dataset":
+        """Return a copy with some fields changed. Sparse labels stay sparse."""
+        return Dataset(**{**vars(self), **changes})
+
+    def take(self, rows: RowIndex) -> "Dataset":
+        """Return the rows at these positions."""
+        parts = {name: vars(self)[name] for name in ("x", "y", "ids", "candidates")}
+        return self.replace(**{k: take_rows(v, rows) for k, v in parts.items() if v is not None})
 
 
 def join(parts: Sequence[Dataset]) -> Dataset:
-    """The rows of data sets that share a schema."""
+    """Join the rows of data sets that share a schema."""
     stacked = {}
-    for name in _BY_ROW:
+    for name in ("x", "ids", "candidates"):
         values = [getattr(part, name) for part in parts]
         stacked[name] = None if any(value is None for value in values) else stack_rows(values)
-    return replace(parts[0], **stacked)  # type: ignore[arg-type]
-
-
-def stack_rows(parts: Sequence[Any]) -> Any:
-    """Join tables, or matrices of one width; the result is CSR if any of them is sparse."""
-    if isinstance(parts[0], pd.DataFrame | pd.Series):
-        return pd.concat(parts, ignore_index=True)
-    if any(map(sp.issparse, parts)):
-        return sp.vstack([sp.csr_matrix(part) for part in parts], format="csr")
-    return np.concatenate(parts)
+    labelled = all(part.has_labels for part in parts)
+    y = Labels.stack([part.sparse_labels for part in parts]) if labelled else None
+    return parts[0].replace(y=y, **stacked)

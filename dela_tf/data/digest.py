@@ -1,12 +1,15 @@
 """A digest that tells whether stored work belongs to the same data."""
 
 import hashlib
+import itertools
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
+from dela_tf.data import limits
 from dela_tf.data.dataset import Dataset
+from dela_tf.data.labels import Labels
 from dela_tf.files import to_json
 
 
@@ -23,17 +26,24 @@ class DataDigest:
         x = data.x
         if isinstance(x, pd.DataFrame):
             arrays = [pd.util.hash_pandas_object(x, index=False).to_numpy()]
-        elif sp.issparse(x):
+        elif not isinstance(x, np.ndarray):
             arrays = [x.data, x.indices.astype("i8"), x.indptr.astype("i8")]
         else:
             arrays = [x]
-        for array in (*arrays, data.labels):
+        for array in itertools.chain(arrays, _label_arrays(data)):
             self._hash.update(np.ascontiguousarray(array).data)
         names = [x.shape, data.feature_names, data.label_names, data.kinds]
         self._hash.update(to_json(names).encode())
 
     def __str__(self) -> str:
         return self._hash.hexdigest()[:16]
+
+
+def _label_arrays(data: Dataset) -> Iterator[np.ndarray]:
+    """Stored digests are of the dense labels, so these are made dense a few rows at a time."""
+    y = data.sparse_labels if isinstance(data.stored_labels, Labels) else data.labels
+    step = limits.rows_per_chunk(y.shape[1])
+    return (np.asarray(y[start : start + step]) for start in range(0, len(y), step))
 
 
 def data_digest(*parts: Dataset | None) -> str:

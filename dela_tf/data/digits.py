@@ -3,7 +3,8 @@
 import numpy as np
 from sklearn.datasets import load_digits
 
-from dela_tf.data.dataset import Dataset, numbered
+from dela_tf.data.dataset import Dataset
+from dela_tf.data.matrices import numbered
 
 DIGIT_NAMES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 PICTURE_SHAPE = (16, 16)

@@ -4,11 +4,12 @@ import tempfile
 import threading
 import weakref
 from array import array
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import scipy.sparse as sp
 
+from dela_tf.data.matrices import Matrix, RowIndex, to_csr
 from dela_tf.errors import InputError
 from dela_tf.files import PathLike, writing
 
@@ -46,15 +47,14 @@ class DiskMatrix:
         """The number of stored cells."""
         return self._ends[-1]
 
-    def append(self, rows: Any) -> None:
-        """Add an array or a SciPy matrix, (rows, columns)."""
-        if sp.issparse(rows):
-            rows = sp.csr_matrix(rows)
-            columns, values, ends = rows.indices, rows.data, rows.indptr[1:]
-        else:  # Far quicker than SciPy's own search.
-            found = np.flatnonzero(rows != 0)
-            columns, values = found % self._width, rows.flat[found]
-            ends = np.searchsorted(found, np.arange(1, len(rows) + 1) * self._width)
+    def counts(self) -> tuple[np.ndarray, np.ndarray]:
+        """As `Labels.counts`, for a matrix of labels."""
+        return self.ones, len(self) - self.unknown
+
+    def append(self, rows: Matrix) -> None:
+        """Add an array or a SciPy matrix of shape (rows, columns)."""
+        matrix = to_csr(rows)
+        columns, values, ends = matrix.indices, matrix.data, matrix.indptr[1:]
         cells = np.empty(len(values), _CELL)
         cells["column"], cells["value"] = columns, values
         self.ones += np.bincount(columns[values == 1], minlength=self._width)
@@ -69,8 +69,8 @@ class DiskMatrix:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: slice | np.ndarray) -> sp.csr_matrix:
-        wanted = range(len(self))[rows] if isinstance(rows, slice) else rows.tolist()
+    def __getitem__(self, rows: RowIndex) -> sp.csr_matrix:
+        wanted = range(len(self))[rows] if isinstance(rows, slice) else np.asarray(rows).tolist()
         parts, lengths = [], [0]
         with self._lock:
             for row in wanted:
@@ -81,5 +81,5 @@ class DiskMatrix:
         content = cells["value"].copy(), cells["column"].copy(), np.cumsum(lengths)
         return sp.csr_matrix(content, shape=(len(wanted), self._width))
 
-    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+    def __array__(self, *_: object, **__: object) -> NoReturn:
         raise InputError("This step needs all rows in memory; read the data whole, not streamed.")

@@ -1,15 +1,16 @@
 """Labels as one column each: 0/1, -1/+1, yes/no or true/false."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from dela_tf.data import limits
 from dela_tf.data.cells import MISSING_WORDS, as_text, place, text_column
-from dela_tf.data.columns import match
+from dela_tf.data.matrices import Matrix, dense_array, to_csr
+from dela_tf.data.names import match
 from dela_tf.data.numbers import parse_number
 from dela_tf.data.options import ReadOptions
 from dela_tf.errors import InputError, listing, quote
@@ -34,7 +35,7 @@ def label_columns(names: Sequence[str], options: ReadOptions) -> list[str]:
     return list(names[:count] if count > 0 else names[count:])
 
 
-def indicator_value(cell: Any, options: ReadOptions) -> float:
+def indicator_value(cell: object, options: ReadOptions) -> float:
     """One cell as 1, 0, -1, NaN for unknown, or another number if it is no indicator."""
     text = as_text(cell).lower()
     if not text:
@@ -58,7 +59,8 @@ def read_indicators(table: pd.DataFrame, options: ReadOptions) -> np.ndarray:
         blank = np.array([as_text(cell) == "" for cell in cells])
         y[:, index] = np.array([indicator_value(cell, options) for cell in cells])[codes]
         blanks[:, index] = blank[codes]
-        for row in np.flatnonzero(_not_binary(y[:, index]))[:1]:
+        if (wrong := _not_binary(y[:, index])).any():
+            row = int(wrong.argmax())
             raise InputError(
                 f"The label column {name!r} is not binary: {place(column, row)} holds "
                 f"{quote(as_text(column.iloc[row]))}; use 0/1, -1/+1, yes/no or true/false, or "
@@ -69,20 +71,35 @@ def read_indicators(table: pd.DataFrame, options: ReadOptions) -> np.ndarray:
     return _without_minus(np.ascontiguousarray(y))
 
 
-def read_label_matrix(matrix: Any, options: ReadOptions) -> np.ndarray:
+def read_label_matrix(matrix: Matrix, options: ReadOptions) -> np.ndarray:
     """A numeric label matrix, dense or sparse, as (rows, labels) of 0, 1 and NaN."""
     limits.check_shape(rows=matrix.shape[0], labels=matrix.shape[1])
-    y = np.array(matrix.toarray() if sp.issparse(matrix) else matrix, np.float32, order="C")
+    y = np.array(dense_array(matrix), order="C")
     if options.blank_is_no:
         y[np.isnan(y)] = -1 if (y == -1).any() else 0
     if (unknown := parse_number(options.unknown or "", ".")) is not None:
         y[y == unknown] = np.nan
-    for row, label in np.argwhere(_not_binary(y))[:1]:
+    if (wrong := _not_binary(y)).any():
+        row, label = np.argwhere(wrong)[0]
         raise InputError(
             f"The labels are not binary: row {row + 1}, label {label + 1} holds "
             f"{y[row, label]:g}; use 0/1 or -1/+1, with NaN for unknown."
         )
     return _without_minus(y)
+
+
+def checked_indicators(y: ArrayLike | Matrix) -> Matrix:
+    """Return a caller's (rows, labels) indicators as a matrix, or say why they are none."""
+    try:
+        matrix = sp.csr_matrix(y) if sp.issparse(y) else np.asarray(y, np.float32)
+    except (TypeError, ValueError):
+        matrix = None
+    if matrix is None or matrix.ndim != 2 or _not_binary(to_csr(matrix).data).any():
+        raise InputError(
+            "`y` must be indicators of shape (rows, labels): 0, 1, or NaN for unknown. For tags, "
+            "pass a Dataset's `y`."
+        )
+    return matrix
 
 
 def _not_binary(y: np.ndarray) -> np.ndarray:

@@ -112,19 +112,22 @@ def common_mark(columns: Iterable[Readings]) -> str | None:
     return shown.pop() if len(shown) == 1 else None
 
 
-def to_numbers(readings: Readings, forced: str | None, likely: str | None, doubt: bool) -> Any:
+def to_numbers(
+    readings: Readings, forced: str | None, likely: str | None, ambiguous_decimal: bool
+) -> np.ndarray:
     """A column's values, (rows,) floats with NaN for missing; an error names the first bad cell.
 
     Args:
         readings: The column.
         forced: The decimal mark that the user gave.
         likely: The mark that other columns show, used if this one does not settle it.
-        doubt: Whether even `1.234` is ambiguous, as it is in a file with semicolons.
+        ambiguous_decimal: Whether even `1.234` is ambiguous, as it is in a file with semicolons.
     """
     column, point, comma = readings.column, readings.values["."], readings.values[","]
 
     def refuse(rows: np.ndarray, problem: str) -> None:
-        for row in np.flatnonzero(rows)[:1]:
+        if rows.any():
+            row = int(rows.argmax())
             cell = quote(as_text(column.iloc[row]))
             raise InputError(f"Column {column.name!r}, {place(column, row)}: {cell} {problem}.")
 
@@ -132,7 +135,7 @@ def to_numbers(readings: Readings, forced: str | None, likely: str | None, doubt
     mark = forced or ("." if lead > 0 else "," if lead < 0 else likely)
     if mark is None:
         # "1,234" is larger read with a point as the mark; "1.234" is larger with a comma.
-        unsure = (abs(point) > abs(comma)) | (doubt & (abs(point) < abs(comma)))
+        unsure = (abs(point) > abs(comma)) | (ambiguous_decimal & (abs(point) < abs(comma)))
         refuse(unsure, "may hold thousands or decimals; settle it with --decimal . or --decimal ,")
         mark = "."
     values = readings.values[mark]

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from dela_tf.data import sources
 from dela_tf.data.dataset import Dataset, Schema
 from dela_tf.data.options import ReadOptions
@@ -35,7 +33,7 @@ def read(
     if like is not None:
         settings = settings.over(like.options)
     request = Request(path, sources.unpacked_name(path).suffix.lower(), settings, like, with_labels)
-    with sources.blaming(path):
+    with sources.errors_with_path(path):
         data = sources.finished(sources.reader_of(path).read(request), request)
-    sources.notice_unknown(0 if data.y is None else int(np.isnan(data.y).sum()), path)
+    sources.notice_unknown(data.sparse_labels.unknown_count if data.has_labels else 0, path)
     return data

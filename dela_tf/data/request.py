@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from dela_tf.data.dataset import Schema
+from dela_tf.data.labels import Labels
 from dela_tf.data.options import ReadOptions
-from dela_tf.data.tags import Tags, named, tag_matrix
+from dela_tf.data.tags import Tags, named, tag_labels
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,8 @@ class Request:
     like: Schema | None = None
     with_labels: bool = True
 
-    def tag_matrix(self, rows: list[Tags]) -> tuple[np.ndarray, list[str]]:
-        """Indicators and label names from each row's tags."""
+    def tag_labels(self, rows: list[Tags]) -> Labels:
+        """Convert each row's tags to labels, under the names that this request settles."""
         names = self.options.label_names
         rows = named(rows, names) if names else rows
-        return tag_matrix(rows, self.like.label_names if self.like else names or None)
+        return tag_labels(rows, self.like.label_names if self.like else names or None)

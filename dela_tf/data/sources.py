@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
 from dela_tf.data.conform import conform
-from dela_tf.data.dataset import Dataset, is_numbered
+from dela_tf.data.dataset import Dataset
+from dela_tf.data.matrices import is_numbered
 from dela_tf.data.readers.text import COMPRESSIONS
 from dela_tf.data.request import Request
 from dela_tf.errors import InputError, listing, notify
@@ -99,7 +99,7 @@ def is_large(path: Path) -> bool:
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def errors_with_path(path: Path) -> Iterator[None]:
     """Turn what goes wrong in reading into an `InputError` that names the file."""
     try:
         yield
@@ -118,15 +118,16 @@ def finished(data: Dataset, request: Request) -> Dataset:
     names, found = list(data.options.label_names), data.label_names
     if len(set(names)) < len(names):
         raise InputError("--label-names holds a name twice; make them all different.")
-    if names and data.y is not None and set(names) != set(found):
+    if names and data.has_labels and set(names) != set(found):
         if len(names) != len(found) or not (is_numbered(found) or not data.options.header):
             raise InputError(
                 f"--label-names gives {len(names)} names, but the labels are {listing(found)}; it "
                 "needs one name for each numbered label."
             )
-        data = replace(data, label_names=names)
-    data = conform(data, request.like) if request.like else data
-    return replace(data, name=unpacked_name(request.path).stem)
+        data = data.replace(label_names=names)
+    if like := request.like:
+        data = conform(data, like, converted=like.kinds is not None and data.kinds == like.kinds)
+    return data.replace(name=unpacked_name(request.path).stem)
 
 
 def notice_unknown(count: int, path: Path) -> None:

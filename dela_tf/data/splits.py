@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
+from dela_tf import checks
+from dela_tf.data.indicators import checked_indicators
+from dela_tf.data.labels import Labels
 from dela_tf.errors import InputError, require
 
 PROTOCOL_FOLDS = 10
 
 
 def stratified_split(
-    y: np.ndarray, fractions: Sequence[float], seed: int | None = None
+    y: ArrayLike | Labels, fractions: Sequence[float], seed: int | None = None
 ) -> list[np.ndarray]:
     """Split rows so that every label keeps its frequency in every part.
 
@@ -20,17 +23,18 @@ def stratified_split(
     kept exact: the rarest label's rows are dealt first, each to the part that most lacks it.
 
     Args:
-        y: (rows, labels); unknown labels count as absent.
+        y: Indicators of shape (rows, labels), dense or sparse. Unknown labels count as absent.
         fractions: The parts' shares, above 0 and adding up to 1.
         seed: Makes the split repeatable.
 
     Returns:
         One sorted array of row positions per part.
     """
-    shares = np.asarray(fractions, float)
+    shares = np.asarray(fractions if np.asarray(fractions).dtype.kind in "iuf" else [], float)
     valid = shares.ndim == 1 and (shares > 0).all() and np.isclose(shares.sum(), 1)
     require(valid, "fractions", "above 0 and add up to 1", fractions)
-    generator, by_row = np.random.default_rng(seed), sp.csr_matrix(y == 1)
+    generator = np.random.default_rng(checks.optional_count("seed", seed, least=0))
+    by_row = (y if isinstance(y, Labels) else Labels.of(checked_indicators(y))).positives
     by_label, rows = by_row.tocsc(), by_row.shape[0]
     room = np.diff(np.round(np.cumsum([0, *shares]) * rows).astype(int))
     left = np.diff(by_label.indptr).astype(float)
@@ -63,7 +67,7 @@ def protocol_folds(rows: int) -> list[Fold]:
     """The DELA paper's protocol: a tenth for validation, and ten folds over the rest."""
     from sklearn.model_selection import KFold  # Slow to import, and seldom needed.
 
-    if rows < 2 * PROTOCOL_FOLDS:
+    if checks.count("rows", rows, least=0) < 2 * PROTOCOL_FOLDS:
         raise InputError(f"Cross-validation needs {2 * PROTOCOL_FOLDS} rows; there are {rows}.")
     splitter = KFold(n_splits=PROTOCOL_FOLDS, shuffle=True, random_state=0)
     rest, validation = next(splitter.split(np.arange(rows)))

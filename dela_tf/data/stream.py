@@ -75,12 +75,12 @@ class Stream:
         request = self._request(self._files[0], None)
         survey, reservoir = self._reader.Survey(request), Reservoir(SAMPLE_ROWS)
         for piece, source in self._pieces(None):
-            with sources.blaming(source.path):
+            with sources.errors_with_path(source.path):
                 survey.add(piece)
             reservoir.add(piece, source.path.name if self.path.is_dir() else "")
             limits.check_streamed_rows(reservoir.seen)
         table, positions = reservoir.sample()
-        with sources.blaming(self.path):
+        with sources.errors_with_path(self.path):
             sample, label_names = survey.describe(table)
         schema = replace(sample.schema, label_names=list(self._options.label_names or label_names))
         return Overview(schema, reservoir.seen, sample, positions)
@@ -98,7 +98,7 @@ class Stream:
                     if (kind := re.sub(r"\d+", "", str(notice.message))[:30]) not in noticed:
                         noticed.add(kind)
                         warnings.warn(notice.message, stacklevel=2)
-                unknown += 0 if data.y is None else int(np.isnan(data.y).sum())
+                unknown += data.sparse_labels.unknown_count if data.has_labels else 0
                 yield data
         sources.notice_unknown(unknown, self.path)
 
@@ -111,22 +111,22 @@ class Stream:
 
     def whole(self) -> Dataset:
         """All rows in memory, within the limits of `read`."""
-        with sources.blaming(self.path):
+        with sources.errors_with_path(self.path):
             limits.check_bytes(sum(file.stat().st_size for file in self._files))
         parts, rows, size = [], 0, 0
         for part in self.chunks():
             parts.append(part)
             rows, size = rows + len(part), size + part.feature_bytes
-            with sources.blaming(self.path):
+            with sources.errors_with_path(self.path):
                 limits.check_shape(rows, labels=len(part.label_names) if self.with_labels else 0)
                 limits.check_bytes(size // 4)
         name = sources.unpacked_name(self.path.absolute()).stem
-        return replace(join(parts), name=name, options=self._options.over(self.schema.options))
+        return join(parts).replace(name=name, options=self._options.over(self.schema.options))
 
     @cached_property
     def _reader(self) -> ModuleType:
         first = self._request(self._files[0], None)
-        with sources.blaming(first.path):
+        with sources.errors_with_path(first.path):
             reader = sources.reader_of(first.path)
             return plain.reader_for(first) if reader is plain else reader
 
@@ -139,7 +139,7 @@ class Stream:
         reader, rows = self._reader, 0
         for file in self._files:
             request = self._request(file, like)
-            with sources.blaming(file):
+            with sources.errors_with_path(file):
                 for piece in reader.pieces(request):
                     if piece.attrs.get("optional_columns"):
                         self._columns = self._columns.union(piece.columns, sort=False)
@@ -150,7 +150,7 @@ class Stream:
             raise InputError(f"{self.path} has no rows of data; check that it is the right one.")
 
     def _dataset(self, piece: pd.DataFrame, request: Request) -> Dataset:
-        with sources.blaming(request.path):
+        with sources.errors_with_path(request.path):
             return sources.finished(self._reader.from_piece(piece, request), request)
 
 

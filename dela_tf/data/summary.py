@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from dela_tf.data.columns import NUMBER
 from dela_tf.data.dataset import Dataset
+from dela_tf.data.kinds import NUMBER
 from dela_tf.data.limits import rows_per_chunk
 from dela_tf.data.stream import SAMPLE_ROWS, Stream
 
@@ -21,16 +21,16 @@ def summarize(data: Dataset | Stream) -> dict[str, Any]:
         count = min(SAMPLE_ROWS, 10 * rows_per_chunk(len(data.schema.label_names)))
         whole = {"sampled_from": data.overview.rows} if count < data.overview.rows else {}
         return {**summarize(data.random_rows(count)), **whole}
-    y, rows = data.labels, len(data)
-    positives = (y == 1).sum(axis=0)
+    y, rows = data.sparse_labels, len(data)
+    positives = y.counts()[0].astype(int)
     summary = {
         "name": data.name,
         "rows": rows,
         "features": len(data.feature_names),
         "labels": len(data.label_names),
         "cardinality": positives.sum() / rows,
-        "unknown_labels": int(np.isnan(y).sum()),
-        "rows_without_labels": int((~(y == 1).any(axis=1)).sum()),
+        "unknown_labels": y.unknown_count,
+        "rows_without_labels": int((y.positives.getnnz(axis=1) == 0).sum()),
         "label_names": data.label_names,
         "label_frequencies": dict(zip(data.label_names, positives.tolist(), strict=True)),
     }

@@ -3,12 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from dela_tf.data import columns, limits
 from dela_tf.data.cells import text_column
-from dela_tf.data.dataset import Dataset, is_numbered
+from dela_tf.data.columns import Columns
+from dela_tf.data.dataset import Dataset
 from dela_tf.data.indicators import label_columns, no_labels_error, read_indicators
+from dela_tf.data.inference import infer_kinds
+from dela_tf.data.kinds import IDENTIFIER, NUMBER
+from dela_tf.data.labels import Labels
+from dela_tf.data.matrices import is_numbered
+from dela_tf.data.names import is_named_like_id, match, with_clean_names
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.request import Request
 from dela_tf.data.tags import split_tags, unclear_separator
@@ -24,7 +31,7 @@ def find_label_columns(names: Sequence[str], request: Request) -> list[str]:
         return [name for name in names if name in known]
     if not options.label_list:
         return label_columns(names, options)
-    found = columns.match(wanted, names, "--label-list")
+    found = match(wanted, names, "--label-list")
     if len(found) > 1:
         raise InputError(f"--label-list takes one column, not {listing(found)}; see --labels.")
     return found
@@ -34,7 +41,7 @@ def interpret(
     table: pd.DataFrame,
     request: Request,
     declared: Mapping[str, str] | None = None,
-    doubt: bool = False,
+    ambiguous_decimal: bool = False,
 ) -> Dataset:
     """Split a table into labels and typed features.
 
@@ -42,21 +49,22 @@ def interpret(
         table: Raw cells, indexed by line or row number.
         request: What was asked for.
         declared: Column kinds that the format states.
-        doubt: Whether the decimal mark could well be a comma.
+        ambiguous_decimal: Whether the decimal mark could well be a comma.
     """
-    table, options, like = columns.with_clean_names(table), request.options, request.like
+    table, options, like = with_clean_names(table), request.options, request.like
     if table.empty:
         raise InputError("It has no rows of data; check that it is the right file.")
     names = list(table.columns)
     label_names = held = find_label_columns(names, request)
-    y = None
+    y: np.ndarray | Labels | None = None
     if not request.with_labels:
         label_names = []
     elif not held:
         raise no_labels_error(table, len(names))
     elif options.label_list:
         tags, separator = split_tags(table[held[0]], options)
-        y, label_names = request.tag_matrix(tags)
+        y = request.tag_labels(tags)
+        label_names = y.names
         options = _settled(options, held, separator)
     else:
         y = read_indicators(table[held], options)
@@ -64,16 +72,18 @@ def interpret(
 
     features = table.drop(columns=held)
     if like is None:
-        features = features.drop(columns=columns.match(options.ignore, names, "--ignore"))
-        kinds = columns.infer_kinds(features, options, declared)
+        features = features.drop(columns=match(options.ignore, names, "--ignore"))
+        kinds = infer_kinds(cells := Columns(features), options, declared)
     elif like.kinds is not None:
         kinds = like.kinds
     elif is_numbered(like.feature_names):
         features = features.drop(columns=[*options.ignore, options.id_column], errors="ignore")
-        kinds = dict.fromkeys(features.columns, columns.NUMBER)
+        kinds = dict.fromkeys(features.columns, NUMBER)
     else:
-        kinds = dict.fromkeys(like.feature_names, columns.NUMBER)
-    x = columns.convert(features, kinds, options.decimal, doubt)
+        kinds = dict.fromkeys(like.feature_names, NUMBER)
+    x = columns.convert(
+        Columns(features) if like else cells, kinds, options.decimal, ambiguous_decimal
+    )
     ids = _identifiers(table, request, kinds)
     return Dataset(x, y, label_names, list(x.columns), kinds, ids, options)
 
@@ -82,7 +92,7 @@ def from_piece(table: pd.DataFrame, request: Request) -> Dataset:
     """`interpret`, for a table that may note in `attrs` the delimiter that it was split at."""
     delimiter = table.attrs.get("delimiter", request.options.delimiter)
     request = replace(request, options=replace(request.options, delimiter=delimiter))
-    return interpret(table, request, doubt=delimiter == ";")
+    return interpret(table, request, ambiguous_decimal=delimiter == ";")
 
 
 class Survey:
@@ -95,7 +105,7 @@ class Survey:
 
     def add(self, piece: pd.DataFrame) -> None:
         """Take note of one piece."""
-        piece, options = columns.with_clean_names(piece), self.request.options
+        piece, options = with_clean_names(piece), self.request.options
         self._held = find_label_columns(list(piece.columns), self.request)
         if not self._held and self.request.with_labels:
             raise no_labels_error(piece, piece.shape[1])
@@ -112,8 +122,8 @@ class Survey:
         data = from_piece(sample, replace(self.request, with_labels=False))
         options, names = _settled(data.options, self._held, self._separator), self._held
         if options.label_list:
-            names = self.request.tag_matrix([list(self._tags)])[1]
-        return replace(data, options=options), names
+            names = self.request.tag_labels([list(self._tags)]).names
+        return data.replace(options=options), names
 
 
 def _settled(options: ReadOptions, held: list[str], separator: str | None) -> ReadOptions:
@@ -128,9 +138,9 @@ def _identifiers(
 ) -> pd.Series | None:
     named, like = request.options.id_column, request.like
     if named and not (like and like.options.id_column == named and named not in table):
-        candidates = columns.match([named], list(table.columns), "--id")
+        candidates = match([named], list(table.columns), "--id")
     else:
-        candidates = [name for name, kind in kinds.items() if kind == columns.IDENTIFIER]
-        candidates += [n for n in table if n not in kinds and columns.is_named_like_id(n)]
+        candidates = [name for name, kind in kinds.items() if kind == IDENTIFIER]
+        candidates += [n for n in table if n not in kinds and is_named_like_id(n)]
     present = [name for name in candidates if name in table]
     return text_column(table[present[0]]).reset_index(drop=True) if present else None

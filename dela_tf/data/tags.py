@@ -6,12 +6,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from dela_tf.data import limits
 from dela_tf.data.cells import as_text, is_collection, place
-from dela_tf.data.columns import clean_name, notice_lookalikes
+from dela_tf.data.labels import Labels
+from dela_tf.data.names import clean_name, notice_lookalikes
 from dela_tf.data.options import ReadOptions
 from dela_tf.errors import InputError, listing, notify, quote
 
@@ -122,10 +122,8 @@ def named(rows: list[Tags], names: Sequence[str]) -> list[Tags]:
     return [None if row is None else [lookup[tag] for tag in row] for row in rows]
 
 
-def tag_matrix(
-    rows: list[Tags], names: Sequence[str] | None = None
-) -> tuple[np.ndarray, list[str]]:
-    """Indicators (rows, labels) and label names. Given `names`, other tags are left out."""
+def tag_labels(rows: list[Tags], names: Sequence[str] | None = None) -> Labels:
+    """Convert each row's tags to labels. Given `names`, other tags are left out."""
     seen = _distinct(rows)
     if names is None:
         names = sorted(seen, key=lambda tag: (0, len(tag), tag) if tag.isdecimal() else (1, 0, tag))
@@ -133,14 +131,7 @@ def tag_matrix(
     elif new := seen - set(names):
         notify(f"Left out {len(new)} tags that the model never saw: {listing(sorted(new))}.")
     limits.check_shape(rows=len(rows), labels=len(names))
-    position = {name: index for index, name in enumerate(names)}
-    y = np.zeros((len(rows), len(names)), np.float32)
-    for index, row in enumerate(rows):
-        if row is None:
-            y[index] = np.nan
-        else:
-            y[index, [position[tag] for tag in row if tag in position]] = 1
-    return y, list(names)
+    return Labels.from_tags(rows, names)
 
 
 def _distinct(rows: list[Tags]) -> set[str]:

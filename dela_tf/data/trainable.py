@@ -1,25 +1,30 @@
 """Whether there is anything to learn from a data set."""
 
+from typing import TypeAlias
+
 import numpy as np
 
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.disk_matrix import DiskMatrix
+from dela_tf.data.labels import Labels
 from dela_tf.errors import InputError, listing, notify
+
+AnyLabels: TypeAlias = np.ndarray | Labels | DiskMatrix
 
 
 def check_trainable(data: Dataset) -> None:
     """Refuse labels that nothing can be learnt from, and point out constant ones."""
-    check_labels(data.x.shape, data.labels, data.label_names)
+    check_labels(data.x.shape, data.sparse_labels, data.label_names)
 
 
-def label_counts(y: np.ndarray | DiskMatrix) -> tuple[np.ndarray, np.ndarray]:
+def label_counts(y: AnyLabels) -> tuple[np.ndarray, np.ndarray]:
     """For each label, how many rows have it and how many know it: (labels,) twice."""
-    if isinstance(y, DiskMatrix):
-        return y.ones, len(y) - y.unknown
+    if isinstance(y, Labels | DiskMatrix):
+        return y.counts()
     return np.asarray(np.nansum(y, axis=0, dtype=np.float64)), (~np.isnan(y)).sum(axis=0)
 
 
-def check_labels(x_shape: tuple, y: np.ndarray | DiskMatrix, names: list[str]) -> None:
+def check_labels(x_shape: tuple, y: AnyLabels, names: list[str]) -> None:
     """`check_trainable` for labels (rows, labels) wherever they are kept."""
     positives, known = label_counts(y)
     positive, negative = positives > 0, known > positives

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from dela_tf import checks
 from dela_tf.classifier import Classifier
 from dela_tf.data import Dataset, stratified_split
-from dela_tf.data.columns import WORDS
+from dela_tf.data.kinds import WORDS
 from dela_tf.errors import InputError
 from dela_tf.experiments.folds import fit_copy
 
@@ -80,7 +80,7 @@ def suspects(data: Dataset, scores: np.ndarray, top: int = 50) -> pd.DataFrame:
         }
         if texts:
             joined = (
-                " ".join(" ".join(cells).split()) for cells in data.x[texts].iloc[rows].values
+                " ".join(" ".join(cells).split()) for cells in data.table[texts].iloc[rows].values
             )
             columns["text"] = [text[:_EXCERPT_LENGTH] for text in joined]
         tables.append(pd.DataFrame(columns))

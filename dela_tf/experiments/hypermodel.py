@@ -1,17 +1,20 @@
 """Any zoo model as a KerasTuner hypermodel."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import keras
 import keras_tuner
-import numpy as np
 
 from dela_tf import metrics
+from dela_tf.data.matrices import Matrix
 from dela_tf.errors import InputError
-from dela_tf.layers.tensors import dense_array
 from dela_tf.models import MultiLabelModel, registry
-from dela_tf.training import DivergedError, loop, recipes
+from dela_tf.training import DivergedError, recipes
+from dela_tf.training.plan import Plan
+from dela_tf.training.task import Task
+from dela_tf.training.train import train
 
 
 def objective_for(metric: str) -> keras_tuner.Objective:
@@ -61,8 +64,8 @@ class HyperModel(keras_tuner.HyperModel):
     def __init__(
         self,
         model: str,
-        x: Any,
-        y: Any,
+        x: Matrix,
+        y: Matrix,
         *,
         objective: str = "average_precision",
         recipe: str = "default",
@@ -71,34 +74,31 @@ class HyperModel(keras_tuner.HyperModel):
     ) -> None:
         super().__init__(name=model)
         self.objective = objective_for(objective)
-        self._x, self._y, self._recipe = x, dense_array(y), recipe
+        self._task, self._recipe = Task.of_features(x, y, None), recipe
         self._options = {"monitor": objective, **(options or {})}
-        defaults = recipes.plan(recipe, model, x, self._y, self._options).values()
+        defaults = recipes.plan(recipe, model, x, self._task.y, self._options).values()
         self._space = search_space(model, wide, defaults, list(self._options))
 
-    def _plan(self, hp: keras_tuner.HyperParameters, **more: Any) -> recipes.Plan:
+    def _plan(self, hp: keras_tuner.HyperParameters, **more: Any) -> Plan:
         hp.merge(self._space, overwrite=False)
         names = recipes.option_names(self.name)
         chosen = {name: value for name, value in hp.values.items() if name in names}
         return recipes.plan(
-            self._recipe, self.name, self._x, self._y, {**self._options, **chosen, **more}
+            self._recipe, self.name, self._task.x, self._task.y, {**self._options, **chosen, **more}
         )
 
     def build(self, hp: keras_tuner.HyperParameters) -> MultiLabelModel:
         """A built and compiled model for these hyperparameters."""
-        plan = self._plan(hp)
-        model = plan.create_model(self._y.shape[1])
-        loop.prepare(model, self._x.shape, self._y, plan.settings)
-        return model
+        return self._plan(hp).prepared_model(self._task)
 
     def fit(
         self,
         hp: keras_tuner.HyperParameters,
         model: MultiLabelModel,
-        x: Any = None,
-        y: Any = None,
+        x: Matrix | None = None,
+        y: Matrix | None = None,
         *,
-        validation_data: tuple[Any, np.ndarray] | None = None,
+        validation_data: tuple[Matrix, Matrix] | None = None,
         callbacks: Sequence[keras.callbacks.Callback] = (),
         initial_epoch: int = 0,
         verbose: Any = 0,
@@ -107,10 +107,11 @@ class HyperModel(keras_tuner.HyperModel):
         """Train by the recipe. Further arguments, such as `epochs`, are `Settings`."""
         if validation_data is None:
             raise InputError("A search needs `validation_data=(x, y)` to score its trials on.")
-        x, y = (self._x, self._y) if x is None else (x, dense_array(y))
-        held = validation_data[0], dense_array(validation_data[1])
-        chosen = self._plan(hp, **settings).settings
+        x, y = (self._task.x, self._task.y) if x is None else (x, y)
+        task, plan = Task.of_features(x, y, validation_data), self._plan(hp, **settings)
+        plan = replace(plan, asked_settings=())  # Tuners set epochs for every model.
         try:
-            return loop.train(model, x, y, held, chosen, callbacks, initial_epoch)
+            train(task, plan, model, initial_epoch=initial_epoch, callbacks=callbacks)
         except DivergedError as error:
             raise keras_tuner.errors.FailedTrialError(str(error)) from None
+        return model.history

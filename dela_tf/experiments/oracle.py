@@ -4,16 +4,20 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import keras_tuner
 
+from dela_tf import internals
 from dela_tf.files import read_json, write_json
 
-Trial = Any  # KerasTuner does not export its class.
+if TYPE_CHECKING:
+    from dela_tf.internals import Trial
 
 
-class DefaultsFirstOracle(keras_tuner.oracles.BayesianOptimizationOracle):
+class DefaultsFirstOracle(
+    internals.WithoutTrialFiles, keras_tuner.oracles.BayesianOptimizationOracle
+):
     """Bayesian optimisation that tries the defaults first, minds a time budget and survives a kill.
 
     Its whole state is one file, replaced atomically. KerasTuner's own is spread over many, each
@@ -30,7 +34,7 @@ class DefaultsFirstOracle(keras_tuner.oracles.BayesianOptimizationOracle):
         self,
         state_file: Path,
         seconds: float | None,
-        on_trial: Callable[[Trial], None],
+        on_trial: Callable[["Trial"], None],
         **kwargs: Any,
     ) -> None:
         super().__init__(max_consecutive_failed_trials=sys.maxsize, **kwargs)
@@ -45,14 +49,11 @@ class DefaultsFirstOracle(keras_tuner.oracles.BayesianOptimizationOracle):
             return {"status": "STOPPED", "values": None}
         return super().populate_space(trial_id)
 
-    def end_trial(self, trial: Trial) -> None:
+    def end_trial(self, trial: "Trial") -> None:
         # A worker sends its values back in single precision; keep the exact ones.
         trial.hyperparameters = self.trials[trial.trial_id].hyperparameters
         super().end_trial(trial)
         self._on_trial(self.trials[trial.trial_id])
-
-    def _save_trial(self, trial: Trial) -> None:
-        """Trials are saved with the rest."""
 
     def save(self) -> None:
         trials = [trial.get_state() for trial in self.trials.values()]
@@ -63,11 +64,6 @@ class DefaultsFirstOracle(keras_tuner.oracles.BayesianOptimizationOracle):
         if not self._state_file.is_file():
             return
         state = read_json(self._state_file)
-        for stored in state["trials"]:
-            trial = keras_tuner.engine.trial.Trial.from_state(stored)
-            if trial.trial_id not in state["oracle"]["end_order"]:
-                trial = keras_tuner.engine.trial.Trial(trial.hyperparameters, trial.trial_id)
-            self.trials[trial.trial_id] = trial
         self.set_state(state["oracle"])
-        self._retry_queue = [name for name in reversed(self.trials) if name not in self.end_order]
+        internals.restore_trials(self, state["trials"])
         self.ongoing_trials: dict[str, Trial] = {}

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import keras_tuner
 from sklearn.base import clone
@@ -19,11 +19,14 @@ from dela_tf.errors import InputError, listing
 from dela_tf.experiments.fingerprint import chosen_params, digest
 from dela_tf.experiments.folds import free_earlier_models
 from dela_tf.experiments.hypermodel import objective_for, search_space
-from dela_tf.experiments.oracle import DefaultsFirstOracle, Trial
+from dela_tf.experiments.oracle import DefaultsFirstOracle
 from dela_tf.files import PathLike, read_json, write_json
+from dela_tf.modeling.scoring import predict_scores
 from dela_tf.training import DivergedError
-from dela_tf.training.scoring import predict_scores
 from dela_tf.training.task import Task
+
+if TYPE_CHECKING:
+    from dela_tf.internals import Trial
 
 FORMAT_VERSION = 1
 _IDENTITY, _STATE = "search.json", "trials.json"
@@ -151,14 +154,14 @@ class _Tuner(keras_tuner.Tuner):
 
     on_trial: Callable[[TrialResult], None]
 
-    def on_trial_end(self, trial: Trial) -> None:
+    def on_trial_end(self, trial: "Trial") -> None:
         if is_worker():  # Elsewhere the oracle reports it.
             trial.score = self._score
             self.on_trial(_result(trial))
         super().on_trial_end(trial)
 
     def run_trial(
-        self, trial: Trial, base: Classifier, task: Task, objective: str, verbose: int
+        self, trial: "Trial", base: Classifier, task: Task, objective: str, verbose: int
     ) -> dict[str, float]:
         self._score: float | None = None
         free_earlier_models()
@@ -182,7 +185,7 @@ class _FatalInputError(InputError, keras_tuner.errors.FatalError):
     """Ends the search, where KerasTuner would record any other error and go on."""
 
 
-def _result(trial: Trial) -> TrialResult:
+def _result(trial: "Trial") -> TrialResult:
     done = trial.status == "COMPLETED"
     last_line = (trial.message or "failed").strip().splitlines()[-1]
     note = "" if done else last_line.partition(": ")[2] or last_line

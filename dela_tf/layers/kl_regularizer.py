@@ -51,8 +51,12 @@ class KLRegularizer(keras.layers.Layer):
         self.beta = checks.non_negative("beta", beta)
         self.built = True
 
+    def row_penalties(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        """Return each row's penalty, (rows,), for a caller that weights rows itself."""
+        return self.beta * gated_kl(*inputs)
+
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
-        self.add_loss(self.beta * tf.reduce_mean(gated_kl(*inputs)))
+        self.add_loss(tf.reduce_mean(self.row_penalties(inputs)))
         return inputs[0]
 
     def compute_output_shape(self, input_shape: Sequence[tuple]) -> tuple:

@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from dela_tf.layers.initializers import Seeds, relu_dense
+from dela_tf.layers.tensors import Block
 
 _FIRST_WIDTH, _SECOND_WIDTH = 256, 512
 
@@ -15,10 +16,11 @@ _FIRST_WIDTH, _SECOND_WIDTH = 256, 512
 class LatentDecoder(keras.layers.Layer):
     """ReLU layers `[x, z] -> 256 -> 512`.
 
-    The first layer is linear in `z`, so for views `z + shift_k` the product with `[x, z]` is
-    formed once per row (`project`) and only the narrow shifts are multiplied per view (`finish`).
+    The first layer is a sum of two products, so the one with `x` is formed once per row
+    (`project`), and only the narrow views of `z` are multiplied for each label (`finish`).
 
-    Inputs: `[x, z]`, (rows, features) and (rows, latent). Output: (rows, 512).
+    Inputs: `[x, z]`, (rows, features) and (rows, latent). Output: (rows, 512). With views of
+    shape (rows, views, latent) in place of `z`, the output is (rows, views, 512).
     """
 
     def __init__(self, seed: int | None = None, **kwargs: Any) -> None:
@@ -40,30 +42,28 @@ class LatentDecoder(keras.layers.Layer):
         self.second = relu_dense(_SECOND_WIDTH, seeds, name="second")
         self.second.build((None, _FIRST_WIDTH))
 
-    def project(self, x: tf.Tensor, z: tf.Tensor) -> tf.Tensor:
-        """The first layer before its ReLU, (rows, 256)."""
-        from_x = keras.ops.matmul(x, self.x_kernel)  # Unlike tf.matmul, it takes a sparse x.
-        # The bias goes last: Grappler's oneDNN fusion corrupts "matmul, bias, add, ReLU".
-        return tf.nn.bias_add(from_x + tf.matmul(z, self.z_kernel), self.bias)
+    def project(self, x: Block) -> tf.Tensor:
+        """Return the first layer's product with `x`, (rows, 256)."""
+        return keras.ops.matmul(x, self.x_kernel)  # Unlike tf.matmul, it takes a sparse x.
 
-    def finish(self, projected: tf.Tensor, shift: tf.Tensor | None = None) -> tf.Tensor:
-        """Decode `z + shift`: (rows, 512), or (rows, views, 512) for (rows, views, latent)."""
-        if shift is None:
-            return self.second(tf.nn.relu(projected))
-        if len(shift.shape) == 2:
-            return self.finish(projected + tf.matmul(shift, self.z_kernel))
+    def finish(self, projected: tf.Tensor, z: tf.Tensor) -> tf.Tensor:
+        """Decode (rows, latent) to (rows, 512), or (rows, views, latent) to (rows, views, 512)."""
+        # The bias goes last: Grappler's oneDNN fusion corrupts "matmul, bias, add, ReLU".
+        if len(z.shape) == 2:
+            first = projected + tf.matmul(z, self.z_kernel)
+            return self.second(tf.nn.relu(tf.nn.bias_add(first, self.bias)))
         # Views are folded into rows: one large product is faster than a batch of small ones.
-        _, views, latent = shift.shape
-        moved = tf.matmul(tf.reshape(shift, (-1, latent)), self.z_kernel)
-        first = projected[:, None, :] + tf.reshape(moved, (-1, views, _FIRST_WIDTH))
-        decoded = self.finish(tf.reshape(first, (-1, _FIRST_WIDTH)))
+        _, views, latent = z.shape
+        moved = tf.matmul(tf.reshape(z, (-1, latent)), self.z_kernel)
+        first = (projected + self.bias)[:, None, :] + tf.reshape(moved, (-1, views, _FIRST_WIDTH))
+        decoded = self.second(tf.nn.relu(tf.reshape(first, (-1, _FIRST_WIDTH))))
         return tf.reshape(decoded, (-1, views, _SECOND_WIDTH))
 
     def call(self, inputs: list[tf.Tensor]) -> tf.Tensor:
-        return self.finish(self.project(*inputs))
+        return self.finish(self.project(inputs[0]), inputs[1])
 
     def compute_output_shape(self, input_shape: list[tuple]) -> tuple:
-        return input_shape[0][0], _SECOND_WIDTH
+        return *input_shape[1][:-1], _SECOND_WIDTH
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "seed": self.seed}

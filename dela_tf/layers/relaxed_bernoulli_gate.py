@@ -1,12 +1,15 @@
 """Binary gates that gradient descent can learn."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import keras
 import tensorflow as tf
 
 from dela_tf import checks
 from dela_tf.layers.tensors import with_slope
+
+if TYPE_CHECKING:
+    import tensorflow_probability as tfp
 
 
 @keras.saving.register_keras_serializable(package="dela_tf")
@@ -39,9 +42,14 @@ class RelaxedBernoulliGate(keras.layers.Layer):
         self.seed_generator = keras.random.SeedGenerator(seed)
         self.built = True
 
+    def distribution(self, logits: tf.Tensor) -> "tfp.distributions.RelaxedBernoulli":
+        """Return the distribution of `c`, whose batch shape is that of `logits`."""
+        import tensorflow_probability as tfp  # It takes seconds, and prediction never needs it.
+
+        return tfp.distributions.RelaxedBernoulli(self.temperature, logits=logits)
+
     def sample_relaxed(self, logits: tf.Tensor) -> tf.Tensor:
-        """Draw `c`, in (0, 1) and of the shape of `logits`."""
-        # Imported here: it takes seconds, and prediction never needs it.
+        """Draw `c` from `distribution(logits)`. It lies in (0, 1)."""
         import tensorflow_probability as tfp
 
         seed = tf.cast(self.seed_generator.next(), tf.int32)

@@ -35,15 +35,21 @@ class StochasticPerturbation(keras.layers.Layer):
         self.built = True
 
     def sample_noise(self, log_variance: tf.Tensor) -> tf.Tensor:
-        """Draw the noise alone, (rows, latent), for callers that never form all the views."""
+        """Draw the noise alone, (rows, latent), to give to several calls as `noise`."""
         standard = keras.random.normal(
             tf.shape(log_variance), dtype=log_variance.dtype, seed=self.seed_generator
         )
         return standard * tf.exp(0.5 * bounded(log_variance))
 
-    def call(self, inputs: Sequence[tf.Tensor], training: bool | None = False) -> tf.Tensor:
+    def call(
+        self,
+        inputs: Sequence[tf.Tensor],
+        training: bool | None = False,
+        noise: tf.Tensor | None = None,
+    ) -> tf.Tensor:
         z, log_variance, gates = inputs
-        noise = self.sample_noise(log_variance) if training else tf.zeros_like(z)
+        if noise is None:
+            noise = self.sample_noise(log_variance) if training else tf.zeros_like(z)
         return z[:, None, :] + gates * noise[:, None, :]
 
     def compute_output_shape(self, input_shape: Sequence[tuple]) -> tuple:

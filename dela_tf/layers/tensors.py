@@ -1,13 +1,16 @@
 """Conversions between SciPy, NumPy and TensorFlow, dense and sparse."""
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 import tensorflow as tf
 
 from dela_tf.data.disk_matrix import DiskMatrix
+from dela_tf.data.matrices import Matrix, RowSource, nonzero_count
+
+Block: TypeAlias = tf.Tensor | tf.SparseTensor
 
 # Below this share of non-zero cells, a sparse product beats a dense one on a CPU.
 _SPARSE_PRODUCT_DENSITY = 0.01
@@ -20,19 +23,14 @@ def rows_per_batch(floats_per_row: int) -> int:
     return max(1, min(_MOST_ROWS, _FLOATS_PER_BATCH // max(1, floats_per_row)))
 
 
-def is_sparse(x: Any) -> bool:
+def is_sparse(x: object) -> bool:
     """Whether the rows of `x` are SciPy matrices."""
     return sp.issparse(x) or isinstance(x, DiskMatrix)
 
 
-def is_very_sparse(x: Any) -> bool:
+def is_very_sparse(x: Matrix | RowSource) -> bool:
     """Whether `x` is a sparse matrix that is best multiplied as a sparse tensor."""
-    return is_sparse(x) and x.nnz < _SPARSE_PRODUCT_DENSITY * math.prod(x.shape)
-
-
-def dense_array(x: Any) -> np.ndarray:
-    """An array or a SciPy matrix as a float32 array."""
-    return np.asarray(x.toarray() if sp.issparse(x) else x, np.float32)
+    return is_sparse(x) and nonzero_count(x) < _SPARSE_PRODUCT_DENSITY * math.prod(x.shape)
 
 
 def sparse_cells(x: sp.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
@@ -44,6 +42,14 @@ def sparse_cells(x: sp.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
 def sparse_tensor(x: sp.csr_matrix) -> tf.SparseTensor:
     """A SciPy matrix as a float32 sparse tensor."""
     return tf.SparseTensor(*sparse_cells(x), x.shape)
+
+
+def to_matrix(block: Block) -> Matrix:
+    """Convert a (rows, width) tensor to an array, or to a CSR matrix if it is sparse."""
+    if not isinstance(block, tf.SparseTensor):
+        return block.numpy()
+    shape = tuple(block.dense_shape.numpy())
+    return sp.csr_matrix((block.values.numpy(), block.indices.numpy().T), shape=shape)
 
 
 def densify(value: Any) -> Any:
@@ -67,12 +73,12 @@ def with_slope(value: tf.Tensor, x: tf.Tensor, slope: tf.Tensor | float) -> tf.T
     return tf.stop_gradient(value) + (x - tf.stop_gradient(x)) * tf.stop_gradient(slope)
 
 
-def unit_rows(x: Any) -> tf.Tensor:
+def unit_rows(x: Block) -> tf.Tensor:
     """Scale each row of a dense or sparse tensor to length 1. A row of zeros stays."""
     x = densify(x)
     return x * tf.math.rsqrt(tf.maximum(tf.reduce_sum(x * x, axis=-1, keepdims=True), 1e-24))
 
 
-def joined(x: Any, other: tf.Tensor) -> tf.Tensor:
+def joined(x: Block, other: tf.Tensor) -> tf.Tensor:
     """A dense or sparse (rows, a) beside a (rows, b), dense and in the type of the first."""
     return tf.concat([densify(x), tf.cast(other, x.dtype)], axis=-1)

@@ -1,9 +1,9 @@
 """Loss terms. Each returns one value per row, in float32; NaN marks an unknown label.
 
-`pair_loss` and `warp_loss` can be given to any Keras model's `compile`.
+`summed_cross_entropy`, `pair_loss` and `warp_loss` can be given to any Keras model's `compile`.
 """
 
-from dela_tf.losses.cross_entropy import Targets, label_cross_entropy
+from dela_tf.losses.cross_entropy import Targets, label_cross_entropy, summed_cross_entropy
 from dela_tf.losses.label_sampling import sampled_cross_entropy
 from dela_tf.losses.pairs import pair_loss
 from dela_tf.losses.probit import multivariate_probit_loss
@@ -15,5 +15,6 @@ __all__ = [
     "multivariate_probit_loss",
     "pair_loss",
     "sampled_cross_entropy",
+    "summed_cross_entropy",
     "warp_loss",
 ]

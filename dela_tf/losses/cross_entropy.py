@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import keras
 import tensorflow as tf
 
 from dela_tf.layers.tensors import with_slope
@@ -57,3 +58,14 @@ def cell_cross_entropy(targets: Targets, logits: tf.Tensor) -> tf.Tensor:
 def label_cross_entropy(targets: Targets, logits: tf.Tensor) -> tf.Tensor:
     """Cross entropy summed over the labels: (rows, labels) -> (rows,)."""
     return tf.reduce_sum(cell_cross_entropy(targets, logits), axis=-1)
+
+
+@keras.saving.register_keras_serializable(package="dela_tf")
+def summed_cross_entropy(y: tf.Tensor, scores: tf.Tensor) -> tf.Tensor:
+    """Cross entropy of scores in [0, 1], summed over the known labels: (rows, labels) -> (rows,).
+
+    Give it to the `compile` of a model that ends in DELA. Keras' own takes the mean instead.
+    """
+    targets = Targets.from_labels(y)
+    cells = keras.ops.binary_crossentropy(targets.values, scores)
+    return tf.reduce_sum(targets.weights * cells, axis=-1)

@@ -51,24 +51,29 @@ class Decision:
         return found
 
 
-def check_rule(threshold: Any, top_k: Any, at_least_one: Any) -> None:
-    """Refuse arguments that `fit_decision` cannot use."""
-    fixed = checks.is_number(threshold) and 0 <= threshold <= 1
-    rule = "a number from 0 to 1, 'tuned' or 'per-label'"
-    require(fixed or str(threshold) in ("tuned", "per-label"), "threshold", rule, threshold)
-    checks.optional_count("top_k", top_k)
-    require(at_least_one in (True, False), "at_least_one", "true or false", at_least_one)
+@dataclass(frozen=True)
+class DecisionRule:
+    """How to choose a `Decision` on validation rows. `Classifier` describes the fields."""
 
+    threshold: float | str = 0.5
+    top_k: int | None = None
+    at_least_one: bool = False
 
-def fit_decision(
-    y: np.ndarray, scores: np.ndarray, threshold: float | str, top_k: int | None, at_least_one: bool
-) -> Decision:
-    """A rule from validation labels and scores. With too few positives to tune on, it uses 0.5."""
-    if isinstance(threshold, str) and (y == 1).sum() >= _FEWEST_POSITIVES:
-        thresholds = tune_thresholds(y, scores, per_label=threshold == "per-label")
-    else:
-        thresholds = np.full(y.shape[1], 0.5 if isinstance(threshold, str) else threshold, "f")
-    return Decision(thresholds, top_k, bool(at_least_one))
+    def __post_init__(self) -> None:
+        threshold, rule = self.threshold, "a number from 0 to 1, 'tuned' or 'per-label'"
+        fixed = checks.is_number(threshold) and 0 <= float(threshold) <= 1
+        require(fixed or str(threshold) in ("tuned", "per-label"), "threshold", rule, threshold)
+        checks.optional_count("top_k", self.top_k)
+        require(self.at_least_one in (True, False), "at_least_one", "a Boolean", self.at_least_one)
+
+    def fit(self, y: np.ndarray, scores: np.ndarray) -> Decision:
+        """Choose by (rows, labels) labels and scores. With too few positives, it cuts at 0.5."""
+        threshold = self.threshold
+        if isinstance(threshold, str) and (y == 1).sum() >= _FEWEST_POSITIVES:
+            thresholds = tune_thresholds(y, scores, per_label=threshold == "per-label")
+        else:
+            thresholds = np.full(y.shape[1], 0.5 if isinstance(threshold, str) else threshold, "f")
+        return Decision(thresholds, self.top_k, bool(self.at_least_one))
 
 
 def best_first(scores: np.ndarray) -> np.ndarray:

@@ -1,30 +1,31 @@
 """The model zoo. Every model is a `keras.Model` whose `predict` gives (rows, labels) scores."""
 
-from dela_tf.models.auto import Auto
-from dela_tf.models.average_precision import AveragePrecision
-from dela_tf.models.base import MultiLabelModel
-from dela_tf.models.bce import BCENetwork
-from dela_tf.models.bp_mll import BPMLL
-from dela_tf.models.c2ae import C2AE
-from dela_tf.models.cca import CCA
-from dela_tf.models.clif import CLIF
-from dela_tf.models.cnn_rnn import CNNRNN
-from dela_tf.models.dela import DELA
-from dela_tf.models.dela_fs import DELAFeatureSelection
-from dela_tf.models.dela_nn import DELANoNoise
-from dela_tf.models.dela_sn import DELASharedNoise
-from dela_tf.models.kernel_ridge import KernelRidge
-from dela_tf.models.lift import LIFT
-from dela_tf.models.linear import Linear
-from dela_tf.models.llsf import LLSF
-from dela_tf.models.mpvae import MPVAE
-from dela_tf.models.paca import PACA
-from dela_tf.models.particle import PARTICLE
-from dela_tf.models.pml import PMLFeaturePrototype, PMLLabelCorrelation
-from dela_tf.models.pml_lrs import PMLLowRankSparse
-from dela_tf.models.registry import create, get, names, register
-from dela_tf.models.solver import SolverModel
-from dela_tf.models.warp import WARP
+from dela_tf.modeling import registry as registry
+from dela_tf.modeling.average_precision import AveragePrecision
+from dela_tf.modeling.base import MultiLabelModel
+from dela_tf.modeling.registry import create, get, names, register
+from dela_tf.modeling.solver import SolverModel
+from dela_tf.models.auto.auto import Auto
+from dela_tf.models.baselines.bce import BCENetwork
+from dela_tf.models.baselines.bp_mll import BPMLL
+from dela_tf.models.baselines.cnn_rnn import CNNRNN
+from dela_tf.models.baselines.kernel_ridge import KernelRidge
+from dela_tf.models.baselines.linear import Linear
+from dela_tf.models.baselines.warp import WARP
+from dela_tf.models.dela.dela import DELA
+from dela_tf.models.dela.dela_fs import DELAFeatureSelection
+from dela_tf.models.dela.dela_nn import DELANoNoise
+from dela_tf.models.dela.dela_sn import DELASharedNoise
+from dela_tf.models.embedding.c2ae import C2AE
+from dela_tf.models.embedding.cca import CCA
+from dela_tf.models.embedding.mpvae import MPVAE
+from dela_tf.models.label_specific.clif import CLIF
+from dela_tf.models.label_specific.lift import LIFT
+from dela_tf.models.label_specific.llsf import LLSF
+from dela_tf.models.label_specific.paca import PACA
+from dela_tf.models.partial.particle import PARTICLE
+from dela_tf.models.partial.pml import PMLFeaturePrototype, PMLLabelCorrelation
+from dela_tf.models.partial.pml_lrs import PMLLowRankSparse
 
 __all__ = [
     "BPMLL",

@@ -4,21 +4,20 @@ That needs nothing of a model but its scores, and one pass answers for all label
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import logit
 
-from dela_tf.classifier import Classifier
 from dela_tf.data import Dataset
 from dela_tf.data.conform import conform_features
-from dela_tf.data.dataset import take_rows
+from dela_tf.data.matrices import take_rows
+from dela_tf.encoders import Feature
 from dela_tf.errors import InputError, require
 from dela_tf.layers.tensors import rows_per_batch
-from dela_tf.reports.feature_names import Feature, encoded_features
-from dela_tf.training.scoring import predict_scores
-from dela_tf.training.trained import Trained
+from dela_tf.modeling.scoring import predict_scores
+from dela_tf.run.run import Fitted, Run, run_of
 
 _MOST_ROWS, _FEWEST_ROWS = 3000, 20
 _SPARE = 200  # Features past the top ones, among which a stem looks for its word.
@@ -34,7 +33,7 @@ class Driver(NamedTuple):
 
 
 def label_drivers(
-    classifier: Classifier, data: Dataset | None = None, top: int = 5
+    classifier: Run | Fitted, data: Dataset | None = None, top: int = 5
 ) -> dict[str, list[Driver]]:
     """The `top` inputs of each label, strongest first.
 
@@ -42,21 +41,21 @@ def label_drivers(
     whether a higher value, or a word's presence, raises the score. Without `data`, each input is
     tried by itself on a blank row, which cannot show how often it matters.
     """
-    trained = classifier.trained_
-    features = _features(trained)
+    run = run_of(classifier)
+    features = _features(run)
     if data is None:
-        x, usual = _probes(trained), np.zeros(len(features), np.float32)
+        x, usual = _probes(run), np.zeros(len(features), np.float32)
     else:
-        x, usual = _sample(trained, data)
+        x, usual = _sample(run, data)
     offsets = _offsets(x, usual)
     if data is not None:
         rows = max(_FEWEST_ROWS, np.searchsorted(offsets.indptr, _MOST_PASSES) - 1)
         x, offsets = x[:rows], offsets[:rows]
     counts = np.bincount(offsets.indices, minlength=len(features))
-    kept = np.argsort(-counts, kind="stable")[: _MOST_CELLS // trained.model.num_labels]
-    squares, signs = np.zeros((2, len(kept), trained.model.num_labels), np.float32)
+    kept = np.argsort(-counts, kind="stable")[: _MOST_CELLS // run.model.num_labels]
+    squares, signs = np.zeros((2, len(kept), run.model.num_labels), np.float32)
     cells = offsets[:, kept].tocoo()
-    for part, before, after in _resets(trained, x, cells.row, kept[cells.col], cells.data):
+    for part, before, after in _resets(run, x, cells.row, kept[cells.col], cells.data):
         change, places = before - after, cells.col[part]
         np.add.at(squares, places, change**2)
         np.add.at(signs, places, change * cells.data[part, None])
@@ -64,36 +63,36 @@ def label_drivers(
     kept_features = [features[index] for index in kept]
     return {
         label: _strongest(kept_features, column, top)
-        for label, column in zip(classifier.label_names_, effects.T, strict=True)
+        for label, column in zip(run.schema.label_names, effects.T, strict=True)
     }
 
 
 def row_drivers(
-    classifier: Classifier, data: Dataset, row: int, top: int = 8
+    classifier: Run | Fitted, data: Dataset, row: int, top: int = 8
 ) -> dict[str, list[Driver]]:
     """For each label, the `top` inputs behind its score for `row`, which counts from 0.
 
     An effect is the log-odds that the row would lose if the input had its usual value in `data`.
     """
     require(0 <= row < len(data), "row", f"from 0 to {len(data) - 1}", row)
-    trained = classifier.trained_
-    features, x = _features(trained), _encoded(trained, data, np.array([row]))
-    cells = _offsets(x, _sample(trained, data)[1]).tocoo()
-    effects = np.zeros((cells.nnz, trained.model.num_labels), np.float32)
-    for part, *scores in _resets(trained, x, cells.row, cells.col, cells.data):
+    run = run_of(classifier)
+    features, x = _features(run), _encoded(run, data, np.array([row]))
+    cells = _offsets(x, _sample(run, data)[1]).tocoo()
+    effects = np.zeros((cells.nnz, run.model.num_labels), np.float32)
+    for part, *scores in _resets(run, x, cells.row, cells.col, cells.data):
         before, after = (logit(np.clip(values, 1e-12, 1 - 1e-7)) for values in scores)
         effects[part] = before - after
     own = [features[index] for index in cells.col]
     return {
         label: _strongest(own, column, top)
-        for label, column in zip(classifier.label_names_, effects.T, strict=True)
+        for label, column in zip(run.schema.label_names, effects.T, strict=True)
     }
 
 
-def _features(trained: Trained) -> list[Feature]:
-    if not trained.encoder.output_width:
+def _features(run: Run) -> list[Feature]:
+    if not run.encoder.width:
         raise InputError("Only columns and words can be named as drivers, and not pictures.")
-    return encoded_features(trained.encoder, trained.schema)
+    return run.encoder.features(run.schema)
 
 
 def _strongest(features: list[Feature], effects: np.ndarray, top: int) -> list[Driver]:
@@ -108,15 +107,15 @@ def _strongest(features: list[Feature], effects: np.ndarray, top: int) -> list[D
     return [Driver(features[index].name, effect) for index, effect in best]
 
 
-def _encoded(trained: Trained, data: Dataset, rows: np.ndarray) -> sp.csr_matrix:
-    x = conform_features(take_rows(data.x, rows), trained.schema, data.feature_names)
-    return sp.csr_matrix(trained.encoder.transform(x))
+def _encoded(run: Run, data: Dataset, rows: np.ndarray) -> sp.csr_matrix:
+    x = conform_features(take_rows(data.x, rows), run.schema, data.feature_names)
+    return sp.csr_matrix(run.encoder.transform(x))
 
 
-def _sample(trained: Trained, data: Dataset) -> tuple[sp.csr_matrix, np.ndarray]:
+def _sample(run: Run, data: Dataset) -> tuple[sp.csr_matrix, np.ndarray]:
     """Encoded rows, those of rare labels early, and each feature's median in random rows."""
     order = np.random.default_rng(0).permutation(len(data))
-    random = _encoded(trained, data, order[:_MOST_ROWS]).tocsc()
+    random = _encoded(run, data, order[:_MOST_ROWS]).tocsc()
     usual = np.zeros(random.shape[1], np.float32)
     filled = np.flatnonzero(2 * np.diff(random.indptr) >= random.shape[0])
     usual[filled] = np.median(random[:, filled].toarray(), axis=0) if len(filled) else []
@@ -126,14 +125,13 @@ def _sample(trained: Trained, data: Dataset) -> tuple[sp.csr_matrix, np.ndarray]
         turns = np.full(len(order), float(_FEWEST_ROWS))
         np.minimum.at(turns, rows, np.arange(len(labels)) - np.searchsorted(labels, labels))
         order = order[np.argsort(turns, kind="stable")]
-    return _encoded(trained, data, order[:_MOST_ROWS]), usual
+    return _encoded(run, data, order[:_MOST_ROWS]), usual
 
 
-def _probes(trained: Trained) -> sp.csr_matrix:
+def _probes(run: Run) -> sp.csr_matrix:
     """Rows that have one feature at 1, and, for numbers with a centre, at -1."""
-    ones = sp.identity(trained.encoder.output_width, np.float32, "csr")
-    numbers = trained.encoder.spec["numbers"]
-    centred = np.flatnonzero(numbers["center"] if numbers and numbers["limit"] else [])
+    ones = sp.identity(run.encoder.width, np.float32, "csr")
+    centred = np.flatnonzero([feature.is_centred for feature in _features(run)])
     return sp.vstack([ones, -ones[centred]], format="csr")
 
 
@@ -142,15 +140,15 @@ def _offsets(x: sp.csr_matrix, usual: np.ndarray) -> sp.csr_matrix:
 
 
 def _resets(
-    trained: Trained, x: sp.csr_matrix, rows: Any, columns: Any, offsets: Any
+    run: Run, x: sp.csr_matrix, rows: np.ndarray, columns: np.ndarray, offsets: np.ndarray
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """Batches of cells, with their rows' scores before and after a cell loses its offset."""
-    step = rows_per_batch(trained.model.num_labels)
+    step = rows_per_batch(run.model.num_labels)
     for part in (slice(start, start + step) for start in range(0, len(rows), step)):
         batch = x[rows[part]]
         own = sp.csr_matrix(
             (offsets[part], (np.arange(batch.shape[0]), columns[part])), batch.shape
         )
         distinct, places = np.unique(rows[part], return_inverse=True)
-        before = predict_scores(trained.model, x[distinct])[places]
-        yield part, before, predict_scores(trained.model, batch - own)
+        before = predict_scores(run.model, x[distinct])[places]
+        yield part, before, predict_scores(run.model, batch - own)

@@ -11,10 +11,9 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from dela_tf.classifier import Classifier
 from dela_tf.data import Dataset
-from dela_tf.data.columns import USED
-from dela_tf.data.conform import conform
+from dela_tf.data.conform import conform, conform_features
+from dela_tf.data.kinds import is_used
 from dela_tf.errors import printable
 from dela_tf.files import PathLike, write_text
 from dela_tf.metrics import PAPER_METRICS, direction
@@ -23,6 +22,7 @@ from dela_tf.models import DELA
 from dela_tf.reports import plots
 from dela_tf.reports.attribution import label_drivers, row_drivers
 from dela_tf.reports.tables import number
+from dela_tf.run.run import Fitted, Run, run_of
 
 MOST_LISTED_LABELS, MOST_DRAWN_LABELS = 5000, 1000
 _LABELS_ON_ONE_SCREEN, _LABELS_OF_A_ROW = 60, 4
@@ -30,7 +30,7 @@ _SHOWN_COLUMNS, _SHOWN_CHARACTERS = 12, 500
 
 
 def write_report(
-    classifier: Classifier,
+    classifier: Run | Fitted,
     path: PathLike,
     data: Dataset | None = None,
     *,
@@ -47,32 +47,33 @@ def write_report(
         row: The row of `data` whose prediction is explained, counted from 0.
         title: The page's heading.
     """
-    trained, names = classifier.trained_, classifier.label_names_
-    record, frequencies = trained.record, np.array(trained.record["label_frequencies"])
+    run = run_of(classifier)
+    names = run.schema.label_names
+    record, frequencies = run.record, np.array(run.record["label_frequencies"])
     diagnosis, measured_on = record["diagnosis"], "the validation rows"
     if data is not None and data.y is not None and not np.isnan(data.y).all():
-        data, measured_on = conform(data, trained.schema), data.name
-        scores = trained.scores(data.x)
-        diagnosis = diagnose(data.labels, scores, trained.decision, names, frequencies)
-    nameable = bool(trained.encoder.output_width)
-    drivers = label_drivers(classifier, data) if nameable else {}
+        data, measured_on = conform(data, run.schema), data.name
+        scores = run.scores(data.x)
+        diagnosis = diagnose(data.labels, scores, run.decision, names, frequencies)
+    nameable = bool(run.encoder.width)
+    drivers = label_drivers(run, data) if nameable else {}
     commonest = np.argsort(-frequencies, kind="stable")
     labels = [
         {
             **(diagnosis["per_label"][index] if diagnosis else {}),
             "label": names[index],
-            "threshold": float(trained.decision.thresholds[index]),
+            "threshold": float(run.decision.thresholds[index]),
             "drivers": drivers.get(names[index], []),
         }
         for index in commonest[:MOST_LISTED_LABELS]
     ]
-    has_epochs = record["history"] and not trained.model.fits_by_solver
+    has_epochs = record["history"] and not run.model.fits_by_solver
     page = _template().render(
         title=title,
         record=record,
         label_count=len(names),
-        feature_count=len(_used_columns(classifier)),
-        top_k=trained.decision.top_k,
+        feature_count=len(_used_columns(run)),
+        top_k=run.decision.top_k,
         diagnosis=diagnosis,
         measured_on=measured_on,
         on_validation=diagnosis is record["diagnosis"],
@@ -80,29 +81,30 @@ def write_report(
         labels=labels,
         has_data=data is not None,
         nameable=nameable,
-        row=_row(classifier, data, row) if data is not None and nameable else None,
-        gates=_gates(classifier, commonest[:MOST_DRAWN_LABELS]),
+        row=_row(run, data, row) if data is not None and nameable else None,
+        gates=_gates(run, commonest[:MOST_DRAWN_LABELS]),
         curves=plots.learning_curves(record["history"]) if has_epochs else None,
         plots=plots,
     )
     write_text(path, page)
 
 
-def _used_columns(classifier: Classifier) -> list[str]:
-    kinds = classifier.schema_.kinds
-    return [name for name in classifier.schema_.feature_names if not kinds or kinds[name] in USED]
+def _used_columns(run: Run) -> list[str]:
+    kinds = run.schema.kinds
+    return [name for name in run.schema.feature_names if not kinds or is_used(kinds[name])]
 
 
-def _row(classifier: Classifier, data: Dataset, row: int) -> dict[str, Any]:
-    drivers, names = row_drivers(classifier, data, row), classifier.label_names_
-    scores = classifier.predict_proba(one := data.take([row]))[0]
+def _row(run: Run, data: Dataset, row: int) -> dict[str, Any]:
+    drivers, names = row_drivers(run, data, row), run.schema.label_names
+    one = data.take([row])
+    scores = run.scores(conform_features(one.x, run.schema, one.feature_names))[0]
     figures = [
         plots.drivers_plot(drivers[names[i]], f"{scores[i]:.2f}  {names[i]}", "log-odds added")
         for i in np.argsort(-scores, kind="stable")[:_LABELS_OF_A_ROW]
     ]
-    columns = [] if one.kinds is None else _used_columns(classifier)
+    columns = [] if one.kinds is None else _used_columns(run)
     shown = [name for name in columns if name in one.x][:_SHOWN_COLUMNS]
-    cells = {name: str(one.x[name].iloc[0])[:_SHOWN_CHARACTERS] for name in shown}
+    cells = {name: str(one.table[name].iloc[0])[:_SHOWN_CHARACTERS] for name in shown}
     return {
         "number": row + 1,
         "id": None if one.ids is None else one.ids.iloc[0],
@@ -110,16 +112,16 @@ def _row(classifier: Classifier, data: Dataset, row: int) -> dict[str, Any]:
         "given": None
         if one.y is None
         else np.array(one.label_names, object)[one.y[0] == 1].tolist(),
-        "predicted": classifier.predict_labels(one)[0],
+        "predicted": run.decision.names(scores[None], names)[0],
         "figures": figures,
     }
 
 
-def _gates(classifier: Classifier, chosen: np.ndarray) -> dict[str, Any] | None:
-    if not isinstance(classifier.model_, DELA):
+def _gates(run: Run, chosen: np.ndarray) -> dict[str, Any] | None:
+    if not isinstance(run.model, DELA):
         return None
-    values = classifier.model_.gate_probabilities()[chosen]
-    names = [classifier.label_names_[index] for index in chosen]
+    values = run.model.gate_probabilities()[chosen]
+    names = [run.schema.label_names[index] for index in chosen]
     return {
         "count": len(chosen),
         "ignored": float((values > 0.5).mean()),

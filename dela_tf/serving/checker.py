@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.protobuf import saved_model_pb2
 
 CHECKS_FILE = Path("assets.extra", "checks.npz")
 TOLERANCE = 1e-5
@@ -24,7 +23,7 @@ _FORBIDDEN = re.compile(
 _WARMUP_PATH = (6, 1)  # PredictionLog.predict_log.request
 
 
-def forbidden_operations(graph: Any) -> set[str]:
+def forbidden_operations(graph: tf.compat.v1.MetaGraphDef) -> set[str]:
     """Random, XLA and state-changing operations in what the signatures can call."""
     functions = {function.signature.name: function for function in graph.graph_def.library.function}
     nodes = {node.name: node for node in graph.graph_def.node}
@@ -93,13 +92,11 @@ def warmup_requests(folder: Path) -> Iterator[tuple[str, dict[str, np.ndarray]]]
 
 def check(folder: Path) -> dict[str, Any]:
     """The signatures, the largest difference from the Keras model, and every problem found."""
-    model = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
-    problems = [
-        f"the graph holds {op}" for op in sorted(forbidden_operations(model.meta_graphs[0]))
-    ]
     cases, largest = stored_cases(folder), 0.0
     with tf.compat.v1.Session(graph=tf.Graph()) as session:
-        loaded = tf.compat.v1.saved_model.load(session, ["serve"], str(folder)).signature_def
+        graph = tf.compat.v1.saved_model.load(session, ["serve"], str(folder))
+        loaded = graph.signature_def
+        problems = [f"the graph holds {op}" for op in sorted(forbidden_operations(graph))]
         names = sorted(name for name in loaded if not name.startswith("__"))
         if names != sorted({signature for signature, _ in cases}):
             problems.append(f"the signatures {names} are not those that were written")

@@ -4,14 +4,11 @@ import errno
 from collections.abc import Sequence
 from pathlib import Path
 
-import keras
-
 from dela_tf import checks
-from dela_tf.classifier import Classifier
 from dela_tf.errors import InputError
 from dela_tf.files import PathLike, staged_folder, write_json
 from dela_tf.serving import signatures, synthetic
-from dela_tf.serving.servable import Servable
+from dela_tf.serving.servable import Exportable, Servable
 from dela_tf.serving.verification import verify, version_folders, write_checks
 from dela_tf.serving.warmup import write_warmup
 
@@ -22,7 +19,7 @@ _WARMUP_BATCHES = (1, 8)
 
 
 def export_saved_model(
-    source: Classifier | keras.Model,
+    source: Exportable,
     base: PathLike,
     *,
     top_k: int = 5,
@@ -41,16 +38,16 @@ def export_saved_model(
         VerificationError: The export failed its check, and nothing was published.
     """
     servable, base = Servable.of(source, label_names, threshold), Path(base)
-    top_k = min(checks.count("top_k", top_k), len(servable.label_names))
+    top_k = min(checks.count("top_k", top_k), len(servable.run.schema.label_names))
     if (base / "saved_model.pb").exists():
         raise InputError(f"{base} is itself a SavedModel; export to the folder above it.")
     with staged_folder(base / "next") as staged:
         endpoints = signatures.endpoints(servable, top_k)
-        signatures.write_saved_model(staged, endpoints, servable.encoder)
+        signatures.write_saved_model(staged, endpoints, servable.run.encoder.parts)
         metadata = {"format_version": FORMAT_VERSION, **servable.metadata()}
         write_json(staged / METADATA_FILE, {**metadata, "signatures": list(endpoints)})
         write_json(staged / REQUEST_FILE, synthetic.rest_body(servable), indent=None)
-        batches = [synthetic.make_inputs(servable, rows) for rows in _WARMUP_BATCHES]
+        batches = [servable.sample(rows) for rows in _WARMUP_BATCHES]
         write_warmup(staged, ((n, synthetic.request_for(n, b)) for n in endpoints for b in batches))
         write_checks(staged, servable, endpoints, top_k)
         verify(staged)

@@ -1,14 +1,16 @@
 """The SavedModel and its signatures. Every input and output has the batch as first dimension."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import keras
 import tensorflow as tf
 
-from dela_tf.layers.encoders.input_encoder import MATRIX_INPUT
-from dela_tf.serving.servable import Servable, Tensors
+from dela_tf.encoders import ColumnEncoder
+from dela_tf.encoders.base import Tensors
+from dela_tf.encoders.matrix import MATRIX_INPUT
+from dela_tf.serving.servable import Servable
 
 DEFAULT, TOP_K, SPARSE, EXAMPLES = "serving_default", "top_k", "sparse", "examples"
 Endpoint = tuple[Callable[[Tensors], Tensors], dict[str, tf.TensorSpec]]
@@ -16,10 +18,10 @@ Endpoint = tuple[Callable[[Tensors], Tensors], dict[str, tf.TensorSpec]]
 
 def endpoints(servable: Servable, top_k: int) -> dict[str, Endpoint]:
     """Each signature's function and inputs."""
-    specs, count = servable.input_specs, len(servable.label_names)
+    specs, count = servable.input_specs, len(servable.run.schema.label_names)
 
     def named(indices: tf.Tensor) -> tf.Tensor:
-        return tf.gather(tf.constant(servable.label_names), indices)
+        return tf.gather(tf.constant(servable.run.schema.label_names), indices)
 
     def default(inputs: Tensors) -> Tensors:
         scores = servable.scores(inputs)
@@ -53,7 +55,7 @@ def endpoints(servable: Servable, top_k: int) -> dict[str, Endpoint]:
         TOP_K: (best_labels, specs),
         EXAMPLES: (from_examples, {"examples": tf.TensorSpec((None,), tf.string, "examples")}),
     }
-    if servable.is_matrix and len(specs[MATRIX_INPUT].shape) == 2:
+    if servable.run.encoder.is_matrix and len(specs[MATRIX_INPUT].shape) == 2:
         parts = (("indices", tf.int64), ("values", tf.float32))
         found[SPARSE] = (from_sparse, {n: tf.TensorSpec((None, None), t, n) for n, t in parts})
     return found
@@ -67,16 +69,16 @@ def _example_feature(spec: tf.TensorSpec) -> tf.io.FixedLenFeature:
 
 
 def write_saved_model(
-    folder: Path, chosen: dict[str, Endpoint], tables: keras.Layer | None
+    folder: Path, chosen: dict[str, Endpoint], encoders: Sequence[ColumnEncoder] = ()
 ) -> None:
     """Write endpoints with just the weights that they read.
 
     The model is deliberately not tracked: that would add its training-only weights, seeds and
-    optimizer. `tables` is tracked for the lookup tables within it.
+    optimizer. The resources of `encoders` are.
     """
     archive = keras.export.ExportArchive()
-    if tables is not None:
-        archive.track(tables)
+    for resource in (resource for encoder in encoders for resource in encoder.resources):
+        archive.track(resource)
     for name, (function, specs) in chosen.items():
         archive.add_endpoint(name, function, input_signature=[specs])
     archive.write_out(str(folder), verbose=False)

@@ -11,20 +11,21 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from tensorflow.lite.python.convert_phase import ConverterError
 
-from dela_tf import checks
-from dela_tf.classifier import Classifier
+from dela_tf import checks, internals
 from dela_tf.data import Dataset
-from dela_tf.data.conform import as_matrix, conform, conform_features
-from dela_tf.data.dataset import take_rows
+from dela_tf.data.conform import GivenFeatures, as_matrix, conform, conform_features
+from dela_tf.data.matrices import Features, take_rows
+from dela_tf.encoders import InputEncoder
+from dela_tf.encoders.base import Tensors, as_tensors
+from dela_tf.encoders.matrix import MATRIX_INPUT
 from dela_tf.errors import InputError
 from dela_tf.files import PathLike, atomic_file, write_json
-from dela_tf.layers.encoders.input_encoder import MATRIX_INPUT
-from dela_tf.layers.tensors import densify, rows_per_batch
-from dela_tf.serving import signatures, synthetic, tflite_check
+from dela_tf.layers.tensors import rows_per_batch
+from dela_tf.run.run import run_of
+from dela_tf.serving import signatures, tflite_check
 from dela_tf.serving.publishing import FORMAT_VERSION
-from dela_tf.serving.servable import Servable, Tensors
+from dela_tf.serving.servable import Exportable, Servable
 
 QUANTIZATIONS = ("dynamic", "float16", "int8")
 _CALIBRATION_ROWS, _SYNTHETIC_ROWS = 500, 33
@@ -38,11 +39,11 @@ _FLOAT_OPERATIONS = (
 
 
 def export_tflite(
-    source: Classifier | keras.Model,
+    source: Exportable,
     path: PathLike,
     *,
     quantize: str | None = None,
-    data: Any = None,
+    data: Dataset | GivenFeatures | None = None,
     label_names: Sequence[str] | None = None,
     threshold: float | Sequence[float] | None = None,
 ) -> dict[str, Any]:
@@ -80,7 +81,7 @@ def export_tflite(
         **servable.metadata(),
         "inputs": {MATRIX_INPUT: {"dtype": "float32", "shape": [None, *_row_shape(servable)]}},
         "quantize": quantize,
-        "encoding": _encoding(servable),
+        "encoding": _encoding(servable.run.encoder),
         "check": tflite_check.record(content, _row_shape(servable)),
     }
     with atomic_file(path) as staged:
@@ -89,8 +90,10 @@ def export_tflite(
     return {"path": path, "bytes": len(content), **report}
 
 
-def _conformed(source: Any, data: Any) -> tuple[Any, np.ndarray | None]:
-    schema = source.schema_ if isinstance(source, Classifier) else None
+def _conformed(
+    source: Exportable, data: Dataset | GivenFeatures | None
+) -> tuple[Features | None, np.ndarray | None]:
+    schema = None if isinstance(source, keras.Model) else run_of(source).schema
     if isinstance(data, Dataset):
         data = conform(data, schema) if schema else data
         return data.x, data.y
@@ -99,43 +102,35 @@ def _conformed(source: Any, data: Any) -> tuple[Any, np.ndarray | None]:
     return conform_features(data, schema) if schema else as_matrix(data), None
 
 
-def _encoding(servable: Servable) -> dict[str, Any] | None:
-    """What a client needs to build `features` from a table's row."""
-    spec = servable.encoder.spec
-    if servable.is_matrix:
+def _encoding(encoder: InputEncoder) -> dict[str, object] | None:
+    """Describe what a client needs to build `features` from a table's row."""
+    if encoder.is_matrix:
         return None
-    numbers = spec["numbers"]["columns"] if spec["numbers"] else []
-    return {"numbers": numbers, "categories": spec["categories"], "texts": spec["texts"]}
+    encoding: dict[str, object] = {"numbers": [], "categories": None, "texts": []}
+    for part in encoder.parts:
+        part.describe_for_client(encoding)
+    return encoding
 
 
 def _row_shape(servable: Servable) -> list[int]:
-    encoder = servable.encoder
-    if servable.is_matrix:
-        return list(encoder.spec["shape"])
-    flags = len(encoder.spec["numbers"]["flags"]) if encoder.numbers else 0
-    return [encoder.output_width - flags]
+    shapes = [part.lite_spec.shape.as_list() for part in servable.run.encoder.parts]
+    return [sum(shape[1] for shape in shapes), *shapes[0][2:]]
 
 
-def _batches(servable: Servable, x: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The file's input and Keras' scores, for the rows of `x` or else for synthetic ones."""
-    encoder, step = servable.encoder, rows_per_batch(int(np.prod(_row_shape(servable))))
+def _batches(servable: Servable, x: Features | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the file's input and Keras' scores, for the rows of `x` or else for made-up ones."""
+    encoder, step = servable.run.encoder, rows_per_batch(int(np.prod(_row_shape(servable))))
     if x is None:
-        raw = iter(
-            [servable.by_column(synthetic.make_inputs(servable, _SYNTHETIC_ROWS, gaps=True))]
-        )
+        raw = iter([encoder.sample(_SYNTHETIC_ROWS, gaps=True)])
     else:
         starts = range(0, x.shape[0], step)
-        raw = (encoder.as_inputs(take_rows(x, slice(i, i + step))) for i in starts)
-    for arrays in raw:
-        inputs = {name: tf.constant(values) for name, values in arrays.items()}
-        blocks = encoder.raw_numbers(inputs) + densify(encoder.encoded_strings(inputs))
-        yield (
-            tf.concat(blocks, axis=1).numpy(),
-            servable.scores_of_features(encoder(inputs)).numpy(),
-        )
+        raw = (encoder.inputs(take_rows(x, slice(i, i + step))) for i in starts)
+    for inputs in map(as_tensors, raw):
+        given = tf.concat([part.lite_input(inputs) for part in encoder.parts], axis=1)
+        yield given.numpy(), servable.scores_of_features(encoder(inputs)).numpy()
 
 
-def _unrounded(batch: tf.Tensor, values: Any) -> tf.Tensor:
+def _unrounded(batch: tf.Tensor, values: np.ndarray) -> tf.Tensor:
     """Float32 values that the converter cannot turn into float16, as it does every constant.
 
     A column's mean or a threshold would not survive that. They are stored as integers, and
@@ -145,30 +140,27 @@ def _unrounded(batch: tf.Tensor, values: Any) -> tf.Tensor:
     return tf.bitcast(bits + tf.minimum(tf.shape(batch)[0], 0), tf.float32)
 
 
-def _convert(servable: Servable, quantize: str | None, x: Any) -> bytes:
-    numbers, shape = servable.encoder.numbers, _row_shape(servable)
+def _convert(servable: Servable, quantize: str | None, x: Features | None) -> bytes:
+    parts, shape = servable.run.encoder.parts, _row_shape(servable)
 
     def answer(inputs: Tensors) -> Tensors:
-        features = inputs[MATRIX_INPUT]
-        constant = partial(_unrounded, features) if quantize == "float16" else None
-        if numbers is not None:
-            width = servable.encoder.spec["numbers"]["width"]
-            if width == shape[0]:
-                features = numbers(features, constant=constant)
-            else:
-                scaled = numbers(features[:, :width], constant=constant)
-                features = tf.concat([scaled, features[:, width:]], axis=1)
-        scores = servable.scores_of_features(features)
+        given, blocks, start = inputs[MATRIX_INPUT], [], 0
+        constant = partial(_unrounded, given) if quantize == "float16" else tf.constant
+        for part in parts:
+            span = slice(start, start := start + part.lite_spec.shape[1])
+            blocks.append(part.lite_graph(given if len(parts) == 1 else given[:, span], constant))
+        scores = servable.scores_of_features(tf.concat(blocks, axis=1))
         return {"scores": scores, "predicted": servable.predicted(scores, constant)}
 
     def calibration() -> Iterator[Tensors]:
+        assert x is not None
         rows = np.sort(np.random.default_rng(0).permutation(x.shape[0])[:_CALIBRATION_ROWS])
         for features, _ in _batches(servable, take_rows(x, rows)):
             yield from ({MATRIX_INPUT: row[None]} for row in features)
 
     specs = {MATRIX_INPUT: tf.TensorSpec((None, *shape), tf.float32, MATRIX_INPUT)}
     with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
-        signatures.write_saved_model(Path(scratch), {signatures.DEFAULT: (answer, specs)}, None)
+        signatures.write_saved_model(Path(scratch), {signatures.DEFAULT: (answer, specs)})
         converter = tf.lite.TFLiteConverter.from_saved_model(scratch, [signatures.DEFAULT])
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
         if quantize:
@@ -185,7 +177,7 @@ def _convert(servable: Servable, quantize: str | None, x: Any) -> bytes:
                 converter=converter, debug_dataset=calibration, debug_options=options
             )
             return bytes(debugger.get_nondebug_quantized_model())
-        except ConverterError as error:
+        except internals.converter_error() as error:
             reason = " ".join(str(error).split())[-300:]
             raise InputError(
                 f"The model does not convert to TFLite's builtin operations ({reason}); export it "

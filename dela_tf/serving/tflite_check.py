@@ -81,7 +81,7 @@ def check(
             expected.append(scores)
             actual += [output["scores"] for output in outputs]
             for output in outputs:
-                if (output["predicted"] != servable.decision.apply(output["scores"])).any():
+                if (output["predicted"] != servable.run.decision.apply(output["scores"])).any():
                     raise VerificationError("its labels do not follow from its scores")
     except InputError:
         raise
@@ -106,5 +106,7 @@ def check(
     }
     if y is not None:
         pairs = (("keras", before), ("tflite", after))
-        report["metrics"] = {name: judge(y, scores, servable.decision) for name, scores in pairs}
+        report["metrics"] = {
+            name: judge(y, scores, servable.run.decision) for name, scores in pairs
+        }
     return report

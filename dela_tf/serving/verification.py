@@ -22,8 +22,8 @@ _TIME_LIMIT_SECONDS = 900
 
 def write_checks(folder: Path, servable: Servable, names: Iterable[str], top_k: int) -> None:
     """Store synthetic requests at two batch sizes, and what Keras and NumPy answer to them."""
-    candidates = min(_CANDIDATE_ROWS, max(2, rows_per_batch(servable.encoder.output_width)))
-    inputs = synthetic.make_inputs(servable, candidates, gaps=True)
+    candidates = min(_CANDIDATE_ROWS, max(2, rows_per_batch(servable.run.encoder.width)))
+    inputs = servable.sample(candidates, gaps=True)
     scores = servable.scores(inputs).numpy()
     if not np.isfinite(scores).all():
         raise VerificationError("The model gives NaN or infinite scores; train it again.")
@@ -44,7 +44,7 @@ def write_checks(folder: Path, servable: Servable, names: Iterable[str], top_k: 
 
 def _clear_cut(servable: Servable, scores: np.ndarray, top_k: int) -> np.ndarray:
     """The rows whose labels, and their order, no rounding error can change."""
-    rule = servable.decision
+    rule = servable.run.decision
     ordered = -np.sort(-scores, axis=1)
     shown = np.maximum(top_k, rule.apply(scores).sum(axis=1, keepdims=True))
     matters = np.arange(scores.shape[1] - 1) < shown
@@ -54,15 +54,15 @@ def _clear_cut(servable: Servable, scores: np.ndarray, top_k: int) -> np.ndarray
 
 
 def _expected(servable: Servable, scores: np.ndarray, k: int, ranked: bool) -> dict[str, Any]:
-    names = [name.encode() for name in servable.label_names]
+    names = [name.encode() for name in servable.run.schema.label_names]
     if ranked:
         best = best_first(scores)[:, :k]
         labels = np.array(names, dtype=object)[best]
         return {"scores": np.take_along_axis(scores, best, 1), "indices": best, "labels": labels}
-    chosen = servable.decision.names(scores, servable.label_names)
+    chosen = servable.run.decision.names(scores, servable.run.schema.label_names)
     width = max(1, *map(len, chosen))
     padded = [[name.encode() for name in row] + [b""] * (width - len(row)) for row in chosen]
-    predicted = servable.decision.apply(scores)
+    predicted = servable.run.decision.apply(scores)
     return {"scores": scores, "predicted": predicted, "labels": np.array(padded, dtype=object)}
 
 

@@ -1,21 +1,23 @@
 """Keras callbacks for weight averaging and for validation by any of our metrics."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from dela_tf import metrics
+from dela_tf.data.matrices import Matrix, dense_array
 from dela_tf.errors import InputError
-from dela_tf.layers.tensors import dense_array
 from dela_tf.metrics.decisions import tune_thresholds
 from dela_tf.metrics.summary import needs_decisions
-from dela_tf.training.scoring import predict_scores
+from dela_tf.modeling.batches import ModelInput
+from dela_tf.modeling.scoring import predict_scores
 
 # A ReLU turns NaN into 0 on some CPUs, so a ruined network may keep a finite loss.
 _LARGEST_LOSS = 1e12
+Logs: TypeAlias = dict[str, float]
 
 
 class DivergedError(InputError):
@@ -32,11 +34,11 @@ class DivergedError(InputError):
 class StopOnDivergence(keras.callbacks.Callback):
     """Raises `DivergedError` as soon as the loss is NaN or beyond any real loss."""
 
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         self._epoch = epoch
 
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        if not abs(logs["loss"]) < _LARGEST_LOSS:
+    def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        if logs and not abs(logs["loss"]) < _LARGEST_LOSS:
             raise DivergedError(self._epoch, self.model.compute_dtype)
 
 
@@ -55,7 +57,7 @@ class WeightAverage(keras.callbacks.Callback):
         super().__init__()
         self.momentum, self.every = momentum, every
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: Logs | None = None) -> None:
         weights = [weight.value for weight in self.model.trainable_weights]
         averages = [tf.Variable(tf.convert_to_tensor(w), trainable=False) for w in weights]
 
@@ -78,22 +80,22 @@ class WeightAverage(keras.callbacks.Callback):
         return [np.array(self._steps), *self._averages]
 
     def restore(self, state: list[np.ndarray]) -> None:
-        """Take up a `state`."""
+        """Restore the state that `state()` returned."""
         self._steps = self._updated_at = int(state[0])
         for variable, value in zip(self._averages, state[1:], strict=True):
             variable.assign(value)
         self._swapped = True
 
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         if self._swapped:
             self._swap()
 
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+    def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         self._steps += 1
         if self._steps - self._updated_at >= self.every:
             self._catch_up()
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         self._catch_up()
         self._swap()
         self._swapped = True
@@ -113,12 +115,14 @@ class ValidationMetrics(keras.callbacks.Callback):
             the Hamming loss and subset accuracy at 0.5.
     """
 
-    def __init__(self, x: Any, y: Any, names: Sequence[str] = ("average_precision",)) -> None:
+    def __init__(
+        self, x: ModelInput, y: Matrix, names: Sequence[str] = ("average_precision",)
+    ) -> None:
         super().__init__()
         self.x, self.y, self.names = x, dense_array(y), names
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        scores = predict_scores(self.model, self.x)
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        scores, logs = predict_scores(self.model, self.x), {} if logs is None else logs
         if not np.isfinite(scores).all():
             raise DivergedError(epoch, self.model.compute_dtype)
         for name in self.names:
@@ -140,7 +144,7 @@ class KeepBest(keras.callbacks.Callback):
         super().__init__()
         self.monitor, self.patience = monitor, patience
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: Logs | None = None) -> None:
         self._best: tuple[float, float] | None = None
         self._weights: list[np.ndarray] = []
         self.best_epoch, self._stopped = 0, False
@@ -150,7 +154,7 @@ class KeepBest(keras.callbacks.Callback):
         return [*map(np.array, (self._stopped, self.best_epoch, self._best)), *self._weights]
 
     def restore(self, state: list[np.ndarray]) -> None:
-        """Take up a `state`."""
+        """Restore the state that `state()` returned."""
         self._stopped, self.best_epoch = bool(state[0]), int(state[1])
         self._best, self._weights = tuple(state[2]), state[3:]
 
@@ -159,7 +163,8 @@ class KeepBest(keras.callbacks.Callback):
         """Whether `state` is that of a run that is over."""
         return bool(state and state[0])
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        logs = logs or {}
         sign = 1 if metrics.direction(self.monitor) == "max" else -1
         merit = (sign * np.nan_to_num(logs[f"val_{self.monitor}"]), -logs["val_cross_entropy"])
         if self._best is None or merit > self._best:
@@ -168,6 +173,6 @@ class KeepBest(keras.callbacks.Callback):
             self.model.stop_training = self._stopped = True
         logs["best_epoch"] = self.best_epoch + 1
 
-    def on_train_end(self, logs: Any = None) -> None:
+    def on_train_end(self, logs: Logs | None = None) -> None:
         if self._weights:
             self.model.set_weights(self._weights)

@@ -29,7 +29,7 @@ class Stateful(Protocol):
         """All of it, between two epochs, as arrays or variables."""
 
     def restore(self, state: list[np.ndarray]) -> None:
-        """Take up a `state`, after `on_train_begin`."""
+        """Restore the state that `state()` returned, after `on_train_begin`."""
 
 
 class Checkpoint(keras.callbacks.Callback):

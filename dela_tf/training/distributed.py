@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 import tensorflow as tf
 
-from dela_tf.models import MultiLabelModel
-from dela_tf.models.batches import Share, batch_rows
+from dela_tf import internals
+from dela_tf.data.trainable import AnyLabels
+from dela_tf.modeling.base import MultiLabelModel
+from dela_tf.modeling.batches import ModelInput, Share, batch_rows
 from dela_tf.training.cluster import any_worker
 
 
 def fit_replicas(
     strategy: tf.distribute.Strategy,
     model: MultiLabelModel,
-    x: Any,
-    y: Any,
+    x: ModelInput,
+    y: AnyLabels,
     *,
     batch_size: int,
     epochs: int,
@@ -34,7 +35,7 @@ def fit_replicas(
     steps = math.ceil(x.shape[0] / batch_size)
     model.check_labels(y, training=True)
     rows = model.adapted_rows(x, y)
-    model._distribute_strategy = None  # So that callbacks predict on this worker alone.
+    internals.predict_locally(model)  # Callbacks validate on each worker by itself.
 
     def own_batches(context: tf.distribute.InputContext) -> tf.data.Dataset:
         local = replicas // context.num_input_pipelines
@@ -46,8 +47,8 @@ def fit_replicas(
         return one_pass.repeat()
 
     @tf.function(autograph=False)
-    def step(batches: Any, wants_to_stop: tf.Tensor) -> tf.Tensor:
-        def replica_step(batch: Any) -> tf.Tensor:
+    def step(batches: tf.distribute.DistributedIterator, wants_to_stop: tf.Tensor) -> tf.Tensor:
+        def replica_step(batch: tuple[tf.Tensor, ...]) -> tf.Tensor:
             return tf.stack([model.train_step(batch)["loss"], wants_to_stop])
 
         return strategy.reduce("MEAN", strategy.run(replica_step, (next(batches),)), axis=None)

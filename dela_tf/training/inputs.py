@@ -1,15 +1,27 @@
 """Turns what `Classifier` is given into a `Dataset` or a `Stream`."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from dela_tf.data import Dataset, ReadOptions, Schema, Stream
-from dela_tf.data.conform import as_labels, conform, conform_features, from_memory
+from dela_tf.data.conform import (
+    GivenFeatures,
+    GivenLabels,
+    as_labels,
+    conform,
+    conform_features,
+    from_memory,
+)
 from dela_tf.errors import InputError, notify, require
-from dela_tf.models import registry
+from dela_tf.modeling import registry
 from dela_tf.training.streaming import most_held_rows
 
+GivenData: TypeAlias = GivenFeatures | Dataset | Stream
+GivenValidation: TypeAlias = Dataset | Stream | tuple[GivenFeatures, GivenLabels]
 
-def training_data(X: Any, y: Any, model: str, **column_kinds: Any) -> Dataset | Stream:
+
+def training_data(
+    X: GivenData, y: GivenLabels | None, model: str, **column_kinds: Any
+) -> Dataset | Stream:
     """New data. A stream is read whole for a model that a solver fits."""
     if not isinstance(X, Dataset | Stream):
         return from_memory(X, y, ReadOptions(**column_kinds))
@@ -24,7 +36,7 @@ def training_data(X: Any, y: Any, model: str, **column_kinds: Any) -> Dataset | 
     return X
 
 
-def validation_rows(given: Any, schema: Schema) -> Dataset:
+def validation_rows(given: GivenValidation, schema: Schema) -> Dataset:
     """From a `Dataset` or a pair `(X, y)`, or a sample of a `Stream`."""
     if not isinstance(given, Stream):
         return conformed(schema, *((given, None) if isinstance(given, Dataset) else given))
@@ -35,10 +47,10 @@ def validation_rows(given: Any, schema: Schema) -> Dataset:
     return rows
 
 
-def conformed(schema: Schema, X: Any, y: Any) -> Dataset:
+def conformed(schema: Schema, X: GivenFeatures | Dataset, y: GivenLabels | None) -> Dataset:
     """Labelled rows with the columns and labels of `schema`."""
     if isinstance(X, Dataset):
         return conform(X, schema)
     x = conform_features(X, schema)
-    labels, names = as_labels(y, x.shape[0], schema.label_names)
-    return Dataset(x, labels, names, schema.feature_names, schema.kinds)
+    labels = as_labels(y, x.shape[0], schema.label_names)
+    return Dataset(x, labels, labels.names, schema.feature_names, schema.kinds)

@@ -5,11 +5,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from dela_tf import checks
+from dela_tf import checks, internals
 
 
 @keras.saving.register_keras_serializable(package="dela_tf")
-class FusedAdam(keras.optimizers.Adam):
+class FusedAdam(internals.OpenAdam):
     """Adam on TensorFlow's fused kernel, which passes over each weight once instead of ten times.
 
     Args:
@@ -32,25 +32,27 @@ class FusedAdam(keras.optimizers.Adam):
         super().build(var_list)
         self._is_gate = tuple("gate_logits" in weight.path for weight in var_list)
 
-    def _clip_gradients(self, grads: list[Any]) -> list[Any]:
+    def clip(self, gradients: list[tf.Tensor]) -> list[tf.Tensor]:
         """Clip the whole batch's gradient. Keras would clip each replica's share by itself."""
         replicas = tf.distribute.get_strategy().num_replicas_in_sync
         if replicas == 1 or not (self.global_clipnorm or self.clipnorm or self.clipvalue):
-            return super()._clip_gradients(grads)
-        shares = [tf.convert_to_tensor(gradient) for gradient in grads]
+            return super().clip(gradients)
+        shares = [tf.convert_to_tensor(gradient) for gradient in gradients]
         whole = tf.distribute.get_replica_context().all_reduce("SUM", shares)
-        return [gradient / replicas for gradient in super()._clip_gradients(whole)]
+        return [gradient / replicas for gradient in super().clip(whole)]
 
-    def update_step(self, gradient: Any, variable: Any, learning_rate: tf.Tensor) -> None:
-        index = self._get_variable_index(variable)
+    def update_step(
+        self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor
+    ) -> None:
+        index, momentum, velocity = self.slots(variable)
         gradient = tf.convert_to_tensor(gradient)
         if self.l2:
             gradient += self.l2 * variable
         step = tf.cast(self.iterations + 1, tf.float32)
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
-            m=self._momentums[index].value.handle,
-            v=self._velocities[index].value.handle,
+            m=momentum.handle,
+            v=velocity.handle,
             beta1_power=tf.pow(self.beta_1, step),
             beta2_power=tf.pow(self.beta_2, step),
             lr=learning_rate * (self.gate_rate if self._is_gate[index] else 1.0),

@@ -1,20 +1,17 @@
 """The two recipes: the paper's, and one rule of our own for all data."""
 
-import copy
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-import keras
-import numpy as np
-
 from dela_tf import checks
-from dela_tf.data.trainable import label_counts
-from dela_tf.errors import InputError, listing, notify
-from dela_tf.layers.encoders.number_encoder import is_bag
-from dela_tf.layers.tensors import is_sparse
-from dela_tf.models import MultiLabelModel, registry
+from dela_tf.data.matrices import Matrix, nonzero_count
+from dela_tf.data.trainable import AnyLabels, label_counts
+from dela_tf.encoders.numbers import is_bag
+from dela_tf.errors import InputError, listing
+from dela_tf.modeling import registry
+from dela_tf.training.plan import Plan
 from dela_tf.training.settings import Settings
 
 _SETTINGS = tuple(field.name for field in fields(Settings))
@@ -33,18 +30,18 @@ class Recipe:
 
     scaling: str
     threshold: float | str
-    options: Callable[[Any, np.ndarray], dict[str, Any]]
+    options: Callable[[Matrix, AnyLabels], dict[str, Any]]
 
 
-def _paper(x: Any, y: np.ndarray) -> dict[str, Any]:
+def _paper(x: Matrix, y: AnyLabels) -> dict[str, Any]:
     """Plain Adam. Each model adds the settings of its own source."""
     return {"epochs": 200, "patience": 10, "l2": 1e-4}
 
 
-def _default(x: Any, y: np.ndarray) -> dict[str, Any]:
+def _default(x: Matrix, y: AnyLabels) -> dict[str, Any]:
     """Reads the data's shape, sparsity and labels per row, and nothing else."""
     rows, width = x.shape[0], math.prod(x.shape[1:])
-    density = (x.nnz if is_sparse(x) else np.count_nonzero(x)) / (rows * width)
+    density = nonzero_count(x) / (rows * width)
     batch_size, learning_rate = (256, 3e-3) if rows > 10_000 else (128, 2e-3)
     steps = math.ceil(rows / batch_size)
     # Words stand in for each other, and dense columns less so, least of all when they are few.
@@ -75,32 +72,6 @@ def get(name: str) -> Recipe:
     return RECIPES[checks.choice("recipe", name, RECIPES)]
 
 
-@dataclass(frozen=True)
-class Plan:
-    """A recipe made concrete for one model and one data set."""
-
-    model: str
-    model_options: dict[str, Any]
-    settings: Settings
-
-    def create_model(self, num_labels: int) -> MultiLabelModel:
-        """A new, unbuilt model. A backbone is copied, so that every fit starts alike."""
-        options = dict(self.model_options)
-        if isinstance(backbone := options.get("backbone"), keras.Layer):
-            options["backbone"] = copy.deepcopy(backbone)
-        return registry.create(self.model, num_labels, **options, dtype=self.settings.precision)
-
-    def values(self) -> dict[str, Any]:
-        """Every option and setting by name, defaults included."""
-        return {**registry.options(self.model), **self.model_options, **vars(self.settings)}
-
-
-def storable(values: dict[str, Any]) -> dict[str, Any]:
-    """Without the objects that JSON cannot hold. A backbone is stored within the model."""
-    objects = keras.Layer | np.random.RandomState
-    return {name: value for name, value in values.items() if not isinstance(value, objects)}
-
-
 def option_names(model: str) -> list[str]:
     """Everything that can be set for this model."""
     return [*_SETTINGS, *registry.options(model)]
@@ -120,7 +91,7 @@ def reads_candidates(model: str, overrides: Mapping[str, Any]) -> bool:
     return bool(registry.get(model).reads_candidates or overrides.get("candidates"))
 
 
-def plan(recipe: str, model: str, x: Any, y: np.ndarray, overrides: Mapping[str, Any]) -> Plan:
+def plan(recipe: str, model: str, x: Matrix, y: AnyLabels, overrides: Mapping[str, Any]) -> Plan:
     """Apply a recipe to the encoded training data, then the user's `overrides`."""
     check_option_names(model, overrides)
     chosen = get(recipe).options(x, y)
@@ -130,15 +101,7 @@ def plan(recipe: str, model: str, x: Any, y: np.ndarray, overrides: Mapping[str,
     chosen.update(overrides)
     settings = Settings(**{name: chosen[name] for name in _SETTINGS if name in chosen})
     if settings.precision != "float32" and registry.get(model).fits_by_solver:
-        settings = replace(settings, precision="float32")  # `note_idle_settings` says so.
+        settings = replace(settings, precision="float32")  # `train` says so.
     options = {name: chosen[name] for name in registry.options(model) if name in chosen}
-    return Plan(model, options, settings)
-
-
-def note_idle_settings(model: MultiLabelModel, overrides: Mapping[str, Any]) -> None:
-    """Say which of the user's settings are for gradient descent, if this model has none."""
-    idle = overrides.keys() & set(_SETTINGS) - {"monitor", "calibrate", *model.options()}
-    if idle and model.fits_by_solver:
-        notify(
-            f"{type(model).__name__} is fitted by a solver, which ignores {listing(sorted(idle))}."
-        )
+    asked = overrides.keys() & set(_SETTINGS) - {"monitor", "calibrate", *registry.options(model)}
+    return Plan(model, options, settings, asked_settings=tuple(sorted(asked)))

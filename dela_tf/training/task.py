@@ -1,16 +1,19 @@
 """Data made ready to train on: split, checked and encoded."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from typing import Self
 
 import numpy as np
 
-from dela_tf.data import Dataset, Schema, stratified_split
+from dela_tf.data import Dataset, Schema, Stream, stratified_split
 from dela_tf.data.digest import data_digest
-from dela_tf.errors import InputError, notify
-from dela_tf.layers.encoders import InputEncoder
+from dela_tf.data.matrices import Matrix, dense_array, numbered
+from dela_tf.data.trainable import AnyLabels, check_trainable
+from dela_tf.encoders import EncodingOptions, InputEncoder
+from dela_tf.errors import notify
+from dela_tf.modeling.batches import ModelInput
+from dela_tf.training import streaming
 
-MAX_ENCODED_FEATURES = 200_000
 FEWEST_VALIDATION_ROWS = 5
 
 
@@ -18,54 +21,63 @@ FEWEST_VALIDATION_ROWS = 5
 class Task:
     """Encoded features and labels, for training and for validation.
 
-    `x` is an array or a CSR matrix, and `y` is (rows, labels); of a stream, each is a `DiskMatrix`.
-    `digest` identifies the rows before they were encoded, and `encoding` says how they were.
+    Attributes:
+        x, y: The training rows. Those of a stream are each a `DiskMatrix`.
+        validation: Features and (rows, labels) indicators in memory, if any rows are held out.
+        digest: Identifies the rows before they were encoded.
+        encoding: Says how they were encoded.
     """
 
     schema: Schema
     encoder: InputEncoder
-    x: Any
-    y: Any
-    validation: tuple[Any, np.ndarray] | None
-    digest: str
-    encoding: dict[str, Any]
+    x: ModelInput
+    y: AnyLabels
+    validation: tuple[ModelInput, np.ndarray] | None
+    digest: str = ""
+    encoding: dict[str, object] = field(default_factory=dict)
 
     @classmethod
     def create(
-        cls, train: Dataset, validation: Dataset | None, scaling: str, max_features: float | None
-    ) -> "Task":
-        """Fit the encoders on `train` alone, and apply them to both parts."""
-        encoder = fit_encoder(train, scaling, max_features)
-        held = None if validation is None else (encoder.transform(validation.x), validation.labels)
-        encoding = {"scaling": scaling, "max_features": max_features, "streamed": False}
-        x, digest = encoder.transform(train.x), data_digest(train, validation)
-        return cls(train.schema, encoder, x, train.labels, held, digest, encoding)
+        cls,
+        data: Dataset | Stream,
+        validation: Dataset | None,
+        options: EncodingOptions,
+        fraction: float = 0.0,
+        seed: int = 0,
+    ) -> Self:
+        """Fit the encoders on the training rows alone, and encode all rows.
+
+        Without `validation`, a `fraction` of the rows is held out, chosen by `seed`.
+        """
+        x: ModelInput
+        y: AnyLabels
+        if isinstance(data, Stream):
+            held = validation is None and _worth_holding_out(data.overview.rows, fraction)
+            encoder, x, y, validation, digest = streaming.encode_to_disk(
+                data, validation, options, fraction * held, seed
+            )
+        else:
+            check_trainable(data)
+            if validation is None and _worth_holding_out(len(data), fraction):
+                parts = stratified_split(data.sparse_labels, (1 - fraction, fraction), seed)
+                data, validation = map(data.take, parts)
+            encoder, x = InputEncoder.fit_encode(data.x, data.kinds, options)
+            y, digest = data.sparse_labels, data_digest(data, validation)
+        held_out = validation and (encoder.transform(validation.x), validation.labels)
+        encoding = {**asdict(options), "streamed": isinstance(data, Stream)}
+        return cls(data.schema, encoder, x, y, held_out or None, digest, encoding)
+
+    @classmethod
+    def of_features(cls, x: Matrix, y: Matrix, validation: tuple[Matrix, Matrix] | None) -> Self:
+        """Wrap features that are ready for a model, and (rows, labels) indicators."""
+        schema = Schema(numbered(x.shape[1]), None, numbered(y.shape[1]))
+        held = None if validation is None else (validation[0], dense_array(validation[1]))
+        return cls(schema, InputEncoder.unchanged(x.shape[1:]), x, dense_array(y), held)
 
 
-def fit_encoder(train: Dataset, scaling: str, max_features: float | None) -> InputEncoder:
-    """The encoders of `train`, if their output is not too wide to train on."""
-    width = train.x.shape[1]
-    share = max_features is not None and max_features < 1
-    kept = width * (max_features or 1) if share else min(width, max_features or width)
-    if kept > MAX_ENCODED_FEATURES:
-        raise InputError(
-            f"{int(kept):,} features are past the limit of {MAX_ENCODED_FEATURES:,} for "
-            "training; keep the most frequent with --max-features."
-        )
-    return InputEncoder.fit(train.x, train.kinds, scaling, max_features)
-
-
-def worth_holding_out(rows: int, fraction: float) -> bool:
-    """Whether `fraction` of the rows is enough to validate on. Says so if it is not."""
+def _worth_holding_out(rows: int, fraction: float) -> bool:
+    """Whether `fraction` of the rows is enough to validate on. It says so if it is not."""
     enough = rows * fraction >= FEWEST_VALIDATION_ROWS
     if fraction and not enough:
         notify(f"{rows} rows are too few to hold any out; there is no early stopping.")
     return enough
-
-
-def hold_out(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset | None]:
-    """A stratified split into training and validation rows; no validation if too few."""
-    if not worth_holding_out(len(data), fraction):
-        return data, None
-    train, validation = stratified_split(data.labels, (1 - fraction, fraction), seed)
-    return data.take(train), data.take(validation)

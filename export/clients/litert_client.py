@@ -54,6 +54,8 @@ def encode(row: dict[str, Any], encoding: dict[str, Any]) -> np.ndarray:
             value = value.lower() if value.lower() in ("true", "false", "yes", "no") else value
             blocks.append(np.array([spec["weight"] * (value == option) for option in known]))
     blocks += [encode_text(row.get(text["column"]) or "", text) for text in encoding["texts"]]
+    # For a kind of column that this client does not know, the row holds the encoded values.
+    blocks += [np.asarray(row[block["columns"][0]]) for block in encoding.get("blocks", [])]
     return np.concatenate(blocks)
 
 

@@ -105,6 +105,7 @@ def test_help_and_inspect_do_not_import_tensorflow(tmp_path):
     assert not imported & {"tensorflow", "keras"}
 
 
+@pytest.mark.slow
 def test_the_demo_beats_its_baseline_quietly(tmp_path):
     out, progress, _ = run_process("demo", "--epochs", 4, cwd=tmp_path)
     ours, baseline = map(float, re.search(r"average_precision +(\S+) +(\S+)", out).groups())

@@ -8,7 +8,7 @@ import dela_tf
 from dela_tf.data import limits, sources
 from dela_tf.data.disk_matrix import DiskMatrix
 from dela_tf.errors import DataNotice
-from dela_tf.models.batches import Share, batch_rows
+from dela_tf.modeling.batches import Share, batch_rows
 from tests.samples import matrix_task, write_table_task
 
 

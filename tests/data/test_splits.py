@@ -1,7 +1,11 @@
 import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
 from sklearn.model_selection import KFold
 
-from dela_tf.data import protocol_folds, stratified_split
+from dela_tf import InputError
+from dela_tf.data import Labels, protocol_folds, stratified_split
 
 Y = (np.random.default_rng(0).random((1000, 8)) < np.geomspace(0.01, 0.3, 8)).astype("f")
 
@@ -26,3 +30,15 @@ def test_the_protocol():
     for fold in folds:
         assert fold.validation.tolist() == validation.tolist()
         assert sorted(np.concatenate(fold)) == list(range(200))
+
+
+@pytest.mark.parametrize("form", [np.ndarray.tolist, sp.coo_matrix, pd.DataFrame, Labels.of])
+def test_every_form_of_labels_gives_the_same_split(form):
+    expected, actual = (stratified_split(y, [0.5, 0.5], 0) for y in (Y[:40], form(Y[:40])))
+    np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("y", [[0, 1, 1, 0], [["a"], ["b", "c"]], Y * 2, None])
+def test_what_is_no_indicator_matrix_is_refused(y):
+    with pytest.raises(InputError, match="must be indicators"):
+        stratified_split(y, [0.5, 0.5])

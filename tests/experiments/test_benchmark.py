@@ -8,7 +8,7 @@ import scipy.sparse as sp
 import dela_tf
 from dela_tf import Classifier
 from dela_tf.data import Dataset, protocol_folds
-from dela_tf.data.dataset import numbered
+from dela_tf.data.matrices import numbered
 from dela_tf.experiments import benchmark, cross_validate, paper
 from tests.samples import write_matrix_task
 

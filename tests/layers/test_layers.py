@@ -92,3 +92,16 @@ def test_the_layers_train_and_save_in_a_functional_model(tmp_path):
 def test_bad_arguments_are_named(options):
     with pytest.raises(InputError, match=next(iter(options))):
         layers.RelaxedBernoulliGate(**options)
+
+
+def test_draws_and_gradients_are_those_of_the_gates_distribution():
+    logits = tf.Variable(np.random.default_rng(0).normal(0, 3, (40, 5)).astype("f"))
+    gate, seed = layers.RelaxedBernoulliGate(0.4, seed=7), keras.random.SeedGenerator(7).next()
+    with tf.GradientTape(persistent=True) as tape:
+        distribution = gate.distribution(logits)
+        ours, theirs = gate.sample_relaxed(logits), distribution.sample(seed=tf.cast(seed, "int32"))
+    assert isinstance(distribution, tfp.distributions.RelaxedBernoulli)
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)
+    np.testing.assert_allclose(
+        tape.gradient(ours, logits), tape.gradient(theirs, logits), atol=1e-5
+    )

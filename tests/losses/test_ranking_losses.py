@@ -11,10 +11,9 @@ from dela_tf.losses import multivariate_probit_loss, pair_loss, warp_loss
 from dela_tf.losses.correlation import orthonormality_gap, total_correlation
 from tests.samples import matrix_task
 
-RANDOM = np.random.default_rng(0)
-Y = RANDOM.choice([0, 1, np.nan], (12, 7), p=[0.5, 0.35, 0.15]).astype("f")
+Y = np.random.default_rng(1).choice([0, 1, np.nan], (12, 7), p=[0.5, 0.35, 0.15]).astype("f")
 Y[0], Y[1], Y[2] = 0, 1, np.nan
-SCORES = RANDOM.standard_normal(Y.shape).astype("f")
+SCORES = np.random.default_rng(2).standard_normal(Y.shape).astype("f")
 
 
 def literal_pairs(y, s):
@@ -89,8 +88,9 @@ def test_it_trains_and_saves_in_anyones_model(loss, tmp_path):
 
 
 def test_total_correlation_follows_the_textbook():
-    a, b = RANDOM.standard_normal((2, 200, 3))
-    b += a @ RANDOM.standard_normal((3, 3))
+    random = np.random.default_rng(0)
+    a, b = random.standard_normal((2, 200, 3))
+    b += a @ random.standard_normal((3, 3))
     c = np.cov(a.T, b.T, bias=True)
     squares = np.linalg.eigvals(
         np.linalg.solve(c[:3, :3], c[:3, 3:]) @ np.linalg.solve(c[3:, 3:], c[3:, :3])
@@ -100,6 +100,7 @@ def test_total_correlation_follows_the_textbook():
 
 @pytest.mark.parametrize("width", [5, 600])
 def test_the_orthonormality_gap_either_way_round(width):
-    z = RANDOM.standard_normal((20, width)) / 10
+    random = np.random.default_rng(0)
+    z = random.standard_normal((20, width)) / 10
     expected = np.square(z.T @ z - np.eye(width)).sum()
     assert orthonormality_gap(tf.constant(z)).numpy() == pytest.approx(expected)

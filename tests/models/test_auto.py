@@ -5,7 +5,7 @@ import pytest
 
 import dela_tf
 from dela_tf import InputError, models
-from dela_tf.training.ensembling import Budget, candidates, mixture_weights
+from dela_tf.models.auto.members import Budget, candidates, mixture_weights
 from tests.samples import matrix_task, write_matrix_task
 
 

@@ -10,17 +10,17 @@ from scipy.optimize import linprog
 
 from dela_tf import Classifier, InputError, metrics, models
 from dela_tf.layers.candidate_confidence import CandidateConfidence
-from dela_tf.models import credible_labels, pml, pml_confidences
-from dela_tf.models.pml_lrs import shrink_singular_values
+from dela_tf.models.partial import credible_labels, pml, pml_confidences
+from dela_tf.models.partial.pml_lrs import shrink_singular_values
 from tests.samples import matrix_task
 
-RANDOM = np.random.default_rng(0)
 CANDIDATES = np.float32([[1, 0, 1, 1, 0], [0, 1, 0, 0, 0], [1, 1, 1, 1, 1], [0, 0, 0, 1, 1]])
 
 
 def test_the_ranking_loss_is_the_sum_over_all_pairs():
-    scores = RANDOM.normal(size=(4, 5)).astype("f")
-    trust = RANDOM.random((4, 5), "f") * CANDIDATES
+    random = np.random.default_rng(0)
+    scores = random.normal(size=(4, 5)).astype("f")
+    trust = random.random((4, 5), "f") * CANDIDATES
     slots, real = pml_confidences.candidate_slots(CANDIDATES)
     costs = pml.ranking_costs(*map(tf.constant, (scores, CANDIDATES, slots, real)))
     literal = [
@@ -36,7 +36,8 @@ def test_the_ranking_loss_is_the_sum_over_all_pairs():
 
 
 def test_the_confidence_steps_come_close_to_their_linear_programme():
-    costs, pairs = RANDOM.normal(size=(20, 3)), RANDOM.random((20, 3, 3)) / 2
+    random = np.random.default_rng(0)
+    costs, pairs = random.normal(size=(20, 3)), random.random((20, 3, 3)) / 2
     found = np.ones((20, 3))
     for _ in range(10):  # As many rounds as the solver makes.
         found = pml_confidences.refine(found, np.ones((20, 3)), costs, pairs)
@@ -81,8 +82,9 @@ def test_pml_lrs_finds_the_minimum_of_its_objective():
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])
 def test_a_candidate_that_no_neighbour_shares_is_not_credible(form):
+    random = np.random.default_rng(0)
     truth = np.eye(3).repeat(20, axis=0)
-    x, y = truth + 0.05 * RANDOM.random(truth.shape), truth.copy()
+    x, y = truth + 0.05 * random.random(truth.shape), truth.copy()
     y[[0, 25, 50], [1, 2, 0]] = 1
     np.testing.assert_array_equal(credible_labels.credible_labels(form(x), y, 5, 0.95, 0.9), truth)
 
@@ -105,9 +107,10 @@ def test_too_many_candidates_are_refused():
 
 
 def test_a_confidence_is_the_posterior_under_the_estimated_false_rate():
-    logits = RANDOM.normal(-5, 6, (400, 50)).astype("f")
+    random = np.random.default_rng(0)
+    logits = random.normal(-5, 6, (400, 50)).astype("f")
     p = 1 / (1 + np.exp(-logits))
-    candidates = (RANDOM.random(p.shape) < p + (1 - p) * 0.2).astype("f")
+    candidates = (random.random(p.shape) < p + (1 - p) * 0.2).astype("f")
     layer = CandidateConfidence()
     for _ in range(60):
         layer(candidates, np.ones_like(p), logits, training=True)
@@ -132,9 +135,11 @@ def test_a_few_surprises_among_clean_labels_leave_every_confidence_at_one():
     np.testing.assert_array_equal(found, labels)
 
 
+@pytest.mark.slow
 def test_with_the_option_dela_stops_returning_false_candidates():
+    random = np.random.default_rng(0)
     (x, y), (x_test, y_test) = matrix_task(rows=1500), matrix_task(rows=400, seed=1)
-    noisy = np.maximum(y, (RANDOM.random(y.shape) < 0.35) * y.any(axis=1, keepdims=True))
+    noisy = np.maximum(y, (random.random(y.shape) < 0.35) * y.any(axis=1, keepdims=True))
     f1 = [
         metrics.set_metrics(y_test, fitted.fit(x, noisy).predict(x_test))["micro_f1"]
         for fitted in (

@@ -21,6 +21,7 @@ def compiled(**options):
 
 
 @pytest.mark.parametrize("jit", [False, True])
+@pytest.mark.slow
 def test_arrays_sparse_matrices_and_datasets_train_alike(jit):
     slices = tf.data.Dataset.from_tensor_slices
     forms = [
@@ -120,6 +121,7 @@ def test_the_keras_metric_agrees_with_ties_and_unknown_labels():
     )
 
 
+@pytest.mark.slow
 def test_a_cnn_backbone_trains_and_saves(tmp_path):
     train, test = digit_pictures(1500, 200)
     keras.utils.set_random_seed(0)
@@ -153,3 +155,11 @@ def test_unknown_names_are_refused():
         models.create("delta", 3)
     with pytest.raises(InputError, match="no option 'beta'"):
         models.create("dela-nn", 3, beta=1)
+
+
+def test_f1_counts_every_label_of_a_row():
+    model = compiled(metrics=["f1_score"])
+    logs = model.evaluate(X, Y, return_dict=True, verbose=0)
+    assert logs["f1_score"] == pytest.approx(metrics.set_metrics(Y, model(X))["micro_f1"], abs=1e-5)
+    with pytest.raises(InputError, match="top label alone"):
+        compiled(metrics=[keras.metrics.F1Score("macro")])

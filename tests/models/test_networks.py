@@ -14,8 +14,8 @@ from dela_tf.layers import label_chunks
 from dela_tf.layers.instance_threshold import InstanceThreshold
 from dela_tf.layers.logits import probit_logit
 from dela_tf.losses import Targets
-from dela_tf.models.batches import batch_rows
-from dela_tf.models.label_statistics import label_graph
+from dela_tf.modeling.batches import batch_rows
+from dela_tf.modeling.label_statistics import label_graph
 from tests.samples import matrix_task
 
 X, Y = matrix_task(rows=10, features=5, labels=4, seed=2)

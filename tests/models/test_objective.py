@@ -10,11 +10,10 @@ from dela_tf.losses import label_sampling
 from tools import literal
 
 ROWS, FEATURES, LABELS = 6, 9, 11
-RANDOM = np.random.default_rng(0)
-X = tf.constant(RANDOM.random((ROWS, FEATURES)), tf.float32)
-Y = tf.constant(RANDOM.random((ROWS, LABELS)) < 0.3, tf.float32)
-LOGISTIC = tf.constant(RANDOM.logistic(size=(LABELS, 5)), tf.float32)
-NORMAL = tf.constant(RANDOM.normal(size=(ROWS, 5)), tf.float32)
+X = tf.constant(np.random.default_rng(1).random((ROWS, FEATURES)), tf.float32)
+Y = tf.constant(np.random.default_rng(2).random((ROWS, LABELS)) < 0.3, tf.float32)
+LOGISTIC = tf.constant(np.random.default_rng(3).logistic(size=(LABELS, 5)), tf.float32)
+NORMAL = tf.constant(np.random.default_rng(4).normal(size=(ROWS, 5)), tf.float32)
 
 
 def with_fixed_draws(name="dela", **options):
@@ -93,8 +92,9 @@ def test_it_does_not_converge_without_importance_weights(monkeypatch):
 
 @pytest.mark.parametrize("labels", [2, 3, 16, 17, 374])
 def test_systematic_sampling_inverts_the_running_sum(labels):
-    q = RANDOM.dirichlet(np.ones(labels), 50).astype("f")
-    offsets = RANDOM.random((50, 1)).astype("f")
+    random = np.random.default_rng(0)
+    q = random.dirichlet(np.ones(labels), 50).astype("f")
+    offsets = random.random((50, 1)).astype("f")
     drawn, importance = label_sampling.systematic_sample(tf.constant(q), offsets, 3)
     points = (offsets + np.arange(3)) / 3
     expected = (q.cumsum(axis=1)[:, None, :] <= points[:, :, None]).sum(axis=-1)

@@ -10,7 +10,7 @@ from sklearn.kernel_ridge import KernelRidge
 
 from dela_tf import Classifier, InputError, models
 from dela_tf.errors import DataNotice
-from dela_tf.models.label_statistics import label_graph
+from dela_tf.modeling.label_statistics import label_graph
 from tests.samples import matrix_task
 
 X, Y = matrix_task(rows=150, features=8, labels=4)
@@ -93,7 +93,7 @@ def test_cca_regresses_on_the_leading_canonical_directions():
 
 
 def test_kernel_ridge_approaches_the_exact_kernel(monkeypatch):
-    monkeypatch.setattr("dela_tf.models.kernel_ridge._PENALTIES", [0.3])
+    monkeypatch.setattr("dela_tf.models.baselines.kernel_ridge._PENALTIES", [0.3])
     model = solved("kernel-ridge", sharpness=1.5, frequencies=20_000)
     squared = cdist(X, X, "sqeuclidean")
     centring = np.eye(len(X)) - 1 / len(X)

@@ -10,6 +10,7 @@ from tests.samples import table_task
 from tools.known_drivers import recovered
 
 
+@pytest.mark.slow
 def test_the_top_five_are_the_five_features_that_a_label_depends_on():
     assert min(recovered(seed=0, rows=1500).values()) >= 0.8
 

@@ -7,7 +7,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from dela_tf import Classifier, InputError, models, serving
 from dela_tf.data import Dataset
-from dela_tf.data.dataset import numbered
+from dela_tf.data.matrices import numbered
 from dela_tf.serving import tflite
 from export.clients import litert_client
 from tests.samples import matrix_task

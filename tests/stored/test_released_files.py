@@ -39,7 +39,7 @@ def assert_same_weights(path, resaved):
             return {k: v[()] for k, v in found.items() if isinstance(v, h5py.Dataset)}
 
     stored, again = weights(path), weights(resaved)
-    for name in (name for name in stored if "metrics" not in name):
+    for name in stored.keys() - {"vars/makeup"}:  # That one is the text of auto's config.
         np.testing.assert_array_equal(again[name], stored[name], name)
 
 

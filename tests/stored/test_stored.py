@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import dela_tf
-from dela_tf import run_folder
 from dela_tf.experiments import search
 from dela_tf.reports import write_report
+from dela_tf.run import folder as run_folder
 
 
 @pytest.mark.parametrize("version", range(1, run_folder.FORMAT_VERSION + 1))

@@ -45,6 +45,7 @@ def test_a_run_interrupted_within_an_epoch_resumes_to_the_same_scores(tmp_path, 
     assert resumed.history_ == whole.history_
 
 
+@pytest.mark.slow
 def test_patience_is_carried_over_and_a_stopped_run_stays_stopped(tmp_path):
     path, options = tmp_path / "checkpoint.npz", {"patience": 2, "learning_rate": 0.02}
     whole = fit(epochs=60, options=options)

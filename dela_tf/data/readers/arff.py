@@ -9,10 +9,11 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 
-from dela_tf.data import columns
 from dela_tf.data.conform import as_matrix
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.indicators import no_labels_error, read_indicators
+from dela_tf.data.kinds import NUMBER
+from dela_tf.data.names import clean_name, unique_names
 from dela_tf.data.readers.arff_syntax import Attribute, Relation, parse
 from dela_tf.data.readers.text import read_text
 from dela_tf.data.request import Request
@@ -28,7 +29,7 @@ def read(request: Request) -> Dataset:
     """Read a matrix if every feature is a number, and otherwise a table."""
     relation = parse(read_text(request.path, request.options.encoding))
     attributes = relation.attributes
-    names = columns.unique_names(attribute.name for attribute in attributes)
+    names = unique_names(attribute.name for attribute in attributes)
     if not request.options.locates_labels:
         request = replace(request, options=replace(request.options, **_stated(relation, request)))
     options, position = request.options, {name: index for index, name in enumerate(names)}
@@ -39,7 +40,7 @@ def read(request: Request) -> Dataset:
 
     per_column = options.text or options.category or options.ignore or options.id_column
     if per_column or options.label_list or not all(_is_number(attributes[i]) for i in kept):
-        declared = {names[i]: columns.NUMBER for i in kept if _is_number(attributes[i])}
+        declared = {names[i]: NUMBER for i in kept if _is_number(attributes[i])}
         return interpret(_table(relation, range(len(names))), request, declared)
 
     x = relation.codes[:, kept]
@@ -69,19 +70,19 @@ def _table(relation: Relation, positions: Any) -> pd.DataFrame:
             positions = np.nan_to_num(values, nan=-1).astype(int)
             column = pd.Categorical.from_codes(positions, list(attribute.levels))
             column = column if attribute.kind == "nominal" else column.astype(object)
-        cells[columns.clean_name(attribute.name)] = column
+        cells[clean_name(attribute.name)] = column
     return pd.DataFrame(cells, index=pd.Index(relation.lines, name="line"))
 
 
 def _stated(relation: Relation, request: Request) -> dict[str, Any]:
     """The label options that the file gives. XML wins, since a relation's name can be stale."""
-    names = [columns.clean_name(attribute.name) for attribute in relation.attributes]
+    names = [clean_name(attribute.name) for attribute in relation.attributes]
     if xml := _xml_beside(request.path):
         try:
             nodes = ElementTree.parse(xml).getroot().iterfind(".//{*}label")
         except ElementTree.ParseError as error:
             raise InputError(f"{xml.name} is not valid XML ({error}); correct it.") from None
-        labels = {columns.clean_name(node.get("name")) for node in nodes}
+        labels = {clean_name(node.get("name")) for node in nodes}
         if (absent := labels - set(names)) and request.with_labels:
             raise InputError(
                 f"{xml.name} names the labels {listing(sorted(absent))}, which are not attributes; "

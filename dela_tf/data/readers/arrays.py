@@ -9,8 +9,9 @@ import numpy as np
 from dela_tf.data import limits
 from dela_tf.data.cells import as_text
 from dela_tf.data.conform import as_matrix
-from dela_tf.data.dataset import Dataset, numbered, stack_rows
+from dela_tf.data.dataset import Dataset
 from dela_tf.data.indicators import read_label_matrix
+from dela_tf.data.matrices import numbered, stack_rows
 from dela_tf.data.request import Request
 from dela_tf.errors import InputError, listing, notify
 

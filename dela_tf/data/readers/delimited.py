@@ -6,7 +6,6 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import pandas as pd
 
@@ -15,12 +14,12 @@ from dela_tf.data.cells import PADDING
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.readers import grid
 from dela_tf.data.readers.grid import Record, expected_names, names_found
-from dela_tf.data.readers.text import read_text, text_blocks
+from dela_tf.data.readers.text import text_blocks
 from dela_tf.data.request import Request
 from dela_tf.data.table import Survey, from_piece
 from dela_tf.errors import InputError
 
-__all__ = ["Survey", "from_piece", "parse", "pieces", "read"]
+__all__ = ["Survey", "from_piece", "pieces", "read"]
 
 _DELIMITERS = ("\t", ";", ",", "|")
 _STATED_DELIMITER = re.compile(r'"?sep=(.)"?[^\w\n]*(?=\n)', re.IGNORECASE)
@@ -35,25 +34,22 @@ class _UnclosedQuoteError(InputError):
 
 
 def read(request: Request) -> Dataset:
-    """Read a delimited table."""
-    return parse(read_text(request.path, request.options.encoding), request)
-
-
-def parse(text: str, request: Request) -> Dataset:
-    """Read a delimited table from its text."""
-    delimiter, text = _delimiter(text, request)
-    table = grid.to_table(_all_records(text, delimiter, 1), request, "line")
-    table.attrs["delimiter"] = delimiter
+    """Read a delimited table, as the `pieces` that a stream would see."""
+    tables = list(pieces(request, whole=True))
+    if not tables:
+        raise InputError("It is empty, or has no rows of data; check that it is the right file.")
+    table = grid.without_empty_columns(pd.concat(tables))
+    tables.clear()
     return from_piece(table, request)
 
 
-def pieces(request: Request) -> Iterator[pd.DataFrame]:
-    """The file as tables of a few megabytes."""
-    blocks = text_blocks(request.path, request.options.encoding)
+def pieces(request: Request, whole: bool = False) -> Iterator[pd.DataFrame]:
+    """Yield tables of a few megabytes. Those that are to be kept `whole` have a size limit."""
+    blocks = text_blocks(request.path, request.options.encoding, whole)
     delimiter, head = _delimiter(next(blocks, (1, ""))[1], request)
     groups = _record_groups(itertools.chain([(1, head)], blocks), delimiter)
     header = None
-    held: list[Any] = []  # The last three rows wait, since the file may end in totals.
+    held: list[Record] = []  # The last three rows wait, since the file may end in totals.
     for records in itertools.chain(filter(None, map(grid.without_blanks, groups)), [[]]):
         if not records:
             ready = grid.without_totals(held, "line")
@@ -63,7 +59,7 @@ def pieces(request: Request) -> Iterator[pd.DataFrame]:
             ready, held = (held + records)[:-3], (held + records)[-3:]
         if header and len(table := grid.under_header(header, ready, "line")):
             table.attrs["delimiter"] = delimiter
-            yield table
+            yield table if whole else grid.without_empty_columns(table)
 
 
 def _record_groups(blocks: Iterable[tuple[int, str]], delimiter: str) -> Iterator[list[Record]]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from dela_tf.data.cells import as_text
-from dela_tf.data.columns import clean_name
+from dela_tf.data.names import clean_name
 from dela_tf.data.numbers import parse_number
 from dela_tf.data.request import Request
 from dela_tf.errors import InputError, listing, notify
@@ -46,7 +46,7 @@ def to_table(records: list[Record], request: Request, unit: str) -> pd.DataFrame
     if not records:
         raise InputError("It has no rows of data; check that it is the right file.")
     header, body = find_header(records, request, unit)
-    return under_header(header, without_totals(body, unit), unit)
+    return without_empty_columns(under_header(header, without_totals(body, unit), unit))
 
 
 def without_blanks(records: list[Record]) -> list[Record]:
@@ -94,8 +94,14 @@ def under_header(found: Header, records: list[Record], unit: str) -> pd.DataFram
         columns=[name or f"unnamed_{index + 1}" for index, name in enumerate(header)],
         dtype=object,
     )
-    keep = [bool(name) or (table.iloc[:, i] != "").any() for i, name in enumerate(header)]
-    return table.loc[:, keep]
+    table.attrs["named"] = list(map(bool, header))
+    return table
+
+
+def without_empty_columns(table: pd.DataFrame) -> pd.DataFrame:
+    """Drop the columns of a table from `under_header` that have neither a name nor a value."""
+    named = table.attrs.pop("named")
+    return table.loc[:, [has or (table.iloc[:, i] != "").any() for i, has in enumerate(named)]]
 
 
 def _header_position(records: list[Record], request: Request) -> int:

@@ -12,7 +12,8 @@ import scipy.sparse as sp
 
 from dela_tf.data import limits
 from dela_tf.data.conform import as_matrix
-from dela_tf.data.dataset import Dataset, numbered
+from dela_tf.data.dataset import Dataset
+from dela_tf.data.matrices import numbered
 from dela_tf.data.readers.text import read_text, text_blocks
 from dela_tf.data.request import Request
 from dela_tf.data.tags import Tags
@@ -41,12 +42,8 @@ def recognises(text: str) -> bool:
 
 
 def read(request: Request) -> Dataset:
-    """Read a LIBSVM file."""
-    return parse(read_text(request.path, request.options.encoding), request)
-
-
-def parse(text: str, request: Request) -> Dataset:
-    """Read a LIBSVM file from its text. A row may lack labels or features."""
+    """Read a LIBSVM file. A row may lack labels or features."""
+    text = read_text(request.path, request.options.encoding)
     for piece in _pieces(lambda: [(1, text)]):
         return from_piece(piece, request)
     raise InputError("It has no rows of data; check that it is the right file.")
@@ -137,8 +134,8 @@ def from_piece(piece: pd.DataFrame, request: Request) -> Dataset:
     x, options = as_matrix(x), replace(options, index_base=base)
     if not request.with_labels:
         return Dataset(x, None, [], numbered(width), options=options)
-    request = _with_declared_labels(piece, tags, request)
-    return Dataset(x, *request.tag_matrix(tags), numbered(width), options=options)
+    y = _with_declared_labels(piece, tags, request).tag_labels(tags)
+    return Dataset(x, y, y.names, numbered(width), options=options)
 
 
 class Survey:
@@ -163,7 +160,7 @@ class Survey:
         padded = pd.concat([sample, pd.DataFrame({"row": [widest]}, [0], dtype=object)])
         padded.attrs = sample.attrs
         features = from_piece(padded, replace(self.request, with_labels=False))
-        return features.take(slice(-1)), self._naming.tag_matrix([list(self._tags)])[1]
+        return features.take(slice(-1)), self._naming.tag_labels([list(self._tags)]).names
 
 
 def _parse_row(number: Any, line: str, indices: array, values: array) -> Tags:

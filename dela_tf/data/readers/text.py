@@ -31,21 +31,19 @@ _NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")
 
 def read_text(path: Path, encoding: str | None = None) -> str:
     """The file's text, with every line break as `\\n`."""
-    limits.check_bytes(path.stat().st_size)
-    data = bytearray()
-    for chunk in _unpacked(path):
-        data += chunk
-        limits.check_bytes(len(data))
+    data = b"".join(_unpacked(path, whole=True))
     text = _tidy("".join(_decoded(iter([data]), encoding)), 1)
     if not text.strip():
         raise InputError("It is empty; check that it is the right file.")
     return text
 
 
-def text_blocks(path: Path, encoding: str | None = None) -> Iterator[tuple[int, str]]:
+def text_blocks(
+    path: Path, encoding: str | None = None, whole: bool = False
+) -> Iterator[tuple[int, str]]:
     """The file's text in blocks of whole lines, each with the number of its first line."""
     line, rest = 1, ""
-    for text in _decoded(_unpacked(path), encoding):
+    for text in _decoded(_unpacked(path, whole), encoding):
         text = rest + text
         # A block must not end within "\r\n".
         cut = text.rfind("\n") + 1 or text.rstrip("\r").rfind("\r") + 1
@@ -66,7 +64,9 @@ def _tidy(text: str, first_line: int) -> str:
     return re.sub(r"\r+\n|\r", "\n", text) if "\r" in text else text
 
 
-def _unpacked(path: Path) -> Iterator[bytes]:
+def _unpacked(path: Path, whole: bool) -> Iterator[bytes]:
+    """Yield the file's bytes. A file that is to be kept `whole` in memory has a size limit."""
+    limits.check_bytes(whole * path.stat().st_size)
     with path.open("rb") as file:
         start = file.read(10)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
@@ -75,12 +75,13 @@ def _unpacked(path: Path) -> Iterator[bytes]:
     try:
         with opener(path, "rb") as file:
             while chunk := file.read(limits.BLOCK_BYTES):
+                limits.check_bytes(whole * file.tell())
                 yield chunk
     except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
         raise InputError(f"It is damaged or cut short ({error}); copy it again.") from None
 
 
-def _decoded(chunks: Iterator[Any], encoding: str | None) -> Iterator[str]:
+def _decoded(chunks: Iterator[bytes], encoding: str | None) -> Iterator[str]:
     """Each chunk as text. Without a stated encoding, the first that is not ASCII settles it."""
     first = next(chunks, b"")
     stated, line, only_ascii = encoding or _marked_encoding(first), 1, True

@@ -1,0 +1,203 @@
+"""What every kind of column supplies, and the registry of those kinds."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
+
+import keras
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from dela_tf.data import Schema
+from dela_tf.data.kinds import ADDED_KINDS, ColumnKind
+from dela_tf.data.matrices import Features, Matrix, stack_rows, take_rows
+from dela_tf.layers.tensors import Block, densify, rows_per_batch, to_matrix
+
+Arrays: TypeAlias = dict[str, np.ndarray]
+Tensors: TypeAlias = dict[str, tf.Tensor]
+Constant: TypeAlias = Callable[[np.ndarray], tf.Tensor]
+Spec = TypeVar("Spec", bound=Mapping[str, object])
+_Encoder = TypeVar("_Encoder", bound="type[ColumnEncoder]")
+
+# The typical length of an encoded row. One length for all data lets one L2 penalty suit it all.
+ROW_LENGTH = 3.0
+ENCODERS: dict[str, "type[ColumnEncoder]"] = {}
+
+
+@dataclass(frozen=True)
+class EncodingOptions:
+    """The user's choices that bear on encoders. `Classifier` describes each of them."""
+
+    scaling: str = "auto"
+    max_features: float | None = None
+
+
+class Feature(NamedTuple):
+    """One encoded feature, as the report shows it.
+
+    Attributes:
+        name: The feature in the user's terms.
+        family: A word and the feature for its first letters share this key.
+        is_stem: Whether this is the feature for a word's first letters.
+        is_centred: Whether values below 0 are as usual as those above.
+    """
+
+    name: str
+    family: tuple[str, str] | None = None
+    is_stem: bool = False
+    is_centred: bool = False
+
+
+class ColumnEncoder(Generic[Spec]):
+    """Turns the columns of one kind into a block of features, here and inside an export.
+
+    A subclass sets `kinds`, is decorated with `register`, and supplies `fit`, `width`, `graph`,
+    `features` and `sample`. The other methods have defaults for columns of text.
+
+    Args:
+        spec: Plain JSON values that hold what was learnt. `spec["columns"]` names the columns.
+    """
+
+    name: ClassVar[str]
+    kinds: ClassVar[tuple[ColumnKind, ...]] = ()
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self.columns: list[str] = spec["columns"]  # type: ignore[assignment]
+
+    @classmethod
+    def fit(cls, column: pd.Series, options: EncodingOptions) -> Self:
+        """Learn from one column's training rows."""
+        raise NotImplementedError
+
+    @property
+    def width(self) -> int:
+        """The number of features in the block."""
+        raise NotImplementedError
+
+    def graph(self, inputs: Tensors) -> Block:
+        """Encode `inputs`, by column, to a float32 block (rows, width) with TensorFlow ops."""
+        raise NotImplementedError
+
+    def features(self, schema: Schema) -> list[Feature]:
+        """Name each of the block's features."""
+        raise NotImplementedError
+
+    def sample(self, random: np.random.Generator, rows: int, gaps: bool) -> Arrays:
+        """Make up `inputs`. With `gaps`, some values are missing or were never seen."""
+        raise NotImplementedError
+
+    @classmethod
+    def own_columns(cls, kinds: Mapping[str, str]) -> list[str]:
+        """Return the columns that are of this encoder's kinds."""
+        own = {kind.name for kind in cls.kinds}
+        return [name for name, kind in kinds.items() if kind in own]
+
+    @classmethod
+    def fit_encode(
+        cls, table: pd.DataFrame, kinds: Mapping[str, str], options: EncodingOptions
+    ) -> Iterator[tuple[Self, Matrix]]:
+        """Yield encoders for this class's columns, each with its block of the training rows."""
+        for name in cls.own_columns(kinds):
+            encoder = cls.fit(table[name], options)
+            yield encoder, encoder.encode(table)
+
+    @property
+    def input_specs(self) -> dict[str, tf.TensorSpec]:
+        """The export's inputs by column."""
+        return dict.fromkeys(self.columns, tf.TensorSpec((None,), tf.string))
+
+    def inputs(self, x: Features) -> Arrays:
+        """Return rows of a converted table as the arrays that `input_specs` describes."""
+        return {
+            name: utf8(x[name])
+            if spec.dtype == tf.string
+            else np.array(x[name].tolist(), spec.dtype.as_numpy_dtype)
+            for name, spec in self.input_specs.items()
+        }
+
+    def encode(self, x: Features) -> Matrix:
+        """Encode any number of rows to a block (rows, width), a batch at a time."""
+        step = self.batch_rows
+        batches = (take_rows(x, slice(i, i + step)) for i in range(0, x.shape[0], step))
+        return stack_rows([to_matrix(self.graph(as_tensors(self.inputs(b)))) for b in batches])
+
+    @property
+    def batch_rows(self) -> int:
+        """How many rows `encode` gives to `graph` at a time."""
+        return rows_per_batch(self.width)
+
+    @property
+    def resources(self) -> list[keras.Layer | tf.lookup.StaticHashTable]:
+        """The layers and tables that `graph` reads, which an export must hold."""
+        tracked = (keras.Layer, tf.Module, tf.lookup.StaticHashTable)
+        return [value for value in vars(self).values() if isinstance(value, tracked)]
+
+    def save(self, stem: Path) -> None:
+        """Write whatever `spec` does not hold, to files named `stem` plus one extension."""
+
+    @classmethod
+    def load(cls, spec: Spec, files: Mapping[str, Path]) -> Self:
+        """Restore an encoder from its `spec` and the files of `save`, keyed by extension."""
+        return cls(spec)
+
+    # A TFLite file cannot take strings. By default its client computes the block.
+
+    def lite_input(self, inputs: Tensors) -> tf.Tensor:
+        """Compute what a client gives the TFLite file for these `inputs`."""
+        return densify(self.graph(inputs))
+
+    @property
+    def lite_spec(self) -> tf.TensorSpec:
+        """The form of `lite_input`. Without a name, it is a slice of the input `features`."""
+        return tf.TensorSpec((None, self.width), tf.float32)
+
+    def lite_graph(self, x: tf.Tensor, constant: Constant) -> tf.Tensor:
+        """Finish the block inside the file. Arrays that must stay exact go through `constant`."""
+        return x
+
+    def describe_for_client(self, encoding: dict[str, object]) -> None:
+        """Add to the TFLite file's `encoding` what a client needs to compute `lite_input`."""
+        append_to(encoding, "blocks", {"type": self.name, "width": self.width, **self.spec})
+
+
+def register(name: str) -> Callable[[_Encoder], _Encoder]:
+    """Make an encoder class known to readers and to training, and loadable under `name`."""
+
+    def add(cls: _Encoder) -> _Encoder:
+        cls.name, ENCODERS[name] = name, cls
+        ADDED_KINDS.update({k.name: k for k in cls.kinds if k.recognises or k.convert})
+        return cls
+
+    return add
+
+
+def append_to(encoding: dict[str, object], key: str, entry: object) -> None:
+    """Append to one of the lists in a TFLite file's `encoding`."""
+    earlier = encoding.get(key)
+    encoding[key] = [*(earlier if isinstance(earlier, list) else ()), entry]
+
+
+def utf8(texts: pd.Series | list[str]) -> np.ndarray:
+    """Encode texts as an array of bytes, (rows,)."""
+    return np.array([text.encode() for text in list(texts)], dtype=object)
+
+
+def as_tensors(arrays: Arrays) -> Tensors:
+    """Convert inputs to tensors."""
+    return {name: tf.constant(values) for name, values in arrays.items()}
+
+
+def lookup_table(keys: list[str]) -> tf.lookup.StaticHashTable:
+    """Return a table from each key to its position, and from any other string to -1."""
+    positions = tf.range(len(keys), dtype=tf.int64)
+    entries = tf.lookup.KeyValueTensorInitializer(tf.constant(utf8(keys), tf.string), positions)
+    return tf.lookup.StaticHashTable(entries, -1)
+
+
+def pick(random: np.random.Generator, known: list[str], count: int, gaps: bool) -> list[str]:
+    """Draw strings for `sample`. With `gaps`, some are empty and some were never seen."""
+    options = [*known, *["", "never seen \u00e9\u4e2d"] * gaps] or [""]
+    return [options[index] for index in random.integers(len(options), size=count)]

@@ -1,0 +1,157 @@
+"""All of a data set's encoders together, used in training, prediction and exports alike."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import scipy.sparse as sp
+import tensorflow as tf
+
+from dela_tf.data import Schema
+from dela_tf.data.matrices import Features, Matrix, dense_array, nonzero_count, to_csr
+from dela_tf.encoders.base import ENCODERS, Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
+from dela_tf.encoders.matrix import MATRIX_INPUT, ArrayEncoder, MatrixEncoder
+from dela_tf.encoders.numbers import fit_numbers
+from dela_tf.errors import InputError, listing, require
+from dela_tf.files import read_json, write_json
+from dela_tf.layers.tensors import densify
+
+MAX_ENCODED_FEATURES = 200_000
+_SPARSE_STORAGE_DENSITY = 0.25
+_SPECS_FILE = "encoder.json"
+
+
+class InputEncoder:
+    """Turns raw input into features: the blocks of its `parts`, side by side."""
+
+    def __init__(self, parts: Sequence[ColumnEncoder]) -> None:
+        self.parts = list(parts)
+
+    @classmethod
+    def unchanged(cls, row_shape: Sequence[int]) -> Self:
+        """Return an encoder for an array that is ready for the model."""
+        return cls([ArrayEncoder({"columns": [MATRIX_INPUT], "shape": list(row_shape)})])
+
+    @classmethod
+    def fit_encode(
+        cls, x: Features, kinds: Mapping[str, str] | None, options: EncodingOptions
+    ) -> tuple[Self, Matrix]:
+        """Learn the encoders from training rows, and encode those rows.
+
+        Args:
+            x: A matrix, or a table from `columns.convert`. Arrays of more than two dimensions,
+                such as images, pass through unchanged.
+            kinds: The table's column kinds, or None for a matrix.
+            options: The user's choices.
+        """
+        count = _kept_count(x.shape[1], options.max_features, is_table=kinds is not None)
+        if kinds is None and x.ndim > 2:
+            return cls.unchanged(x.shape[1:]), x
+        if kinds is None:
+            encoder = cls(
+                [MatrixEncoder(fit_numbers(x, [MATRIX_INPUT], options.scaling, count, False))]
+            )
+            return encoder, encoder.transform(x)
+        fitted = [pair for kind in ENCODERS.values() for pair in kind.fit_encode(x, kinds, options)]
+        encoder = cls([part for part, _ in fitted])
+        if not encoder.width:
+            raise InputError(
+                f"No column among {listing(kinds)} gives features to learn from; name the ones to "
+                "use with --text, --category or --number."
+            )
+        return encoder, join_blocks([block for _, block in fitted])
+
+    @property
+    def width(self) -> int:
+        """The number of features that come out, or 0 if the input passes through."""
+        return sum(part.width for part in self.parts)
+
+    @property
+    def is_matrix(self) -> bool:
+        """Whether the input is the one array `features`, rather than a table's columns."""
+        return isinstance(self.parts[0], MatrixEncoder | ArrayEncoder)
+
+    @property
+    def input_specs(self) -> dict[str, tf.TensorSpec]:
+        """The raw inputs by column."""
+        return {name: spec for part in self.parts for name, spec in part.input_specs.items()}
+
+    def inputs(self, x: Features) -> Arrays:
+        """Return rows of a conformed matrix or table as the raw inputs."""
+        return {name: values for part in self.parts for name, values in part.inputs(x).items()}
+
+    def sample(self, rows: int, gaps: bool = False) -> Arrays:
+        """Make up raw inputs, the same at every call. No row of a user's data is among them."""
+        random = np.random.default_rng(0)
+        samples = [part.sample(random, rows, gaps) for part in self.parts]
+        return {name: values for sample in reversed(samples) for name, values in sample.items()}
+
+    def __call__(self, inputs: Tensors) -> tf.Tensor:
+        """Encode raw inputs to dense features (rows, width) with TensorFlow ops."""
+        features = tf.concat(densify([part.graph(inputs) for part in self.parts]), axis=1)
+        return tf.ensure_shape(features, (None, self.width)) if self.width else features
+
+    def transform(self, x: Features) -> Matrix:
+        """Encode a conformed matrix or table. The result is CSR if it is mostly zero."""
+        if not self.width:
+            return self.parts[0].encode(x)
+        if not x.shape[0]:
+            return np.zeros((0, self.width), np.float32)
+        return join_blocks([part.encode(x) for part in self.parts])
+
+    def features(self, schema: Schema) -> list[Feature]:
+        """Name each encoded feature."""
+        return [feature for part in self.parts for feature in part.features(schema)]
+
+    def save(self, folder: Path) -> None:
+        """Write every part's spec and files into `folder`."""
+        write_json(folder / _SPECS_FILE, [[part.name, part.spec] for part in self.parts], None)
+        for number, part in enumerate(self.parts):
+            part.save(folder / f"encoder{number}")
+
+    @classmethod
+    def load(cls, files: Mapping[str, Path]) -> Self:
+        """Restore the encoders from the files of `save`, keyed by the names that it gave them."""
+        stored, parts = read_json(files[_SPECS_FILE]), []
+        if isinstance(stored, dict):  # A RUN of format 1 had three fixed blocks.
+            numbers, shape = stored["numbers"], stored["shape"]
+            whole = {"columns": [MATRIX_INPUT], **(numbers or {"shape": shape})}
+            texts = [("terms", {"columns": [t.pop("column")], **t}) for t in stored["texts"]]
+            blocks = [(name, stored[name]) for name in ("numbers", "categories") if stored[name]]
+            stored = (
+                blocks + texts if shape is None else [("matrix" if numbers else "array", whole)]
+            )
+        for number, (name, spec) in enumerate(stored):
+            if name not in ENCODERS:
+                raise InputError(
+                    f"The RUN uses the encoder {name!r}; import the module that registers it."
+                )
+            own = {
+                Path(n).suffix: p for n, p in files.items() if Path(n).stem == f"encoder{number}"
+            }
+            parts.append(ENCODERS[name].load(spec, own))
+        return cls(parts)
+
+
+def join_blocks(blocks: Sequence[Matrix]) -> Matrix:
+    """Put blocks side by side, as CSR if the whole is mostly zero and otherwise as an array."""
+    filled = sum(map(nonzero_count, blocks))
+    if filled < _SPARSE_STORAGE_DENSITY * sum(math.prod(block.shape) for block in blocks):
+        return sp.hstack([to_csr(block) for block in blocks], format="csr")
+    return np.hstack([dense_array(block) for block in blocks])
+
+
+def _kept_count(width: int, max_features: float | None, is_table: bool) -> int:
+    """Return how many of `width` columns to keep, and refuse more than can be trained on."""
+    count = min(width, int(max_features or width))
+    if max_features is not None and max_features < 1:
+        require(not is_table, "max_features", "a whole number for a table", max_features)
+        count = max(1, math.floor(max_features * width))
+    if count > MAX_ENCODED_FEATURES:
+        raise InputError(
+            f"{count:,} features are past the limit of {MAX_ENCODED_FEATURES:,} for training; "
+            "keep the most frequent with --max-features."
+        )
+    return count

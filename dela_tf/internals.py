@@ -1,0 +1,83 @@
+"""Every private name of Keras, KerasTuner and TensorFlow that this package needs.
+
+None of these has a public equivalent. `setup.cfg` bounds the three libraries to the versions that
+were tested, so check this file when you raise a bound.
+"""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+import keras
+import tensorflow as tf
+
+if TYPE_CHECKING:
+    from keras_tuner import Oracle
+    from keras_tuner.src.engine.trial import Trial as Trial
+
+
+def direct_sublayers(layer: keras.Layer) -> list[keras.Layer]:
+    """Return the layers that `layer` itself holds."""
+    return layer._flatten_layers(include_self=False, recursive=False)
+
+
+def autocast_scope(dtype: str) -> AbstractContextManager[object]:
+    """Return a context in which weights are read in `dtype`."""
+    return keras.src.backend.common.AutocastScope(dtype)
+
+
+def predict_locally(model: keras.Model) -> None:
+    """Make a model that was built in a strategy's scope predict on this worker alone."""
+    model._distribute_strategy = None
+
+
+def reuses_validation_data(evaluate_arguments: Mapping[str, object]) -> bool:
+    """Whether `fit` called `evaluate`, which then ignores the data that it is given."""
+    return bool(evaluate_arguments.get("_use_cached_eval_dataset"))
+
+
+def mark_higher_as_better(metric: keras.Metric) -> None:
+    """Let callbacks in "auto" mode know the metric's direction."""
+    metric._direction = "up"
+
+
+def converter_error() -> type[Exception]:
+    """Return the class of the error that a failed TFLite conversion raises."""
+    from tensorflow.lite.python.convert_phase import ConverterError
+
+    return ConverterError
+
+
+class OpenAdam(keras.optimizers.Adam):
+    """Adam with its moments and its clipping step open to a subclass."""
+
+    def slots(self, weight: tf.Variable) -> tuple[int, tf.Variable, tf.Variable]:
+        """Return the weight's position, its momentum and its velocity."""
+        index = self._get_variable_index(weight)
+        return index, self._momentums[index].value, self._velocities[index].value
+
+    def clip(self, gradients: list[tf.Tensor]) -> list[tf.Tensor]:
+        """Clip as the constructor's arguments ask. Keras calls this before every update."""
+        return super()._clip_gradients(gradients)
+
+    def _clip_gradients(self, grads: list[tf.Tensor]) -> list[tf.Tensor]:
+        return self.clip(grads)
+
+
+class WithoutTrialFiles:
+    """Keeps an oracle from writing one file per trial. It goes first among the base classes."""
+
+    def _save_trial(self, trial: "Trial") -> None:
+        pass
+
+
+def restore_trials(oracle: "Oracle", states: list[dict[str, object]]) -> None:
+    """Give stored trials to an oracle whose own state is set. Unfinished ones will run again."""
+    from keras_tuner.src.engine.trial import Trial
+
+    for trial in map(Trial.from_state, states):
+        ended = trial.trial_id in oracle.end_order
+        oracle.trials[trial.trial_id] = (
+            trial if ended else Trial(trial.hyperparameters, trial.trial_id)
+        )
+    oracle._retry_queue = [name for name in reversed(oracle.trials) if name not in oracle.end_order]

@@ -1,0 +1,1 @@
+"""What all models share: the base classes, the registry, and batches of their input."""

@@ -1,0 +1,1 @@
+"""The ensemble that chooses its own members."""

@@ -1,0 +1,1 @@
+"""Linear models, plain networks and ranking networks."""

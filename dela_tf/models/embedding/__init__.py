@@ -1,0 +1,1 @@
+"""Methods that embed features and labels in one space."""

@@ -1,0 +1,1 @@
+"""Other methods that give each label features of its own."""

@@ -1,0 +1,1 @@
+"""Methods for partial multi-label learning, in which some given labels are false."""

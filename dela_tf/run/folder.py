@@ -1,0 +1,116 @@
+"""The RUN folder on disk. Imports no TensorFlow.
+
+`run.json` names the folder's other files and holds their checksums. Saving writes new files first
+and replaces `run.json` last, so a folder always holds either the earlier RUN or the new one.
+"""
+
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from dela_tf.data import Schema
+from dela_tf.errors import InputError
+from dela_tf.files import (
+    PathLike,
+    check_writable,
+    checksum,
+    flush,
+    read_json,
+    staged_folder,
+    write_json,
+    writing,
+)
+
+FORMAT_VERSION = 2
+MANIFEST = "run.json"
+CHECKPOINT = "checkpoint.npz"
+STAGED_PARTS = "parts"
+_PART = re.compile(r"(model|encoder\d*)-[0-9a-f]{12}\.\w+")
+
+
+def check_target(folder: Path, overwrite: bool, resume: bool = False) -> None:
+    """Refuse, before any training, a folder that cannot be written or that holds a run."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; a RUN needs a folder.")
+    resumable = (folder / CHECKPOINT).exists()
+    if not (overwrite or (resume and resumable)):
+        if (folder / MANIFEST).exists():
+            remedy = "add --resume to go on, or --overwrite" if resumable else "add --overwrite"
+            raise InputError(f"{folder} already holds a RUN; choose another, or {remedy}.")
+        if resumable:
+            raise InputError(f"{folder} holds an unfinished run; add --resume, or --overwrite.")
+    check_writable(folder / MANIFEST if folder.exists() else folder)
+
+
+def write(folder: PathLike, manifest: dict[str, Any], write_parts: Callable[[Path], None]) -> None:
+    """Save `manifest`, and the files that `write_parts` puts into the folder that it is given.
+
+    Files in `folder` that are no part of a RUN are left alone.
+    """
+    folder, files = Path(folder), {}
+    check_target(folder, overwrite=True)
+    with writing(folder), staged_folder(folder / STAGED_PARTS) as staged:
+        write_parts(staged)
+        for part in sorted(staged.iterdir()):
+            digest = checksum(part)
+            files[part.name] = {"file": f"{part.stem}-{digest[:12]}{part.suffix}", "sha256": digest}
+            flush(part)
+            part.replace(folder / files[part.name]["file"])
+    write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, "files": files, **manifest})
+    current = {entry["file"] for entry in files.values()}
+    for path in folder.iterdir():
+        if _PART.fullmatch(path.name) and path.name not in current:
+            path.unlink()
+
+
+def damaged(folder: PathLike, what: str) -> InputError:
+    """The error for a RUN that is not whole."""
+    return InputError(f"The RUN {folder} is damaged ({what}); copy it again, or train it anew.")
+
+
+def read_manifest(folder: PathLike) -> dict[str, Any]:
+    """The contents of `run.json`."""
+    path = Path(folder) / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{folder} is not a RUN: it has no {MANIFEST}; `dela train` makes one.")
+    try:
+        manifest = read_json(path)
+        newer = manifest["format_version"] > FORMAT_VERSION
+    except (ValueError, KeyError, TypeError):
+        raise damaged(folder, f"{MANIFEST} cannot be read") from None
+    if newer:
+        raise InputError(
+            f"The RUN {folder} has format {manifest['format_version']}, and this version reads up "
+            f"to {FORMAT_VERSION}; upgrade dela_tf."
+        )
+    return manifest
+
+
+def read_schema(folder: PathLike) -> Schema:
+    """What is needed to read data for this RUN."""
+    manifest = read_manifest(folder)
+    try:
+        return Schema.from_dict(manifest["schema"])
+    except (KeyError, TypeError):
+        raise damaged(folder, f"{MANIFEST} has no schema") from None
+
+
+def checked_parts(folder: PathLike, manifest: dict[str, Any]) -> dict[str, Path]:
+    """Return the files that `manifest` names, after checking their checksums."""
+    parts = {}
+    for name, entry in manifest["files"].items():
+        path = parts[name] = Path(folder) / Path(entry["file"]).name
+        if not path.is_file() or checksum(path) != entry["sha256"]:
+            raise damaged(folder, f"{path.name} is missing, cut short or changed")
+    return parts
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Delete what killed processes left half written, in a RUN that no other one writes to."""
+    for path in folder.glob(f".*.{'[0-9a-f]' * 12}.partial"):
+        if path.is_file():
+            path.unlink()
+        elif path.name.startswith(f".{STAGED_PARTS}."):
+            shutil.rmtree(path)

@@ -1,0 +1,121 @@
+"""The one way from a task and a plan to a run."""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, nullcontext
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from dela_tf.errors import InputError, listing, notify
+from dela_tf.files import PathLike, to_json
+from dela_tf.metrics.baseline import label_frequencies
+from dela_tf.metrics.diagnosis import diagnose
+from dela_tf.modeling.base import MultiLabelModel
+from dela_tf.modeling.batches import input_shape
+from dela_tf.modeling.scoring import predict_scores
+from dela_tf.run.run import Run
+from dela_tf.training import cluster
+from dela_tf.training.checkpoint import Checkpoint
+from dela_tf.training.loop import fit_weights
+from dela_tf.training.plan import Plan, storable
+from dela_tf.training.progress import ProgressBar
+from dela_tf.training.task import Task
+
+
+def train(
+    task: Task,
+    plan: Plan,
+    start: MultiLabelModel | None = None,
+    *,
+    initial_epoch: int = 0,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
+    verbose: bool = False,
+    checkpoint: PathLike | None = None,
+    resume: bool = False,
+    strategy: tf.distribute.Strategy | None = None,
+) -> Run:
+    """Train a model, choose its decision on the validation rows, and record how it went.
+
+    Args:
+        task, plan: The rows, and what to train on them.
+        start: A model from `plan.prepared_model` to go on from. It is trained in place.
+        initial_epoch: The number of epochs that `start` has behind it.
+        callbacks, verbose, checkpoint, resume, strategy: As for `Classifier` and its `fit`.
+    """
+    started, settings = time.perf_counter(), plan.settings
+    with ExitStack() as stack:
+        if strategy is not None:
+            stack.enter_context(cluster.losing_workers())
+            _check_workers_agree(strategy, _identity(plan, task), settings.epochs)
+        with strategy.scope() if strategy else nullcontext():
+            model = start or plan.prepared_model(task)
+        saver = None
+        if model.fits_by_solver:
+            _check_solver(model, plan, strategy)
+        elif checkpoint is not None:
+            saver = Checkpoint(checkpoint, _identity(plan, task), resume, strategy)
+        if verbose:
+            callbacks = [*callbacks, stack.enter_context(ProgressBar(settings.monitor))]
+        history = fit_weights(model, task, settings, callbacks, initial_epoch, saver, strategy)
+    return concluded(task, plan, _without_optimizer(model, task), history, started)
+
+
+def concluded(
+    task: Task, plan: Plan, model: MultiLabelModel, history: dict[str, list[float]], started: float
+) -> Run:
+    """Give a trained model its decision and its record. `started` is from `time.perf_counter`."""
+    y = scores = np.zeros((0, model.num_labels), np.float32)
+    if task.validation is not None:
+        y, scores = task.validation[1], predict_scores(model, task.validation[0])
+    decision, frequencies = plan.rule.fit(y, scores), label_frequencies(task.y)
+    names = task.schema.label_names
+    diagnosis = diagnose(y, scores, decision, names, frequencies) if len(y) else {}
+    record = {
+        "model": plan.model,
+        "settings": storable(plan.values()),
+        "rows": {"training": len(task.y), "validation": len(y)},
+        "training_seconds": time.perf_counter() - started,
+        "history": history,
+        "validation_metrics": diagnosis.get("metrics", {}),
+        "label_frequencies": frequencies.tolist(),
+        "diagnosis": diagnosis,
+    }
+    return Run(task.schema, task.encoder, model, decision, record)
+
+
+def _check_solver(
+    model: MultiLabelModel, plan: Plan, strategy: tf.distribute.Strategy | None
+) -> None:
+    if strategy is not None:
+        raise InputError(
+            f"{plan.model} is fitted by a solver, on one machine; leave out --distribute."
+        )
+    if idle := plan.asked_settings:
+        notify(f"{type(model).__name__} is fitted by a solver, which ignores {listing(idle)}.")
+
+
+def _without_optimizer(model: MultiLabelModel, task: Task) -> MultiLabelModel:
+    """Return an uncompiled copy: a third of the size, in float32, and free of training state."""
+    copy = type(model).from_config({**model.get_config(), "dtype": "float32"})
+    copy.build(input_shape(task.x))
+    copy.set_weights(model.get_weights())
+    copy.jit_compile = False
+    return copy
+
+
+def _identity(plan: Plan, task: Task) -> dict[str, Any]:
+    """What decides the weights after each epoch. The number of epochs does not."""
+    values = {name: value for name, value in storable(plan.values()).items() if name != "epochs"}
+    return {"model": plan.model, "data": task.digest, **task.encoding, **values}
+
+
+def _check_workers_agree(strategy: tf.distribute.Strategy, *values: object) -> None:
+    own = to_json(values, sort_keys=True).encode()
+    if cluster.any_worker(strategy, cluster.from_chief(strategy, own) != own):
+        raise InputError(
+            "The workers differ in their data, settings or seed; give each the same files and the "
+            "same command."
+        )
