@@ -4,6 +4,7 @@ Names are imported on first use, so that reading data and computing metrics neve
 TensorFlow.
 """
 
+import pkgutil
 from typing import TYPE_CHECKING
 
 from dela_tf.lazy import on_first_use, register_with_keras
@@ -17,29 +18,11 @@ __version__ = "0.1.0"
 __all__ = ["Classifier", "DataNotice", "Dataset", "InputError", "Stream", "load", "read"]
 
 _HOMES = {
-    "Classifier": "classifier",
-    "load": "classifier",
-    "Dataset": "data",
-    "Stream": "data",
-    "read": "data",
-    "DataNotice": "errors",
-    "InputError": "errors",
+    **dict.fromkeys(("Classifier", "load"), "classifier"),
+    **dict.fromkeys(("Dataset", "Stream", "read"), "data"),
+    **dict.fromkeys(("DataNotice", "InputError"), "errors"),
 }
-_MODULES = (
-    "data",
-    "datasets",
-    "metrics",
-    "encoders",
-    "layers",
-    "losses",
-    "models",
-    "training",
-    "experiments",
-    "serving",
-    "reports",
-)
-
-
+_MODULES = [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
 __getattr__ = on_first_use(__name__, _HOMES | {name: name for name in _MODULES})
 register_with_keras()
 

@@ -1,5 +1,6 @@
 """Public benchmark data sets by name: `load("corel5k")`."""
 
+import csv
 import http.client
 import os
 import urllib.request
@@ -19,13 +20,6 @@ from dela_tf.files import atomic_file
 
 __all__ = ["cache_folder", "load", "names"]
 
-_HOST = "https://raw.githubusercontent.com"
-_MULAN = f"{_HOST}/tsoumakas/mulan/43f6389095ad71984264db4387a8074b22bc7d4a/data/multi-label"
-_TMC = (
-    f"{_HOST}/ruchi-9/Handling-Tail-Labels-with-Data-Augmentation-and-Self-Training/"
-    "dc04f81cbf0a2e9029144efbd33ea8952e1ac37b/Datasets"
-)
-
 
 @dataclass(frozen=True)
 class Entry:
@@ -35,86 +29,10 @@ class Entry:
     files: dict[str, str]
 
 
-CATALOGUE = {
-    "corel5k": Entry(
-        f"{_MULAN}/corel5k",
-        {
-            "Corel5k-sparse.arff": (
-                "12c06161d2367f919f6da912089a6c9180c115cfcefa37afacfdeb903930eb7e"
-            ),
-            "Corel5k.xml": "54ef6a6ccb7ca9b77524052b34b306d5d501661a5609b9d1cc7085b2b597679d",
-        },
-    ),
-    "delicious": Entry(
-        f"{_MULAN}/delicious",
-        {
-            "delicious.arff": "b944de0bca910050c11d97eed57d17b073110ea3646a587f3d15d127cf581aab",
-            "delicious.xml": "4e0c0f93c7d86a39b9fca4aaefaa00e9428f2c80277732dfbf03ca48e2c14da2",
-        },
-    ),
-    "emotions": Entry(
-        f"{_MULAN}/emotions",
-        {
-            "emotions.arff": "6f2f790047073d1293ac0872c0d55f2dc98b6177802fc96c6b66b309dfee1e4b",
-            "emotions.xml": "dbce8e6ccbbb2fcbfd9e9edbb230d7ed12692c6e13f59fdbc0161fa9b6cf2dc0",
-        },
-    ),
-    "flags": Entry(
-        f"{_MULAN}/flags",
-        {
-            "flags.arff": "d3ed8b5683f1b27e68069aad2c29388bb57d4caa5041b559e646cc3854a0cd1e",
-            "flags.xml": "7c9ed21a91b716b91f811323e20ee5a260ea2da62a5edcfeb1b91ec855a48f17",
-        },
-    ),
-    "foodtruck": Entry(
-        f"{_MULAN}/foodtruck",
-        {
-            "foodtruck.arff": "f69e028cd3427b009a2b3147d78e6c955bc43c9dc1434d23e589a206fa332be3",
-            "foodtruck.xml": "a018e2a20480ef0c90c588ecc0bc4912f272a091fc26b00482377338e48b0c0d",
-        },
-    ),
-    "genbase": Entry(
-        f"{_MULAN}/genbase",
-        {
-            "genbase.arff": "cb23052a49191e36e9a59cd661e97d79bed2e3f2583030a206692b57bf1e3671",
-            "genbase.xml": "198e8a1d7070e9603119e02e626cedc589db7577339b307b06f5192047b69eb9",
-        },
-    ),
-    "medical": Entry(
-        f"{_MULAN}/medical",
-        {
-            "medical.arff": "ad0630a9a409ed0023c3bb56a0be7610b635c1ca185c6035e3b198b01167aac4",
-            "medical.xml": "51fa9d5c09e48caff3f0a0c75db1c9aa85944f8e35451f3ad8bd56fc422286ce",
-        },
-    ),
-    "rcv1-s1": Entry(
-        None,
-        {
-            "rcv1-s1.npz": "9c5998325e102015a162144bf560ae339acafe9151f55e95898a89f14afe7722",
-        },
-    ),
-    "scene": Entry(
-        f"{_MULAN}/scene",
-        {
-            "scene-train.arff": "b53ba93bdf412de922e3960389bcee24744fa3e872ce610511fc1d750888b64d",
-            "scene-test.arff": "ea38d20296b3ff7e220f477a3b802a9bcb2d768881fe6ee163efbc97ea527a42",
-            "scene.xml": "55d8b247b949ad5c52e5a73d8c6775ec6e5469ce9682465b45b333b68ee4bcc5",
-        },
-    ),
-    "tmc2007": Entry(
-        _TMC,
-        {
-            "tmc2007.mat": "935b86d0bf176fb4720ecb09c27721f303311a92f7971c24f9eeca1e5b3a373e",
-        },
-    ),
-    "yeast": Entry(
-        f"{_MULAN}/yeast",
-        {
-            "yeast.arff": "55c07a3b6ff885ae338fb6987a1d57f55572b29809922c2822c4885c61230dd7",
-            "yeast.xml": "c3056cc26444b5158b1588d1b73bec9c45429e10f0957ad085903423cb81f247",
-        },
-    ),
-}
+CATALOGUE: dict[str, Entry] = {}
+for _row in csv.DictReader(Path(__file__).with_suffix(".csv").read_text("utf-8").splitlines()):
+    _entry = CATALOGUE.setdefault(_row["name"], Entry(_row["address"] or None, {}))
+    _entry.files[_row["file"]] = _row["sha256"]
 
 
 def names() -> list[str]:

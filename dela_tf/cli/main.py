@@ -10,21 +10,11 @@ from typing import Annotated, Any
 import typer
 
 import dela_tf
-from dela_tf.cli import (
-    audit,
-    benchmark,
-    demo,
-    evaluate,
-    explain,
-    export,
-    inspect,
-    models,
-    predict,
-    train,
-    tune,
-)
+from dela_tf.cli import audit, benchmark, demo, evaluate, explain, export, inspect, models, predict
 from dela_tf.cli.output import note
 from dela_tf.cli.quiet import silence_tensorflow
+from dela_tf.cli.train import train
+from dela_tf.cli.tune import tune
 from dela_tf.errors import DataNotice, InputError, VerificationError
 
 app = typer.Typer(
@@ -36,13 +26,13 @@ app = typer.Typer(
 for command in (
     demo.demo,
     inspect.inspect,
-    train.train,
+    train,
     evaluate.evaluate,
     predict.predict,
     explain.explain,
     export.export,
     export.verify,
-    tune.tune,
+    tune,
     benchmark.benchmark,
     audit.audit,
     models.models,

@@ -12,18 +12,8 @@ from dela_tf.data import Schema
 from dela_tf.data.cells import BOOLEAN_WORDS
 from dela_tf.data.kinds import CATEGORY, ColumnKind
 from dela_tf.data.matrices import Matrix
-from dela_tf.encoders.base import (
-    ROW_LENGTH,
-    Arrays,
-    ColumnEncoder,
-    EncodingOptions,
-    Feature,
-    Tensors,
-    lookup_table,
-    pick,
-    register,
-    utf8,
-)
+from dela_tf.encoders import base
+from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
 from dela_tf.layers.tensors import rows_per_batch
 
 MOST_VALUES = 1000
@@ -44,7 +34,7 @@ def normalize(values: tf.Tensor) -> tf.Tensor:
     return tf.where(tf.strings.regex_full_match(lower, "|".join(BOOLEAN_WORDS)), lower, values)
 
 
-@register("categories")
+@base.register("categories")
 class CategoryEncoder(ColumnEncoder[CategorySpec]):
     """Encodes all categorical columns together, as `weight` where a column holds a known value.
 
@@ -57,7 +47,7 @@ class CategoryEncoder(ColumnEncoder[CategorySpec]):
     def __init__(self, spec: CategorySpec) -> None:
         super().__init__(spec)
         known = enumerate(spec["vocabularies"])
-        self.table = lookup_table([f"{i}:{value}" for i, values in known for value in values])
+        self.table = base.lookup_table([f"{i}:{value}" for i, values in known for value in values])
 
     @classmethod
     def fit_encode(
@@ -65,14 +55,14 @@ class CategoryEncoder(ColumnEncoder[CategorySpec]):
     ) -> Iterator[tuple[Self, Matrix]]:
         names, vocabularies, active = cls.own_columns(kinds), [], 0
         for name in names:
-            values = normalize(tf.constant(utf8(table[name]))).numpy()
+            values = normalize(tf.constant(base.utf8(table[name]))).numpy()
             common = Counter(values).most_common(MOST_VALUES)
             if len(common) <= 2:  # The usual value of a two-valued column says nothing more.
                 common = common[1:]
             vocabularies.append([value.decode() for value, _ in common])
             active += sum(count for _, count in common)
         if names:
-            weight = min(1.0, ROW_LENGTH / np.sqrt(max(1.0, active / len(table))))
+            weight = min(1.0, base.ROW_LENGTH / np.sqrt(max(1.0, active / len(table))))
             encoder = cls({"columns": names, "vocabularies": vocabularies, "weight": float(weight)})
             yield encoder, encoder.encode(table)
 
@@ -105,4 +95,4 @@ class CategoryEncoder(ColumnEncoder[CategorySpec]):
 
     def sample(self, random: np.random.Generator, rows: int, gaps: bool) -> Arrays:
         pairs = zip(self.columns, self.spec["vocabularies"], strict=True)
-        return {name: utf8(pick(random, known[:20], rows, gaps)) for name, known in pairs}
+        return {name: base.utf8(base.pick(random, known[:20], rows, gaps)) for name, known in pairs}

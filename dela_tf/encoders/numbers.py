@@ -12,16 +12,8 @@ from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 from dela_tf.data import Schema
 from dela_tf.data.kinds import NUMBER, ColumnKind
 from dela_tf.data.matrices import Features, Matrix, dense_array, is_numbered, stack_rows, to_csr
-from dela_tf.encoders.base import (
-    ROW_LENGTH,
-    Arrays,
-    ColumnEncoder,
-    Constant,
-    EncodingOptions,
-    Feature,
-    Tensors,
-    register,
-)
+from dela_tf.encoders import base
+from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
 from dela_tf.layers.tensors import rows_per_batch
 
 _FILLED_PER_SAMPLE_ROW = 20
@@ -84,9 +76,9 @@ def fit_numbers(
         usual = np.median(largest[largest > 0]) if largest.any() else 1.0
         scale = 1 / np.where(largest > _OUTLIER_COLUMN * usual, largest, usual)
         lengths = np.sqrt((x @ sp.diags(scale)).power(2).sum(axis=1))
-        scale *= ROW_LENGTH / (np.nanmean(lengths) if (lengths > 0).any() else ROW_LENGTH)
+        scale *= base.ROW_LENGTH / (np.nanmean(lengths) if (lengths > 0).any() else base.ROW_LENGTH)
     elif scaling == "auto":
-        gain = min(1.0, ROW_LENGTH / np.sqrt(len(mean)))
+        gain = min(1.0, base.ROW_LENGTH / np.sqrt(len(mean)))
         varies = (high > low) & (variance > 0)
         center, scale = mean, gain * varies / np.sqrt(np.where(varies, variance, 1))
         limit = gain * _CLIP_DEVIATIONS
@@ -103,7 +95,7 @@ def fit_numbers(
     }
 
 
-@register("numbers")
+@base.register("numbers")
 class NumberEncoder(ColumnEncoder[NumberSpec]):
     """Encodes all numeric columns of a table together, in operations that TFLite has built in.
 
@@ -171,7 +163,7 @@ class NumberEncoder(ColumnEncoder[NumberSpec]):
     def lite_spec(self) -> tf.TensorSpec:
         return tf.TensorSpec((None, self.spec["width"]), tf.float32)
 
-    def lite_graph(self, x: tf.Tensor, constant: Constant) -> tf.Tensor:
+    def lite_graph(self, x: tf.Tensor, constant: base.Constant) -> tf.Tensor:
         if self.keep is not None:
             x = tf.gather(x, self.keep, axis=1)
         scaled = self._scaled(x, *map(constant, self.statistics))

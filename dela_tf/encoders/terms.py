@@ -10,19 +10,8 @@ import tensorflow as tf
 from dela_tf.data import Schema
 from dela_tf.data.kinds import CHARACTERS, WORDS, ColumnKind, is_used
 from dela_tf.data.matrices import Matrix
-from dela_tf.encoders.base import (
-    ROW_LENGTH,
-    Arrays,
-    ColumnEncoder,
-    EncodingOptions,
-    Feature,
-    Tensors,
-    append_to,
-    lookup_table,
-    pick,
-    register,
-    utf8,
-)
+from dela_tf.encoders import base
+from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
 from dela_tf.layers.tensors import rows_per_batch, to_matrix
 
 MOST_TERMS = 10_000
@@ -78,7 +67,7 @@ def terms_of(texts: tf.Tensor, kind: str, longest: int, stem: int) -> tuple[tf.T
     return tf.concat([ngrams.flat_values, stems], 0), tf.concat([ngrams.value_rowids(), rows], 0)
 
 
-@register("terms")
+@base.register("terms")
 class TermEncoder(ColumnEncoder[TermSpec]):
     """Encodes one column of text as a sparse block of TF-IDF weights.
 
@@ -89,14 +78,17 @@ class TermEncoder(ColumnEncoder[TermSpec]):
 
     def __init__(self, spec: TermSpec) -> None:
         super().__init__(spec)
-        self.idf, self.table = np.array(spec["idf"], np.float32), lookup_table(spec["vocabulary"])
+        self.idf, self.table = (
+            np.array(spec["idf"], np.float32),
+            base.lookup_table(spec["vocabulary"]),
+        )
 
     @classmethod
     def fit_encode(
         cls, table: pd.DataFrame, kinds: Mapping[str, str], options: EncodingOptions
     ) -> Iterator[tuple[Self, Matrix]]:
         for name in cls.own_columns(kinds):
-            kind, texts = kinds[name], tf.constant(utf8(table[name]))
+            kind, texts = kinds[name], tf.constant(base.utf8(table[name]))
             found, rows = terms_of(texts, kind, _LONGEST_NGRAM[kind], _STEM)
             terms, ids = (part.numpy() for part in tf.unique(found, out_idx=tf.int64))
             in_row = np.unique(rows.numpy() * len(terms) + ids)
@@ -118,7 +110,7 @@ class TermEncoder(ColumnEncoder[TermSpec]):
                     "stem": _STEM,
                     "vocabulary": vocabulary,
                     "idf": idf.round(6).tolist(),
-                    "row_length": ROW_LENGTH,
+                    "row_length": base.ROW_LENGTH,
                 }
             )
             yield encoder, to_matrix(encoder._weights(found, rows, len(table)))
@@ -147,7 +139,7 @@ class TermEncoder(ColumnEncoder[TermSpec]):
         return tf.SparseTensor(tf.stack([rows, terms], axis=1), weights, [height, width])
 
     def describe_for_client(self, encoding: dict[str, object]) -> None:
-        append_to(encoding, "texts", {"column": self.columns[0], **self.spec})
+        base.append_to(encoding, "texts", {"column": self.columns[0], **self.spec})
 
     def features(self, schema: Schema) -> list[Feature]:
         several = sum(map(is_used, (schema.kinds or {}).values())) > 1
@@ -165,5 +157,7 @@ class TermEncoder(ColumnEncoder[TermSpec]):
 
     def sample(self, random: np.random.Generator, rows: int, gaps: bool) -> Arrays:
         words = [term for term in self.spec["vocabulary"][:200] if not term.endswith("~")]
-        texts = [" ".join(pick(random, words, _TERMS_PER_SAMPLE_TEXT, gaps)) for _ in range(rows)]
-        return {self.columns[0]: utf8([*texts[:-1], ""] if gaps and rows > 1 else texts)}
+        texts = [
+            " ".join(base.pick(random, words, _TERMS_PER_SAMPLE_TEXT, gaps)) for _ in range(rows)
+        ]
+        return {self.columns[0]: base.utf8([*texts[:-1], ""] if gaps and rows > 1 else texts)}

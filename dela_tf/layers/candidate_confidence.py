@@ -1,7 +1,5 @@
 """How likely each candidate label is to be true."""
 
-from typing import Any
-
 import keras
 import tensorflow as tf
 
@@ -23,7 +21,7 @@ class CandidateConfidence(keras.layers.Layer):
     that shape, is 0 where there is no candidate, and passes no gradient.
     """
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: object) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
         self.needs_float32 = True
         self.false_rate = self.add_weight(

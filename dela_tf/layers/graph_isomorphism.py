@@ -1,7 +1,6 @@
 """A graph isomorphism layer (Xu et al., ICLR 2019), for CLIF's label graph."""
 
 import math
-from typing import Any
 
 import keras
 import tensorflow as tf
@@ -18,7 +17,7 @@ class GraphIsomorphism(keras.layers.Layer):
     Inputs: nodes (labels, features) and graph (labels, labels). Output: (labels, width).
     """
 
-    def __init__(self, width: int, seed: int | None = None, **kwargs: Any) -> None:
+    def __init__(self, width: int, seed: int | None = None, **kwargs: object) -> None:
         super().__init__(**kwargs)
         seeds, self.widths = Seeds(seed), (math.ceil(width / 2), width)
         # The normalisation would cancel a bias.

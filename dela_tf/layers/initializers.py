@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import keras
 import numpy as np
@@ -36,7 +35,7 @@ KERNELS: dict[str, Callable[..., keras.Initializer]] = {
 
 
 def relu_dense(
-    units: int, seeds: Seeds, slope: float = 0.0, kernel: str = "he", **kwargs: Any
+    units: int, seeds: Seeds, slope: float = 0.0, kernel: str = "he", **kwargs: object
 ) -> keras.layers.Dense:
     """A ReLU layer, leaky if it has a `slope`, with biases from U(0, 0.1)."""
     return keras.layers.Dense(
@@ -49,7 +48,7 @@ def relu_dense(
 
 
 def linear_dense(
-    units: int, seeds: Seeds, kernel: str = "fan in", **kwargs: Any
+    units: int, seeds: Seeds, kernel: str = "fan in", **kwargs: object
 ) -> keras.layers.Dense:
     """A layer without an activation, by default with a kernel from U(+-1/sqrt(fan_in))."""
     return keras.layers.Dense(units, kernel_initializer=KERNELS[kernel](seed=seeds()), **kwargs)

@@ -1,7 +1,6 @@
 """The information-bottleneck penalty on gated noise."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 import tensorflow as tf
@@ -46,7 +45,7 @@ class KLRegularizer(keras.layers.Layer):
     Inputs: `[z, log_variance, gates]`, as for `StochasticPerturbation`. Output: (rows, latent).
     """
 
-    def __init__(self, beta: float = 1e-4, **kwargs: Any) -> None:
+    def __init__(self, beta: float = 1e-4, **kwargs: object) -> None:
         super().__init__(**kwargs)
         self.beta = checks.non_negative("beta", beta)
         self.built = True
@@ -62,5 +61,5 @@ class KLRegularizer(keras.layers.Layer):
     def compute_output_shape(self, input_shape: Sequence[tuple]) -> tuple:
         return input_shape[0]
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return {**super().get_config(), "beta": self.beta}

@@ -1,7 +1,6 @@
 """A density per label, as one conditional deep sigmoidal flow (Huang et al., ICML 2018)."""
 
 import math
-from typing import Any
 
 import keras
 import numpy as np
@@ -24,7 +23,7 @@ class LabelFlow(keras.layers.Layer):
     They return (rows, drawn, latent), in float32.
     """
 
-    def __init__(self, num_labels: int, seed: int | None = None, **kwargs: Any) -> None:
+    def __init__(self, num_labels: int, seed: int | None = None, **kwargs: object) -> None:
         super().__init__(dtype="float32", **kwargs)
         self.needs_float32 = True
         self.num_labels, self.seed = num_labels, seed
@@ -56,7 +55,7 @@ class LabelFlow(keras.layers.Layer):
         self.scale = constant("scale", np.full((self.num_labels, latent), _SOFTPLUS_OF_ONE))
         self.shift = constant("shift", np.zeros((self.num_labels, latent)))
 
-    def transform(self, z: tf.Tensor, labels: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    def transform(self, z: tf.Tensor, labels: tf.Tensor | slice) -> tuple[tf.Tensor, tf.Tensor]:
         """The normal variable, and the log of its derivative by the same coordinate of z."""
         embedding, scale, shift = (
             gather_rows(table, labels) for table in (self.embedding, self.scale, self.shift)
@@ -75,7 +74,7 @@ class LabelFlow(keras.layers.Layer):
         scale = _softplus(scale)
         return scale * v + shift, log_slope + tf.math.log(scale)
 
-    def log_density(self, z: tf.Tensor, labels: Any) -> tf.Tensor:
+    def log_density(self, z: tf.Tensor, labels: tf.Tensor | slice) -> tf.Tensor:
         """Each coordinate's share of the log density."""
         normal, log_slope = self.transform(z, labels)
         return log_slope - tf.square(normal) / 2 - math.log(2 * math.pi) / 2

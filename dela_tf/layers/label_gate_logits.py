@@ -1,7 +1,5 @@
 """The learnt logits behind each label's gates."""
 
-from typing import Any
-
 import keras
 import tensorflow as tf
 
@@ -22,7 +20,7 @@ class LabelGateLogits(keras.layers.Layer):
     Input: `z`, (rows, latent), of which only the width is read. Output: (labels, latent).
     """
 
-    def __init__(self, num_labels: int, seed: int | None = None, **kwargs: Any) -> None:
+    def __init__(self, num_labels: int, seed: int | None = None, **kwargs: object) -> None:
         super().__init__(**kwargs)
         self.num_labels = checks.count("num_labels", num_labels)
         self.seed = seed
@@ -40,5 +38,5 @@ class LabelGateLogits(keras.layers.Layer):
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return self.num_labels, input_shape[-1]
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return {**super().get_config(), "num_labels": self.num_labels, "seed": self.seed}

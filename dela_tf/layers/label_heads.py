@@ -1,7 +1,5 @@
 """One linear classifier per label."""
 
-from typing import Any
-
 import keras
 import tensorflow as tf
 
@@ -33,7 +31,7 @@ class LabelHeads(keras.layers.Layer):
     and the output (rows, drawn).
     """
 
-    def __init__(self, num_labels: int, seed: int | None = None, **kwargs: Any) -> None:
+    def __init__(self, num_labels: int, seed: int | None = None, **kwargs: object) -> None:
         super().__init__(**kwargs)
         self.num_labels = checks.count("num_labels", num_labels)
         self.seed = seed
@@ -44,7 +42,7 @@ class LabelHeads(keras.layers.Layer):
         self.kernel = self.add_weight((self.num_labels, width), initializer, name="kernel")
         self.bias = self.add_weight((self.num_labels,), "zeros", name="bias")
 
-    def call(self, features: tf.Tensor, labels: Any = None) -> tf.Tensor:
+    def call(self, features: tf.Tensor, labels: tf.Tensor | slice | None = None) -> tf.Tensor:
         if isinstance(features, tf.SparseTensor):
             return tf.sparse.sparse_dense_matmul(features, self.kernel, adjoint_b=True) + self.bias
         if len(features.shape) == 2:
@@ -57,5 +55,5 @@ class LabelHeads(keras.layers.Layer):
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return input_shape[0], self.num_labels if len(input_shape) == 2 else input_shape[1]
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return {**super().get_config(), "num_labels": self.num_labels, "seed": self.seed}

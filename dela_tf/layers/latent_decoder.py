@@ -1,7 +1,6 @@
 """DELA's decoder, split so that the work common to all labels is done once."""
 
 import math
-from typing import Any
 
 import keras
 import tensorflow as tf
@@ -23,7 +22,7 @@ class LatentDecoder(keras.layers.Layer):
     shape (rows, views, latent) in place of `z`, the output is (rows, views, 512).
     """
 
-    def __init__(self, seed: int | None = None, **kwargs: Any) -> None:
+    def __init__(self, seed: int | None = None, **kwargs: object) -> None:
         super().__init__(**kwargs)
         self.seed = seed
 
@@ -65,5 +64,5 @@ class LatentDecoder(keras.layers.Layer):
     def compute_output_shape(self, input_shape: list[tuple]) -> tuple:
         return *input_shape[1][:-1], _SECOND_WIDTH
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return {**super().get_config(), "seed": self.seed}

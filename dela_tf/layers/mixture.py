@@ -1,7 +1,6 @@
 """A weighted mean of several models' scores."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 import tensorflow as tf
@@ -10,9 +9,9 @@ import tensorflow as tf
 class Mixture(keras.layers.Layer):
     """(rows, features) -> (rows, labels). It can get its members after its owner is built."""
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: object) -> None:
         super().__init__(**kwargs)
-        self.members: list[Any] = []
+        self.members: list[keras.Model] = []
 
     def adopt(self, members: Sequence[keras.Model], shares: Sequence[float]) -> None:
         """Take the members, and their shares, which add up to 1."""

@@ -1,7 +1,6 @@
 """One linear classifier per label, on the distances to that label's own centres."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 import numpy as np
@@ -27,7 +26,14 @@ class PrototypeHeads(keras.layers.Layer):
         self.floor = frozen("floor")
         self.built = True
 
-    def load(self, centres: Any, means: Any, kernel: Any, bias: Any, floor: float) -> None:
+    def load(
+        self,
+        centres: np.ndarray,
+        means: np.ndarray,
+        kernel: np.ndarray,
+        bias: Sequence[float],
+        floor: float,
+    ) -> None:
         """Set `logit_k = sum(kernel * (distance - means)) + bias_k`, summed over k's centres."""
         self.centres.assign(np.pad(centres, ((0, 1), (0, 0))))
         self.means.assign(np.append(means, 0))

@@ -1,6 +1,6 @@
 """Binary gates that gradient descent can learn."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import keras
 import tensorflow as tf
@@ -33,7 +33,7 @@ class RelaxedBernoulliGate(keras.layers.Layer):
         temperature: float = 2 / 3,
         floor: float = 0.5,
         seed: int | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(**kwargs)
         self.temperature = checks.positive("temperature", temperature)
@@ -70,6 +70,6 @@ class RelaxedBernoulliGate(keras.layers.Layer):
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return input_shape
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         own = {"temperature": self.temperature, "floor": self.floor, "seed": self.seed}
         return {**super().get_config(), **own}

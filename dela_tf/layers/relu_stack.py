@@ -1,7 +1,6 @@
 """A multi-layer perceptron."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 import tensorflow as tf
@@ -30,7 +29,7 @@ class ReLUStack(keras.layers.Layer):
         slope: float = 0.0,
         outputs: int | None = None,
         kernels: Sequence[str] = ("he", "fan in"),
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(**kwargs)
         self.widths, self.dropout, self.seed = tuple(widths), dropout, seed
@@ -60,7 +59,7 @@ class ReLUStack(keras.layers.Layer):
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return input_shape[0], self.width
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         lists = {"widths": list(self.widths), "kernels": list(self.kernels)}
         plain = {name: getattr(self, name) for name in ("dropout", "seed", "slope", "outputs")}
         return {**super().get_config(), **lists, **plain}

@@ -1,7 +1,6 @@
 """Gated Gaussian noise on a latent representation."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 import tensorflow as tf
@@ -28,7 +27,7 @@ class StochasticPerturbation(keras.layers.Layer):
     (labels, latent) or (rows, labels, latent). Output: (rows, labels, latent).
     """
 
-    def __init__(self, seed: int | None = None, **kwargs: Any) -> None:
+    def __init__(self, seed: int | None = None, **kwargs: object) -> None:
         super().__init__(**kwargs)
         self.seed = seed
         self.seed_generator = keras.random.SeedGenerator(seed)
@@ -56,5 +55,5 @@ class StochasticPerturbation(keras.layers.Layer):
         (rows, latent), _, gates = input_shape
         return rows, gates[-2], latent
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return {**super().get_config(), "seed": self.seed}

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dela_tf import checks
 from dela_tf.errors import require
@@ -81,7 +81,7 @@ def best_first(scores: np.ndarray) -> np.ndarray:
     return np.argsort(-scores, axis=1, kind="stable")
 
 
-def tune_thresholds(y_true: Any, scores: Any, per_label: bool = False) -> np.ndarray:
+def tune_thresholds(y_true: ArrayLike, scores: ArrayLike, per_label: bool = False) -> np.ndarray:
     """Thresholds (labels,) that maximise F1 on validation rows.
 
     One threshold for all labels maximises micro-F1. With `per_label`, each label's own best

@@ -1,16 +1,17 @@
 """Checks what the metrics are given."""
 
-from typing import Any
-
 import numpy as np
-import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from dela_tf.errors import InputError
 
 
-def checked(y_true: Any, scores: Any) -> tuple[np.ndarray, np.ndarray]:
+def checked(y_true: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Labels (0, 1, or NaN for unknown) and finite scores, as dense arrays of one 2-D shape."""
-    y, s = (np.asarray(part.toarray() if sp.issparse(part) else part) for part in (y_true, scores))
+    y, s = (
+        np.asarray(part.toarray() if hasattr(part, "toarray") else part)
+        for part in (y_true, scores)
+    )
     if y.ndim != 2 or y.shape != s.shape:
         raise InputError(
             f"Labels and scores must both be (rows, labels); received {y.shape} and {s.shape}."
@@ -35,7 +36,7 @@ def mean_of_defined(values: np.ndarray) -> float:
     return float(ratio(*total_of_defined(values)))
 
 
-def ratio(top: Any, bottom: Any, otherwise: float = np.nan) -> np.ndarray:
+def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = np.nan) -> np.ndarray:
     """`top / bottom`, and `otherwise` where `bottom` is 0."""
     out = np.full(np.broadcast(top, bottom).shape, otherwise, np.float64)
     return np.divide(top, bottom, out=out, where=np.asarray(bottom) != 0)

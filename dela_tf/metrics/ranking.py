@@ -6,9 +6,9 @@ no part. A metric with nothing to average over is NaN.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
 from dela_tf import checks
@@ -17,12 +17,16 @@ from dela_tf.metrics.inputs import checked, mean_of_defined, ratio, total_of_def
 _CELLS_PER_CHUNK = 1_000_000
 
 
-def ranking_metrics(y_true: Any, scores: Any, ks: Sequence[int] = ()) -> dict[str, float]:
+def ranking_metrics(
+    y_true: ArrayLike, scores: ArrayLike, ks: Sequence[int] = ()
+) -> dict[str, float]:
     """Every row-wise metric from one sort, with P@k and nDCG@k for each of `ks`."""
     return {key: float(ratio(*pair)) for key, pair in ranking_totals(y_true, scores, ks).items()}
 
 
-def ranking_totals(y_true: Any, scores: Any, ks: Sequence[int] = ()) -> dict[str, np.ndarray]:
+def ranking_totals(
+    y_true: ArrayLike, scores: ArrayLike, ks: Sequence[int] = ()
+) -> dict[str, np.ndarray]:
     """For each row-wise metric, its sum and the number of rows that define it."""
     y, scores = checked(y_true, scores)
     ks = [checks.count("k", k) for k in ks]
@@ -69,37 +73,37 @@ def _per_row(y: np.ndarray, scores: np.ndarray, ks: Sequence[int]) -> dict[str, 
     return result
 
 
-def average_precision(y_true: Any, scores: Any) -> float:
+def average_precision(y_true: ArrayLike, scores: ArrayLike) -> float:
     """Per row, the mean precision at each positive's rank. Skips rows without a positive."""
     return ranking_metrics(y_true, scores)["average_precision"]
 
 
-def one_error(y_true: Any, scores: Any) -> float:
+def one_error(y_true: ArrayLike, scores: ArrayLike) -> float:
     """The share of rows whose top label is not positive. Skips rows without a positive."""
     return ranking_metrics(y_true, scores)["one_error"]
 
 
-def coverage(y_true: Any, scores: Any) -> float:
+def coverage(y_true: ArrayLike, scores: ArrayLike) -> float:
     """(The worst positive's rank - 1) / known labels. Skips rows without a positive."""
     return ranking_metrics(y_true, scores)["coverage"]
 
 
-def ranking_loss(y_true: Any, scores: Any) -> float:
+def ranking_loss(y_true: ArrayLike, scores: ArrayLike) -> float:
     """The share of (positive, negative) pairs misordered or tied. Skips rows without a pair."""
     return ranking_metrics(y_true, scores)["ranking_loss"]
 
 
-def precision_at_k(y_true: Any, scores: Any, k: int) -> float:
+def precision_at_k(y_true: ArrayLike, scores: ArrayLike, k: int) -> float:
     """The positives among a row's top k, over k. Skips rows without a positive."""
     return ranking_metrics(y_true, scores, [k])[f"precision_at_{k}"]
 
 
-def ndcg_at_k(y_true: Any, scores: Any, k: int) -> float:
+def ndcg_at_k(y_true: ArrayLike, scores: ArrayLike, k: int) -> float:
     """Normalised discounted gain of a row's top k. Skips rows without a positive."""
     return ranking_metrics(y_true, scores, [k])[f"ndcg_at_{k}"]
 
 
-def label_auc(y_true: Any, scores: Any) -> np.ndarray:
+def label_auc(y_true: ArrayLike, scores: ArrayLike) -> np.ndarray:
     """Each label's exact ROC AUC, ties counting a half: (labels,). NaN without both classes."""
     y, scores = checked(y_true, scores)
     step = max(1, _CELLS_PER_CHUNK // max(1, len(y)))
@@ -112,6 +116,6 @@ def label_auc(y_true: Any, scores: Any) -> np.ndarray:
     return ratio(rank_sums - positives * (positives + 1) / 2, positives * negatives)
 
 
-def macro_auc(y_true: Any, scores: Any) -> float:
+def macro_auc(y_true: ArrayLike, scores: ArrayLike) -> float:
     """The mean of `label_auc`. Skips labels without both classes."""
     return mean_of_defined(label_auc(y_true, scores))

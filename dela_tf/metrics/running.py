@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import logit
 
 from dela_tf.metrics.decisions import Decision
@@ -31,7 +32,7 @@ class RunningMetrics:
         self._kept: list[tuple[np.ndarray, np.ndarray]] = []
         self._histogram: np.ndarray | None = None  # (negative or positive, labels, bins)
 
-    def update(self, y_true: Any, scores: Any) -> None:
+    def update(self, y_true: ArrayLike, scores: ArrayLike) -> None:
         """Add labels (NaN if unknown) and scores in [0, 1], both (rows, labels)."""
         y, scores = checked(y_true, scores)
         positive, negative = y == 1, y == 0

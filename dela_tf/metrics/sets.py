@@ -1,15 +1,14 @@
 """Metrics of predicted label sets. Unknown (NaN) labels take no part."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dela_tf.metrics.inputs import checked, mean_of_defined, ratio, total_of_defined
 
 Totals = dict[str, np.ndarray]  # Those of two sets of rows add up to those of both.
 
 
-def set_totals(y_true: Any, predicted: Any) -> Totals:
+def set_totals(y_true: ArrayLike, predicted: ArrayLike) -> Totals:
     """A sum and a count for each row-wise metric, and `labels`: (3, labels) counts.
 
     The counts are of true positives, false positives and false negatives.
@@ -49,7 +48,7 @@ def metrics_of_totals(totals: Totals) -> dict[str, float]:
     return result | rows
 
 
-def set_metrics(y_true: Any, predicted: Any) -> dict[str, float]:
+def set_metrics(y_true: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
     """Hamming loss, subset accuracy, and micro, macro and per-row precision, recall and F1.
 
     `predicted` is (rows, labels), on above 0.5. The averages skip labels, or rows, for which
@@ -58,6 +57,6 @@ def set_metrics(y_true: Any, predicted: Any) -> dict[str, float]:
     return metrics_of_totals(set_totals(y_true, predicted))
 
 
-def hamming_loss(y_true: Any, scores: Any) -> float:
+def hamming_loss(y_true: ArrayLike, scores: ArrayLike) -> float:
     """The share of wrong cells, with a label on above 0.5."""
     return set_metrics(y_true, scores)["hamming_loss"]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dela_tf.errors import InputError, listing
 from dela_tf.metrics.inputs import checked
@@ -43,7 +44,9 @@ def needs_decisions(name: str) -> bool:
     return name in _SETS
 
 
-def compute(name: str, y_true: Any, scores: Any, predicted: Any = None) -> float:
+def compute(
+    name: str, y_true: ArrayLike, scores: ArrayLike, predicted: ArrayLike | None = None
+) -> float:
     """One metric by name. Label sets are `predicted`, or else the scores above 0.5."""
     direction(name)
     if name == "macro_auc":
@@ -54,7 +57,9 @@ def compute(name: str, y_true: Any, scores: Any, predicted: Any = None) -> float
     return ranking_metrics(y_true, scores, [int(at_k[1])] if at_k else [])[name]
 
 
-def evaluate(y_true: Any, scores: Any, predicted: Any = None) -> dict[str, float]:
+def evaluate(
+    y_true: ArrayLike, scores: ArrayLike, predicted: ArrayLike | None = None
+) -> dict[str, float]:
     """The paper's six metrics.
 
     Args:
@@ -67,7 +72,10 @@ def evaluate(y_true: Any, scores: Any, predicted: Any = None) -> dict[str, float
 
 
 def evaluate_all(
-    y_true: Any, scores: Any, predicted: Any = None, ks: Sequence[int] = (1, 3, 5)
+    y_true: ArrayLike,
+    scores: ArrayLike,
+    predicted: ArrayLike | None = None,
+    ks: Sequence[int] = (1, 3, 5),
 ) -> dict[str, float]:
     """Every metric, the paper's six first. Arguments as for `evaluate`."""
     y, scores = checked(y_true, scores)
@@ -79,7 +87,10 @@ def evaluate_all(
 
 
 def per_label(
-    y_true: Any, scores: Any, predicted: Any = None, names: Sequence[str] | None = None
+    y_true: ArrayLike,
+    scores: ArrayLike,
+    predicted: ArrayLike | None = None,
+    names: Sequence[str] | None = None,
 ) -> list[dict[str, Any]]:
     """One record per label: its name, support, precision, recall, F1 and AUC."""
     counts = set_totals(y_true, scores if predicted is None else predicted)["labels"]

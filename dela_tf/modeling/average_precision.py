@@ -1,7 +1,5 @@
 """Average precision as a compiled Keras metric."""
 
-from typing import Any
-
 import keras
 import tensorflow as tf
 
@@ -16,7 +14,7 @@ class AveragePrecision(keras.metrics.Metric):
     `val_average_precision`, and know that higher is better.
     """
 
-    def __init__(self, name: str = "average_precision", **kwargs: Any) -> None:
+    def __init__(self, name: str = "average_precision", **kwargs: object) -> None:
         super().__init__(name=name, **kwargs)
         self.total = self.add_variable((), "zeros", name="total")
         self.rows = self.add_variable((), "zeros", name="rows")

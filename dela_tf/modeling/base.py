@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import keras
 import numpy as np
@@ -24,6 +24,9 @@ from dela_tf.modeling.fitting import MultiLabelFitting
 
 if TYPE_CHECKING:
     from keras_tuner import HyperParameters
+
+SearchSpace: TypeAlias = "HyperParameters"  # KerasTuner is slow to import.
+Options: TypeAlias = dict[str, Any]  # Each option has a type of its own, checked where it is used.
 
 
 class MultiLabelModel(MultiLabelFitting):
@@ -119,12 +122,12 @@ class MultiLabelModel(MultiLabelFitting):
         )
 
     @classmethod
-    def recipe_options(cls, recipe: str, common: dict[str, Any], y: AnyLabels) -> dict[str, Any]:
+    def recipe_options(cls, recipe: str, common: Options, y: AnyLabels) -> Options:
         """The options and settings in which this model differs from the recipe's `common` ones."""
         return {}
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         """Declare on `hp` the options and settings worth tuning, under their own names."""
         hp.Float("learning_rate", 1e-4, 1e-2, sampling="log")
         if wide:
@@ -298,9 +301,9 @@ class MultiLabelModel(MultiLabelFitting):
     # Saving.
 
     @classmethod
-    def options(cls) -> dict[str, Any]:
+    def options(cls) -> Options:
         """The keyword options that the model takes, with their defaults."""
-        found: dict[str, Any] = {}
+        found: Options = {}
         for owner in cls.__mro__[: cls.__mro__.index(MultiLabelFitting)]:
             for parameter in inspect.signature(owner.__init__).parameters.values():  # type: ignore[misc]
                 if parameter.kind is parameter.KEYWORD_ONLY:

@@ -1,5 +1,6 @@
 """Keras' `compile`, `fit`, `evaluate` and `predict`, made right for multi-label data."""
 
+import inspect
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -28,21 +29,7 @@ from dela_tf.modeling.batches import (
 
 _KERAS_BATCH_SIZE = 32
 _BAD_LABELS = "Labels must lie between 0 and 1, with NaN for unknown; recode -1/+1 as 0/1."
-_FIT_POSITIONS = (
-    "epochs",
-    "verbose",
-    "callbacks",
-    "validation_split",
-    "validation_data",
-    "shuffle",
-    "class_weight",
-    "sample_weight",
-    "initial_epoch",
-    "steps_per_epoch",
-    "validation_steps",
-    "validation_batch_size",
-    "validation_freq",
-)
+_FIT_POSITIONS = list(inspect.signature(keras.Model.fit).parameters)[4:]  # After `batch_size`.
 
 
 class MultiLabelFitting(keras.Model):

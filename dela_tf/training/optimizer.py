@@ -1,7 +1,5 @@
 """Adam as the paper runs it, in one kernel per weight."""
 
-from typing import Any
-
 import keras
 import tensorflow as tf
 
@@ -21,7 +19,11 @@ class FusedAdam(internals.OpenAdam):
     """
 
     def __init__(
-        self, learning_rate: Any = 1e-3, l2: float = 0.0, gate_rate: float = 1.0, **kwargs: Any
+        self,
+        learning_rate: float | keras.optimizers.schedules.LearningRateSchedule = 1e-3,
+        l2: float = 0.0,
+        gate_rate: float = 1.0,
+        **kwargs: object,
     ) -> None:
         super().__init__(learning_rate, **kwargs)
         checks.require(not self.amsgrad, "amsgrad", "False", self.amsgrad)
@@ -62,5 +64,5 @@ class FusedAdam(internals.OpenAdam):
             grad=gradient,
         )
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return {**super().get_config(), "l2": self.l2, "gate_rate": self.gate_rate}

@@ -1,10 +1,10 @@
 """A progress bar over epochs, on standard error."""
 
-from typing import Any
-
 import keras
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from dela_tf.training.callbacks import Logs
 
 
 class ProgressBar(keras.callbacks.Callback):
@@ -38,16 +38,17 @@ class ProgressBar(keras.callbacks.Callback):
         """Show what a solver reports."""
         self.console.print(line, highlight=False, markup=False, soft_wrap=True)
 
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         self._title = f"epoch {epoch + 1}/{self.params['epochs']}"
         self._done = epoch * self.params["steps"]
         total = self.params["epochs"] * self.params["steps"]
         self.bar.update(self.task, description=self._title, total=total)
 
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+    def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         self.bar.update(self.task, completed=self._done + batch + 1)
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        logs = logs or {}
         scores = f"loss {logs['loss']:.3f}"
         if f"val_{self.monitor}" in logs:
             scores += f"  val {self.monitor} {logs[f'val_{self.monitor}']:.4f}"
@@ -55,5 +56,5 @@ class ProgressBar(keras.callbacks.Callback):
         if self.bar.disable:
             self.console.print(f"{self._title}  {scores}", highlight=False)
 
-    def on_train_end(self, logs: Any = None) -> None:
+    def on_train_end(self, logs: Logs | None = None) -> None:
         self.bar.update(self.task, total=1, completed=1)

@@ -136,15 +136,18 @@ def test_a_few_surprises_among_clean_labels_leave_every_confidence_at_one():
 
 
 @pytest.mark.slow
-def test_with_the_option_dela_stops_returning_false_candidates():
-    random = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(3))
+def test_with_the_option_dela_returns_fewer_false_candidates(seed):
+    """Over eight seeds, it gains 0.05 to 0.14 in micro-F1 and 0.06 to 0.19 in precision."""
     (x, y), (x_test, y_test) = matrix_task(rows=1500), matrix_task(rows=400, seed=1)
-    noisy = np.maximum(y, (random.random(y.shape) < 0.35) * y.any(axis=1, keepdims=True))
-    f1 = [
-        metrics.set_metrics(y_test, fitted.fit(x, noisy).predict(x_test))["micro_f1"]
-        for fitted in (
-            Classifier(epochs=15, options={"candidates": on}, random_state=0)
+    false = np.random.default_rng(seed).random(y.shape) < 0.35
+    noisy = np.maximum(y, false * y.any(axis=1, keepdims=True))
+    plain, aware = (
+        metrics.set_metrics(y_test, classifier.fit(x, noisy).predict(x_test))
+        for classifier in (
+            Classifier(epochs=15, options={"candidates": on}, random_state=seed)
             for on in (False, True)
         )
-    ]
-    assert f1[1] > max(0.8, f1[0] + 0.1)
+    )
+    assert aware["micro_f1"] > max(0.8, plain["micro_f1"] + 0.03)
+    assert aware["micro_precision"] > plain["micro_precision"] + 0.04

@@ -44,8 +44,8 @@ def read(request: Request) -> Dataset:
         return interpret(_table(relation, range(len(names))), request, declared)
 
     x = relation.codes[:, kept]
-    for row in x.indices[abs(x.data) > np.finfo(np.float32).max][:1]:
-        raise InputError(f"Line {relation.lines[row]} holds an infinite value; correct it.")
+    if len(rows := x.indices[abs(x.data) > np.finfo(np.float32).max]):
+        raise InputError(f"Line {relation.lines[rows[0]]} holds an infinite value; correct it.")
     x, features = as_matrix(x if relation.sparse else x.toarray()), [names[i] for i in kept]
     if not request.with_labels:
         return Dataset(x, None, [], features, options=options)

@@ -112,7 +112,8 @@ def from_piece(piece: pd.DataFrame, request: Request) -> Dataset:
     tags, index, values, ends = _parse_rows(piece)
 
     def refuse(cells: np.ndarray, problem: str) -> None:
-        for cell in np.flatnonzero(cells)[:1]:
+        if cells.any():
+            cell = cells.argmax()
             number = piece.index[int(np.searchsorted(ends, cell, side="right")) - 1]
             raise InputError(f"Line {number}: feature {index[cell]} {problem}.")
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -13,13 +13,10 @@ from dela_tf.data.matrices import Matrix
 from dela_tf.errors import InputError
 from dela_tf.layers.logits import logit
 from dela_tf.layers.mixture import Mixture
-from dela_tf.modeling.base import MultiLabelModel
+from dela_tf.modeling.base import MultiLabelModel, SearchSpace
 from dela_tf.modeling.registry import register
 from dela_tf.modeling.solver import SolverModel
 from dela_tf.models.auto.members import Budget, choose_members
-
-if TYPE_CHECKING:
-    from keras_tuner import HyperParameters
 
 
 @register("auto")
@@ -92,14 +89,14 @@ class Auto(SolverModel):
         return max([self.num_labels, *(member.floats_per_row for member in self.mixture.members)])
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         hp.Int("networks", 1, 5)
 
     def _makeup(self) -> dict[str, Any]:
         members = [keras.saving.serialize_keras_object(member) for member in self.mixture.members]
         return {"members": members, "chosen": list(map(dict, self.chosen))}
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return {**super().get_config(), **self._makeup()}
 
     @classmethod

@@ -1,20 +1,16 @@
 """A plain network with binary cross entropy, and the trunk that WARP shares with it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 
 from dela_tf import checks
-from dela_tf.data.trainable import AnyLabels
 from dela_tf.layers.label_heads import LabelHeads
 from dela_tf.layers.relu_stack import ReLUStack
 from dela_tf.losses import Targets, label_cross_entropy
-from dela_tf.modeling.base import MultiLabelModel
+from dela_tf.modeling.base import AnyLabels, MultiLabelModel, Options, SearchSpace
 from dela_tf.modeling.registry import register
 from dela_tf.models.dela.dela_nn import ENCODER_WIDTHS
-
-if TYPE_CHECKING:
-    from keras_tuner import HyperParameters
 
 
 class PlainNetwork(MultiLabelModel):
@@ -48,11 +44,11 @@ class PlainNetwork(MultiLabelModel):
         )
 
     @classmethod
-    def recipe_options(cls, recipe: str, common: dict[str, Any], y: AnyLabels) -> dict[str, Any]:
+    def recipe_options(cls, recipe: str, common: Options, y: AnyLabels) -> Options:
         return {"dropout": 0.1} if recipe == "default" else {"label_prior": True}
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         super().search_space(hp, wide)
         hp.Float("dropout", 0.0, 0.5, step=0.1)
 

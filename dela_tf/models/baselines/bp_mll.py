@@ -1,23 +1,19 @@
 """BP-MLL (Zhang & Zhou, IEEE TKDE 2006)."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from dela_tf import checks
-from dela_tf.data.trainable import AnyLabels
 from dela_tf.layers.initializers import KERNELS, linear_dense
 from dela_tf.layers.instance_threshold import InstanceThreshold
 from dela_tf.layers.logits import logit
 from dela_tf.losses import Targets, pair_loss
-from dela_tf.modeling.base import MultiLabelModel
+from dela_tf.modeling.base import AnyLabels, MultiLabelModel, Options, SearchSpace
 from dela_tf.modeling.batches import ModelInput
 from dela_tf.modeling.registry import register
-
-if TYPE_CHECKING:
-    from keras_tuner import HyperParameters
 
 _HIDDEN_WIDTHS = (8, 2048)
 _CUT_RANGE = (0.01, 0.99)
@@ -79,10 +75,10 @@ class BPMLL(MultiLabelModel):
         self.threshold.fit(np.tanh(self.map_rows(self.activations, x)), y)
 
     @classmethod
-    def recipe_options(cls, recipe: str, common: dict[str, Any], y: AnyLabels) -> dict[str, Any]:
+    def recipe_options(cls, recipe: str, common: Options, y: AnyLabels) -> Options:
         return {"l2": 1e-5}  # The loss is a mean over pairs, and so below 1.
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         super().search_space(hp, wide)
         hp.Choice("hidden_ratio", [0.2, 0.5, 1.0])

@@ -1,24 +1,20 @@
 """CNN-RNN (Wang et al., CVPR 2016)."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from dela_tf import checks
-from dela_tf.data.trainable import AnyLabels
 from dela_tf.errors import InputError
 from dela_tf.layers.beam_search import FORBIDDEN, beam_search
 from dela_tf.layers.initializers import KERNELS, linear_dense
 from dela_tf.layers.label_heads import gather_rows
 from dela_tf.layers.logits import logit
 from dela_tf.losses import Targets
-from dela_tf.modeling.base import MultiLabelModel
+from dela_tf.modeling.base import AnyLabels, MultiLabelModel, Options, SearchSpace
 from dela_tf.modeling.registry import register
-
-if TYPE_CHECKING:
-    from keras_tuner import HyperParameters
 
 _MOST_STEPS = 64
 
@@ -166,10 +162,10 @@ class CNNRNN(MultiLabelModel):
         return self.beam_width * (4 * self.state_width + 3 * self.num_labels)
 
     @classmethod
-    def recipe_options(cls, recipe: str, common: dict[str, Any], y: AnyLabels) -> dict[str, Any]:
+    def recipe_options(cls, recipe: str, common: Options, y: AnyLabels) -> Options:
         return {"clip_norm": 5.0, **({"dropout": 0.1} if recipe == "default" else {})}
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         super().search_space(hp, wide)
         hp.Choice("embedding_dim", [64, 128, 256])

@@ -1,7 +1,7 @@
 """Ridge regression with a Gaussian kernel, on random Fourier features (Rahimi & Recht, 2007)."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import numpy as np
@@ -12,11 +12,9 @@ from sklearn.preprocessing import StandardScaler
 from dela_tf import checks
 from dela_tf.data.matrices import Matrix
 from dela_tf.errors import InputError
+from dela_tf.modeling.base import SearchSpace
 from dela_tf.modeling.registry import register
 from dela_tf.modeling.solver import LinearSolverModel
-
-if TYPE_CHECKING:
-    from keras_tuner import HyperParameters
 
 MOST_FLOATS = 100_000_000
 _PENALTIES = np.logspace(-2, 2, 9)
@@ -80,5 +78,5 @@ class KernelRidge(LinearSolverModel):
         return 2 * self.frequencies + self.num_labels
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         hp.Float("sharpness", 0.25, 8.0, sampling="log")

@@ -1,18 +1,16 @@
 """One-vs-rest logistic regression."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from dela_tf import checks
 from dela_tf.data.matrices import Matrix
+from dela_tf.modeling.base import SearchSpace
 from dela_tf.modeling.logistic import fit_logistic
 from dela_tf.modeling.registry import register
 from dela_tf.modeling.solver import LinearSolverModel
-
-if TYPE_CHECKING:
-    from keras_tuner import HyperParameters
 
 _INTERCEPT_SCALING = 10.0  # LIBLINEAR penalises the intercept too; this makes that negligible.
 
@@ -58,6 +56,6 @@ class Linear(LinearSolverModel):
         self.heads.set_weights([np.array(part) for part in zip(*fits, strict=True)])
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         hp.Float("c", 1e-2, 1e2, sampling="log")
         hp.Choice("penalty", ["l2", "l1"])

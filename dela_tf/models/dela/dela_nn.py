@@ -1,21 +1,17 @@
 """DELA's network without noise: an ablation, and the base of the other variants."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 
 from dela_tf import checks
-from dela_tf.data.trainable import AnyLabels
 from dela_tf.layers.initializers import linear_dense
 from dela_tf.layers.label_heads import LabelHeads
 from dela_tf.layers.latent_decoder import LatentDecoder
 from dela_tf.layers.relu_stack import ReLUStack
 from dela_tf.losses import Targets, label_cross_entropy
-from dela_tf.modeling.base import MultiLabelModel
+from dela_tf.modeling.base import AnyLabels, MultiLabelModel, Options, SearchSpace
 from dela_tf.modeling.registry import register
-
-if TYPE_CHECKING:
-    from keras_tuner import HyperParameters
 
 ENCODER_WIDTHS = (256, 512, 256)
 
@@ -72,13 +68,13 @@ class DELANoNoise(MultiLabelModel):
         return label_cross_entropy(targets, logits), logits
 
     @classmethod
-    def recipe_options(cls, recipe: str, common: dict[str, Any], y: AnyLabels) -> dict[str, Any]:
+    def recipe_options(cls, recipe: str, common: Options, y: AnyLabels) -> Options:
         if recipe == "paper":  # It tunes the rate, its decay and beta per data set.
             return {"learning_rate": 3e-3, "halve_every": 4, "epochs": 50, "patience": None}
         return {"dropout": 0.1, "beta": 0.1}
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         super().search_space(hp, wide)
         if wide:
             hp.Float("dropout", 0.0, 0.7, step=0.1)

@@ -1,6 +1,6 @@
 """DELA with the same noise for every label."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 
@@ -9,11 +9,9 @@ from dela_tf.layers.initializers import linear_dense
 from dela_tf.layers.kl_regularizer import KLRegularizer
 from dela_tf.layers.stochastic_perturbation import StochasticPerturbation
 from dela_tf.losses import Targets, label_cross_entropy
+from dela_tf.modeling.base import SearchSpace
 from dela_tf.modeling.registry import register
 from dela_tf.models.dela.dela_nn import ENCODER_WIDTHS, DELANoNoise
-
-if TYPE_CHECKING:
-    from keras_tuner import HyperParameters
 
 
 @register("dela-sn")
@@ -72,6 +70,6 @@ class DELASharedNoise(DELANoNoise):
         return label_cross_entropy(targets, logits) + self.kl.row_penalties(inputs), logits
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         hp.Float("beta", 1e-5, 10.0, sampling="log")
         super().search_space(hp, wide)

@@ -1,20 +1,16 @@
 """C2AE (Yeh, Wu, Ko & Wang, AAAI 2017)."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from dela_tf import checks
-from dela_tf.data.trainable import AnyLabels
 from dela_tf.layers.relu_stack import ReLUStack
 from dela_tf.losses import Targets, pair_loss
 from dela_tf.losses.correlation import orthonormality_gap
-from dela_tf.modeling.base import MultiLabelModel
+from dela_tf.modeling.base import AnyLabels, MultiLabelModel, Options, SearchSpace
 from dela_tf.modeling.registry import register
-
-if TYPE_CHECKING:
-    from keras_tuner import HyperParameters
 
 SHARPNESS, CONSTRAINT_WEIGHT = 5.0, 0.5
 
@@ -96,7 +92,7 @@ class C2AE(MultiLabelModel):
         return loss, self.decoder(from_x)
 
     @classmethod
-    def recipe_options(cls, recipe: str, common: dict[str, Any], y: AnyLabels) -> dict[str, Any]:
+    def recipe_options(cls, recipe: str, common: Options, y: AnyLabels) -> Options:
         if recipe == "paper":
             return {
                 "batch_size": 500,
@@ -108,7 +104,7 @@ class C2AE(MultiLabelModel):
         return {"l2": 4e-6, "learning_rate": 1e-3, "patience": 3 * common["patience"]}
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         super().search_space(hp, wide)
         hp.Float("alpha", 0.02, 10.0, sampling="log")
         hp.Choice("latent_ratio", [0.2, 0.5, 0.8])

@@ -1,6 +1,6 @@
 """Canonical correlation analysis, linear (Hotelling, 1936) or deep (Andrew et al., ICML 2013)."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -13,12 +13,10 @@ from dela_tf.errors import InputError, require
 from dela_tf.layers.relu_stack import ReLUStack
 from dela_tf.losses import Targets
 from dela_tf.losses.correlation import total_correlation
+from dela_tf.modeling.base import SearchSpace
 from dela_tf.modeling.batches import ModelInput
 from dela_tf.modeling.registry import register
 from dela_tf.modeling.solver import LinearSolverModel
-
-if TYPE_CHECKING:
-    from keras_tuner import HyperParameters
 
 _MOST_FEATURES = 10_000
 _MOST_DEEP_LATENT = 64  # A batch must be well above this.
@@ -109,7 +107,7 @@ class CCA(LinearSolverModel):
         self._load_regression(coefficients, means[1] - means[0] @ coefficients)
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         hp.Float("ridge", 1e-5, 1.0, sampling="log")
         hp.Float("latent_ratio", 0.2, 1.0, step=0.2)
 

@@ -1,13 +1,12 @@
 """MPVAE (Bai, Kong & Gomes, IJCAI 2020)."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from dela_tf import checks
-from dela_tf.data.trainable import AnyLabels
 from dela_tf.layers.gaussians import Gaussian
 from dela_tf.layers.initializers import KERNELS, linear_dense
 from dela_tf.layers.logits import probit_logit
@@ -15,11 +14,8 @@ from dela_tf.layers.relu_stack import ReLUStack
 from dela_tf.layers.tensors import densify, joined
 from dela_tf.losses import Targets, pair_loss
 from dela_tf.losses.probit import correlated_noise, probit_samples, sample_likelihood_loss
-from dela_tf.modeling.base import MultiLabelModel
+from dela_tf.modeling.base import AnyLabels, MultiLabelModel, Options, SearchSpace
 from dela_tf.modeling.registry import register
-
-if TYPE_CHECKING:
-    from keras_tuner import HyperParameters
 
 SHARPNESS, KL_WEIGHT = 5.0, 1.1
 _FULL_RANK_LABELS = 100
@@ -131,13 +127,13 @@ class MPVAE(MultiLabelModel):
             head.bias.assign(tf.math.ndtri(tf.sigmoid(logits)) * deviations)
 
     @classmethod
-    def recipe_options(cls, recipe: str, common: dict[str, Any], y: AnyLabels) -> dict[str, Any]:
+    def recipe_options(cls, recipe: str, common: Options, y: AnyLabels) -> Options:
         if recipe == "paper":
             return {"halve_every": 67, "l2": 1e-5}
         return {"dropout": 0.1, "l2": common["l2"] / 2}
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         super().search_space(hp, wide)
         hp.Float("likelihood_weight", 0.1, 10.0, sampling="log")
         hp.Float("ranking_weight", 0.1, 200.0, sampling="log")

@@ -1,14 +1,13 @@
 """CLIF (Hang & Zhang, IEEE TPAMI 2021)."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from dela_tf import checks
-from dela_tf.data.trainable import AnyLabels
 from dela_tf.layers.graph_isomorphism import GraphIsomorphism
 from dela_tf.layers.initializers import linear_dense, relu_dense
 from dela_tf.layers.label_chunks import in_label_chunks
@@ -16,12 +15,9 @@ from dela_tf.layers.label_heads import LabelHeads, gather_rows
 from dela_tf.layers.relu_stack import ReLUStack
 from dela_tf.losses import Targets, label_cross_entropy, sampled_cross_entropy
 from dela_tf.losses.label_sampling import draw_offsets
-from dela_tf.modeling.base import MultiLabelModel
+from dela_tf.modeling.base import AnyLabels, MultiLabelModel, Options, SearchSpace
 from dela_tf.modeling.label_statistics import label_graph
 from dela_tf.modeling.registry import register
-
-if TYPE_CHECKING:
-    from keras_tuner import HyperParameters
 
 WIDTH, SLOPE = 512, 0.1
 
@@ -99,7 +95,9 @@ class CLIF(MultiLabelModel):
             nodes = layer(nodes, graph)
         return nodes
 
-    def _own_logits(self, labels: Any, hidden: tf.Tensor, gates: tf.Tensor) -> tf.Tensor:
+    def _own_logits(
+        self, labels: tf.Tensor | slice, hidden: tf.Tensor, gates: tf.Tensor
+    ) -> tf.Tensor:
         """(rows, drawn), for a slice of the labels or for indices (rows, drawn)."""
         gated = hidden[:, None, :] * gather_rows(gates, labels)
         mixed = self.mixer(tf.reshape(gated, (-1, WIDTH)))
@@ -136,11 +134,11 @@ class CLIF(MultiLabelModel):
         return self.num_labels * WIDTH
 
     @classmethod
-    def recipe_options(cls, recipe: str, common: dict[str, Any], y: AnyLabels) -> dict[str, Any]:
+    def recipe_options(cls, recipe: str, common: Options, y: AnyLabels) -> Options:
         return {"l2": common["l2"] / y.shape[1]}  # The loss is a mean over the labels.
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         super().search_space(hp, wide)
         hp.Float("graph_weight", 1e-5, 10.0, sampling="log")
         if wide:

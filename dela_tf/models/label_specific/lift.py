@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -17,12 +17,10 @@ from dela_tf.data.matrices import Matrix, dense_array
 from dela_tf.errors import InputError
 from dela_tf.layers.prototype_heads import PrototypeHeads
 from dela_tf.layers.tensors import is_very_sparse
+from dela_tf.modeling.base import SearchSpace
 from dela_tf.modeling.logistic import fit_logistic
 from dela_tf.modeling.registry import register
 from dela_tf.modeling.solver import SolverModel
-
-if TYPE_CHECKING:
-    from keras_tuner import HyperParameters
 
 _MOST_FLOATS = 250_000_000
 # Of the rows' variance. Near 0 the root of a squared distance is mostly rounding error.
@@ -127,9 +125,9 @@ class LIFT(SolverModel):
         return 2 * sum(self.clusters or ()) + self.num_labels
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         hp.Float("c", 1e-2, 10.0, sampling="log")
         hp.Choice("ratio", [0.05, 0.1, 0.2])
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return {**super().get_config(), "clusters": self.clusters and list(self.clusters)}

@@ -1,7 +1,7 @@
 """LLSF (Huang, Li, Huang & Wu, ICDM 2015)."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,12 +13,10 @@ from sklearn.utils.extmath import randomized_svd
 from dela_tf import checks
 from dela_tf.data.matrices import Matrix
 from dela_tf.layers.tensors import unit_rows
+from dela_tf.modeling.base import SearchSpace
 from dela_tf.modeling.label_statistics import co_occurrences
 from dela_tf.modeling.registry import register
 from dela_tf.modeling.solver import LinearSolverModel
-
-if TYPE_CHECKING:
-    from keras_tuner import HyperParameters
 
 _ITERATIONS, _TOLERANCE = 100, 1e-4
 _DIRECT_SOLVE_LIMIT = 5_000
@@ -95,7 +93,7 @@ class LLSF(LinearSolverModel):
         return fitted.coef_.reshape(y.shape[1], -1).T
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         highest = 2.0**10 if wide else 2.0**2
         for name in ("alpha", "beta"):
             hp.Float(name, 2.0**-10, highest, sampling="log")

@@ -1,13 +1,12 @@
 """PACA (Hang, Zhang, Feng & Song, AAAI 2022)."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from dela_tf import checks
-from dela_tf.data.trainable import AnyLabels
 from dela_tf.errors import require
 from dela_tf.layers.gaussians import Gaussian
 from dela_tf.layers.label_chunks import in_label_chunks
@@ -16,11 +15,8 @@ from dela_tf.layers.relu_stack import ReLUStack
 from dela_tf.layers.tensors import densify, joined
 from dela_tf.losses import Targets, label_cross_entropy
 from dela_tf.losses.label_sampling import draw_cells, draw_offsets
-from dela_tf.modeling.base import MultiLabelModel
+from dela_tf.modeling.base import AnyLabels, MultiLabelModel, Options, SearchSpace
 from dela_tf.modeling.registry import register
-
-if TYPE_CHECKING:
-    from keras_tuner import HyperParameters
 
 
 @register("paca")
@@ -99,7 +95,7 @@ class PACA(MultiLabelModel):
         for layer in readers:
             layer.build((None, self.latent_dim))
 
-    def _log_ratio(self, labels: Any, z: tf.Tensor) -> tf.Tensor:
+    def _log_ratio(self, labels: tf.Tensor | slice, z: tf.Tensor) -> tf.Tensor:
         positive, negative = (flow.log_density(z, labels) for flow in self.flows)
         return tf.reduce_sum(positive - negative, axis=-1)
 
@@ -147,11 +143,11 @@ class PACA(MultiLabelModel):
         return self.num_labels * self.latent_dim * 3 * COMPONENTS
 
     @classmethod
-    def recipe_options(cls, recipe: str, common: dict[str, Any], y: AnyLabels) -> dict[str, Any]:
+    def recipe_options(cls, recipe: str, common: Options, y: AnyLabels) -> Options:
         return {"l2": 1e-5} if recipe == "paper" else {}
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         super().search_space(hp, wide)
         hp.Float("alpha", 1.0, 50.0, sampling="log")
         hp.Float("label_weight", 1e-4, 10.0, sampling="log")

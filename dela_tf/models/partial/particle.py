@@ -1,7 +1,7 @@
 """PARTICLE with virtual label splitting (Fang & Zhang, AAAI 2019)."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import numpy as np
@@ -12,12 +12,10 @@ from sklearn.svm import LinearSVC
 from dela_tf import checks
 from dela_tf.data.matrices import Matrix
 from dela_tf.errors import InputError
+from dela_tf.modeling.base import SearchSpace
 from dela_tf.modeling.registry import register
 from dela_tf.models.partial.candidates import CandidateModel
 from dela_tf.models.partial.credible_labels import credible_labels
-
-if TYPE_CHECKING:
-    from keras_tuner import HyperParameters
 
 MOST_WEIGHTS = 100_000_000
 
@@ -114,7 +112,7 @@ class PARTICLE(CandidateModel):
         return len(self._pairs[0])
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         hp.Choice("credibility", [0.5, 0.7, 0.9])
         if wide:
             hp.Choice("neighbours", [5, 10, 20])

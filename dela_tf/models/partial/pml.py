@@ -1,7 +1,7 @@
 """Reconstructions of PML-lc and PML-fp (Xie & Huang, AAAI 2018)."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import numpy as np
@@ -15,14 +15,12 @@ from dela_tf.errors import InputError
 from dela_tf.layers.instance_threshold import fit_cut
 from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.losses.warp import hinge_sums
+from dela_tf.modeling.base import SearchSpace
 from dela_tf.modeling.label_statistics import label_graph
 from dela_tf.modeling.registry import register
 from dela_tf.modeling.solver import LinearSolverModel
 from dela_tf.models.partial.candidates import CandidateModel
 from dela_tf.models.partial.pml_confidences import candidate_slots, refine
-
-if TYPE_CHECKING:
-    from keras_tuner import HyperParameters
 
 MOST_CANDIDATES = 100
 _ROUNDS, _TOLERANCE = 10, 1e-3
@@ -160,7 +158,7 @@ class ConfidenceRanker(CandidateModel, LinearSolverModel):
         return fit
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         hp.Choice("refinement", [0.01, 0.1, 1.0, 10.0])
         if wide:
             hp.Float("c", 0.1, 100.0, sampling="log")

@@ -1,6 +1,6 @@
 """A reconstruction of PML-LRS (Sun, Feng, Wang, Lang & Jin, AAAI 2019)."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -12,13 +12,11 @@ from dela_tf import checks
 from dela_tf.data.matrices import Matrix
 from dela_tf.errors import InputError
 from dela_tf.layers.tensors import unit_rows
+from dela_tf.modeling.base import SearchSpace
 from dela_tf.modeling.registry import register
 from dela_tf.modeling.solver import LinearSolverModel
 from dela_tf.models.label_specific.llsf import soft_threshold
 from dela_tf.models.partial.candidates import CandidateModel
-
-if TYPE_CHECKING:
-    from keras_tuner import HyperParameters
 
 MOST_FEATURES = 10_000
 _ROUNDS, _TOLERANCE = 500, 1e-5
@@ -105,7 +103,7 @@ class PMLLowRankSparse(CandidateModel, LinearSolverModel):
         return w, q
 
     @classmethod
-    def search_space(cls, hp: "HyperParameters", wide: bool) -> None:
+    def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         hp.Choice("sparsity", [0.1, 0.3, 0.5, 1.0])
         for name in ("label_rank", "weight_rank"):
             hp.Choice(name, [0.01, 0.1, 1.0, 10.0])
