@@ -1,6 +1,6 @@
 """The scikit-learn estimator: encoders, a model, thresholds and label names in one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,18 +12,20 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from dela_tf import checks, metrics
-from dela_tf.data import Dataset, Schema, Stream
+from dela_tf.data import Dataset, ReadOptions, Schema, Stream
 from dela_tf.data.conform import GivenLabels, conform_features
 from dela_tf.data.matrices import is_numbered
 from dela_tf.data.trainable import label_counts
 from dela_tf.encoders import EncodingOptions
-from dela_tf.errors import InputError, require
+from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
+from dela_tf.errors import InputError, notify, require
 from dela_tf.files import PathLike
 from dela_tf.metrics.decisions import DecisionRule
 from dela_tf.models import MultiLabelModel, registry
 from dela_tf.run import folder as run_folder
 from dela_tf.run.run import Run
-from dela_tf.training import recipes
+from dela_tf.training import direct_path, recipes
+from dela_tf.training.fine_tuning import check_fine_tunable, fine_tune
 from dela_tf.training.inputs import (
     GivenData,
     GivenValidation,
@@ -33,7 +35,7 @@ from dela_tf.training.inputs import (
 )
 from dela_tf.training.plan import Plan, storable
 from dela_tf.training.task import Task
-from dela_tf.training.train import train
+from dela_tf.training.train import Conduct, train
 
 _SHORTCUTS = ("epochs", "learning_rate", "batch_size", "beta", "positive_weight")
 _LARGEST_BALANCED_WEIGHT = 100.0
@@ -42,8 +44,8 @@ _LARGEST_BALANCED_WEIGHT = 100.0
 class Classifier(ClassifierMixin, BaseEstimator):
     """A multi-label classifier that takes data as it is.
 
-    `X` is an array, a sparse matrix, a DataFrame, a list of texts or a `Dataset`. `y` is an
-    indicator matrix or DataFrame (NaN for unknown), or one list of tags per row.
+    `X` is an array, a sparse matrix, a DataFrame, a list of texts or of pictures, or a
+    `Dataset`. `y` is an indicator matrix or DataFrame (NaN for unknown), or a list of tags per row.
 
     Args:
         model: A name from `dela_tf.models.names()`.
@@ -60,6 +62,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         scaling: "auto", "unit" (each column onto [0, 1]) or "none".
         max_features: Keep only the most frequent features: a count, or a share below 1.
         text, category, ignore: DataFrame columns to read as that kind, or to leave out.
+        image: DataFrame columns of pictures: paths, encoded bytes, arrays or PIL images.
+        image_root, skip_bad_images: As for `dela_tf.read`. Paths start in the current folder.
+        encoder: A pretrained encoder for the text or the pictures: "default", or a name as
+            `dela encoders` describes. A list may hold several, and a dict gives them by column.
+        terms: Whether a text's TF-IDF terms are used beside its embedding.
+        fine_tune: After training on the frozen encoders, train their weights too.
         validation_fraction: The share of rows held out, unless `fit` gets `validation_data`.
         random_state: The same seed gives the same scores.
         verbose: Show progress on standard error.
@@ -92,6 +100,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         text: Sequence[str] | None = None,
         category: Sequence[str] | None = None,
         ignore: Sequence[str] | None = None,
+        image: Sequence[str] | None = None,
+        image_root: PathLike | None = None,
+        skip_bad_images: bool = False,
+        encoder: str | Sequence[str] | Mapping[str, str] | None = None,
+        terms: bool = True,
+        fine_tune: bool = False,
         validation_fraction: float = 0.1,
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = False,
@@ -112,6 +126,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.text = text
         self.category = category
         self.ignore = ignore
+        self.image = image
+        self.image_root = image_root
+        self.skip_bad_images = skip_bad_images
+        self.encoder = encoder
+        self.terms = terms
+        self.fine_tune = fine_tune
         self.validation_fraction = validation_fraction
         self.random_state = random_state
         self.verbose = verbose
@@ -164,10 +184,17 @@ class Classifier(ClassifierMixin, BaseEstimator):
     ) -> Task:
         """The first half of `fit`: split and encode. Many fits can share the result."""
         self.check_params()
-        kinds = {"text": self.text, "category": self.category, "ignore": self.ignore}
-        data = training_data(X, y, self.model, **kinds)
-        held = None if validation_data is None else validation_rows(validation_data, data.schema)
-        options = EncodingOptions(self._scaling(), self.max_features)
+        data = training_data(X, y, self._reading(), own_backbone="backbone" in self.overrides())
+        if isinstance(data, Stream) and (self.fine_tune or registry.get(self.model).fits_by_solver):
+            what = "Fine-tuning" if self.fine_tune else self.model
+            notify(f"{what} cannot stream and needs all rows in memory; dela can.")
+            data = data.whole()
+        held = (
+            None
+            if validation_data is None
+            else validation_rows(validation_data, data.schema, self._reading())
+        )
+        options = EncodingOptions(self._scaling(), self.max_features, self._encoders(), self.terms)
         return Task.create(data, held, options, self.validation_fraction, self._seed())
 
     def check_params(self) -> None:
@@ -176,8 +203,22 @@ class Classifier(ClassifierMixin, BaseEstimator):
         checks.choice("scaling", self._scaling(), ("auto", "unit", "none"))
         checks.fraction("validation_fraction", self.validation_fraction)
         self._rule()
+        for name in ("terms", "fine_tune", "skip_bad_images"):
+            checks.flag(name, getattr(self, name))
+        require(self.terms or self.encoder, "terms", "true unless there is an `encoder`", False)
         if self.max_features is not None:
             checks.positive("max_features", self.max_features)
+
+    def _reading(self) -> ReadOptions:
+        names = ("text", "category", "ignore", "image", "image_root", "skip_bad_images")
+        return ReadOptions(**{name: getattr(self, name) for name in names})
+
+    def _encoders(self) -> tuple[str, ...]:
+        """Return `encoder` as items of the form `[COLUMN=]NAME`."""
+        if isinstance(self.encoder, Mapping):
+            return tuple(f"{column}={name}" for column, name in self.encoder.items())
+        several = isinstance(self.encoder, list | tuple)
+        return tuple(map(str, self.encoder or () if several else filter(None, [self.encoder])))
 
     def _scaling(self) -> str:
         return self.scaling or registry.get(self.model).scaling or recipes.get(self.recipe).scaling
@@ -205,7 +246,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
             positives, known = label_counts(task.y)
             odds = (known - positives) / np.maximum(1, positives)
             chosen["positive_weight"] = np.clip(odds, 1, _LARGEST_BALANCED_WEIGHT).tolist()
-        plan = recipes.plan(self.recipe, self.model, task.x, task.y, chosen)
+        embedded = any(isinstance(part, EmbeddingEncoder) for part in task.encoder.parts)
+        linear = embedded and direct_path.is_affordable(task)
+        plan = recipes.plan(self.recipe, self.model, task.x, task.y, chosen, linear)
         return replace(plan, rule=self._rule())
 
     def fit_task(
@@ -217,15 +260,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
         strategy: tf.distribute.Strategy | None = None,
     ) -> Self:
         """The second half of `fit`: train on what `prepare` returned."""
-        self.trained_ = train(
-            task,
-            self.plan(task),
-            callbacks=callbacks,
-            verbose=self.verbose,
-            checkpoint=checkpoint,
-            resume=resume,
-            strategy=strategy,
-        )
+        plan = self.plan(task)
+        conduct = Conduct(callbacks, self.verbose, checkpoint, resume, strategy)
+        if self.fine_tune:
+            check_fine_tunable(task, plan)
+            task = replace(task, may_learn_from_validation=False)
+        if checkpoint is not None and not resume:
+            run_folder.fine_tuning_checkpoint(checkpoint).unlink(missing_ok=True)
+        run = train(task, plan, conduct=conduct)
+        self.trained_ = fine_tune(run, task, plan, conduct) if self.fine_tune else run
         return self
 
     def _seed(self) -> int:
@@ -245,7 +288,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             )
         if isinstance(X, Dataset):
             return self.trained_.scores(conform_features(X.x, self.schema_, X.feature_names))
-        return self.trained_.scores(conform_features(X, self.schema_))
+        return self.trained_.scores(conform_features(X, self.schema_, None, self._reading()))
 
     def predict(self, X: GivenData) -> np.ndarray:
         """Indicators of 0 and 1, (rows, labels)."""
@@ -260,7 +303,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def evaluate(self, X: GivenData, y: GivenLabels | None = None) -> dict[str, float]:
         """Every metric, the paper's six first. `X` may be a `Stream`."""
         check_is_fitted(self)
-        data = X if isinstance(X, Stream) else conformed(self.schema_, X, y)
+        data = X if isinstance(X, Stream) else conformed(self.schema_, X, y, self._reading())
         return self.trained_.measure(data).result()
 
     def score(
@@ -271,7 +314,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         if isinstance(X, Stream):
             return self.evaluate(X)["average_precision"]
-        data = conformed(self.schema_, X, y)
+        data = conformed(self.schema_, X, y, self._reading())
         return metrics.average_precision(data.labels, self.trained_.scores(data.x))
 
     def save(self, folder: PathLike) -> None:

@@ -1,6 +1,6 @@
-"""Every private name of Keras, KerasTuner and TensorFlow that this package needs.
+"""Every private name of Keras, KerasHub, KerasTuner and TensorFlow that this package needs.
 
-None of these has a public equivalent. `setup.cfg` bounds the three libraries to the versions that
+None of these has a public equivalent. `setup.cfg` bounds these libraries to the versions that
 were tested, so check this file when you raise a bound.
 """
 
@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING
 
 import keras
 import tensorflow as tf
+from tensorflow.python.trackable.base import Trackable
 
 if TYPE_CHECKING:
     from keras_tuner import Oracle
     from keras_tuner.src.engine.trial import Trial as Trial
+
+_NO_TABLES = (keras.Layer, keras.Variable, tf.Variable, tf.types.experimental.Callable, list, dict)
 
 
 def direct_sublayers(layer: keras.Layer) -> list[keras.Layer]:
@@ -71,13 +74,20 @@ class WithoutTrialFiles:
         pass
 
 
-def restore_trials(oracle: "Oracle", states: list[dict[str, object]]) -> None:
-    """Give stored trials to an oracle whose own state is set. Unfinished ones will run again."""
+def restore_oracle(
+    oracle: "Oracle", state: Mapping[str, list[str]], trials: list[dict[str, object]]
+) -> None:
+    """Give an oracle its stored state and trials. Unfinished trials will run again."""
     from keras_tuner.src.engine.trial import Trial
 
-    for trial in map(Trial.from_state, states):
-        ended = trial.trial_id in oracle.end_order
-        oracle.trials[trial.trial_id] = (
-            trial if ended else Trial(trial.hyperparameters, trial.trial_id)
-        )
+    for trial in map(Trial.from_state, trials):
+        fresh = Trial(trial.hyperparameters, trial.trial_id)
+        oracle.trials[trial.trial_id] = trial if trial.trial_id in state["end_order"] else fresh
+    oracle.set_state(state)
     oracle._retry_queue = [name for name in reversed(oracle.trials) if name not in oracle.end_order]
+
+
+def lookup_tables(layer: keras.Layer) -> list[Trackable]:
+    """Return the vocabularies within a layer, such as a tokenizer's. An export must hold them."""
+    held = (value for inner in layer._flatten_layers() for value in vars(inner).values())
+    return [v for v in held if isinstance(v, Trackable) and not isinstance(v, _NO_TABLES)]

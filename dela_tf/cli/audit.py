@@ -25,6 +25,9 @@ def audit(
     epochs: flags.Epochs = None,
     seed: flags.Seed = 0,
     max_features: flags.MaxFeatures = None,
+    encoder: flags.Encoder = None,
+    no_terms: flags.NoTerms = False,
+    fine_tune: flags.FineTune = False,
     settings: flags.Set = None,
     as_json: flags.Json = False,
 ) -> None:
@@ -38,7 +41,11 @@ def audit(
         check_output_path(out, data)
     dataset, _ = load_whole_parts(data, None, reading)
     classifier = flags.make_classifier(
-        settings, model=model, epochs=epochs, random_state=seed, max_features=max_features
+        settings,
+        model=model,
+        epochs=epochs,
+        random_state=seed,
+        **flags.encoding_flags(max_features, encoder, no_terms, fine_tune),
     )
 
     from dela_tf.experiments.auditing import out_of_fold_scores, suspects

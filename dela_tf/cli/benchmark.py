@@ -50,6 +50,9 @@ def benchmark(
     epochs: flags.Epochs = None,
     seed: flags.Seed = 0,
     max_features: flags.MaxFeatures = None,
+    encoder: flags.Encoder = None,
+    no_terms: flags.NoTerms = False,
+    fine_tune: flags.FineTune = False,
     settings: flags.Set = None,
     as_json: flags.Json = False,
 ) -> None:
@@ -69,7 +72,7 @@ def benchmark(
         "recipe": recipe,
         "epochs": epochs,
         "random_state": seed,
-        "max_features": max_features,
+        **flags.encoding_flags(max_features, encoder, no_terms, fine_tune),
     }
     variants = [
         (swept, flags.make_classifier(settings, model=name, **common, **swept))

@@ -36,6 +36,7 @@ _COLUMN_FLAGS: _Flags = {
     "category": (list[str], "--category", "COLUMN", "Read a column as categories."),
     "number": (list[str], "--number", "COLUMN", "Read a column as numbers."),
     "ignore": (list[str], "--ignore", "COLUMN", "Leave a column out."),
+    "image": (list[str], "--image", "COLUMN", "Read a column as pictures, or as their paths."),
 }
 _FILE_FLAGS: _Flags = {
     "id_column": (str, "--id", "COLUMN", "The column that identifies a row."),
@@ -46,6 +47,8 @@ _FILE_FLAGS: _Flags = {
     "sheet": (str, "--sheet", "NAME", "The sheet of a workbook."),
     "index_base": (int, "--index-base", "0|1", "The first feature's number in a LIBSVM file."),
     "orientation": (str, "--orientation", "WAY", "rows-by-labels or labels-by-rows, if square."),
+    "image_root": (str, "--image-root", "FOLDER", "Where pictures' paths start. Default: DATA's."),
+    "skip_bad_images": (bool, "--skip-bad-images", None, "Skip missing and damaged pictures."),
 }
 
 

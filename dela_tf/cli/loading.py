@@ -44,6 +44,8 @@ def open_data(
     if not _is_path(source):
         if stream:
             raise InputError(f"The data set {source} fits in memory; leave out --stream.")
+    elif sources.pictures_in(path):
+        pass  # Pictures are decoded a batch at a time in any case.
     elif stream or (stream is None and sources.is_large(path)):
         return Stream(path, like=like, with_labels=with_labels, scratch=scratch, **reading)
     try:

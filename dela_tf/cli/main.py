@@ -11,6 +11,7 @@ import typer
 
 import dela_tf
 from dela_tf.cli import audit, benchmark, demo, evaluate, explain, export, inspect, models, predict
+from dela_tf.cli.encoders import encoders
 from dela_tf.cli.output import note
 from dela_tf.cli.quiet import silence_tensorflow
 from dela_tf.cli.train import train
@@ -36,6 +37,7 @@ for command in (
     benchmark.benchmark,
     audit.audit,
     models.models,
+    encoders,
 ):
     app.command()(command)
 

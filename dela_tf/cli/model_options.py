@@ -27,6 +27,16 @@ Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Any setting or model option, as beta=0.01."),
 ]
+Encoder = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="[COLUMN=]NAME", help="A pretrained encoder: `default`, or see `dela encoders`."
+    ),
+]
+NoTerms = Annotated[
+    bool, typer.Option("--no-terms", help="Use a text's embedding without its TF-IDF terms.")
+]
+FineTune = Annotated[bool, typer.Option("--fine-tune", help="Train the encoders' weights too.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the RUN that is there.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
@@ -61,3 +71,11 @@ def make_classifier(settings: list[str] | None, **flags: Any) -> "Classifier":
     classifier = Classifier(**values, options=options or None)
     classifier.check_params()
     return classifier
+
+
+def encoding_flags(
+    max_features: float | None, encoder: list[str] | None, no_terms: bool, fine_tune: bool
+) -> dict[str, object]:
+    """Return the flags that choose the encoders as arguments of `make_classifier`."""
+    chosen = {"encoder": encoder or None, "terms": not no_terms, "fine_tune": fine_tune}
+    return {"max_features": max_features, **chosen}

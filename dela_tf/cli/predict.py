@@ -37,6 +37,7 @@ def predict(
     """Write each row's labels, best first, in the order of the input."""
     import numpy as np
 
+    from dela_tf.data.picture_columns import skipped_rows
     from dela_tf.data.writers import Predictions, format_for, print_predictions, write_predictions
     from dela_tf.run import folder as run_folder
 
@@ -59,10 +60,13 @@ def predict(
         first = 1
         for chunk, values in trained.scored(source):
             ids = chunk.ids
+            chosen = rule.names(values, names)
+            for row in skipped_rows(chunk.x, chunk.kinds):
+                chosen[row], values[row] = [], np.nan
             yield Predictions(
                 "row" if ids is None else str(ids.name),
                 list(range(first, first + len(values))) if ids is None else ids.tolist(),
-                rule.names(values, names),
+                chosen,
                 names,
                 values if scores else None,
             )

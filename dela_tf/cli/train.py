@@ -34,6 +34,9 @@ def train(
         bool, typer.Option("--candidates", help="Some given labels are false; learn which.")
     ] = False,
     max_features: flags.MaxFeatures = None,
+    encoder: flags.Encoder = None,
+    no_terms: flags.NoTerms = False,
+    fine_tune: flags.FineTune = False,
     settings: flags.Set = None,
     stream: Streaming = None,
     distribute: Annotated[
@@ -76,7 +79,7 @@ def train(
         threshold=threshold and flags.parse_value(threshold),
         top_k=top_k,
         at_least_one=at_least_one,
-        max_features=max_features,
+        **flags.encoding_flags(max_features, encoder, no_terms, fine_tune),
         candidates=candidates or None,
         verbose=True,
     )
@@ -109,11 +112,12 @@ def save_and_report(
     classifier: "Classifier", out: Path, as_json: bool, *, resumable: bool = False, **more: Any
 ) -> None:
     """Save the RUN, and print its validation metrics and what to do next."""
-    from dela_tf.run.folder import CHECKPOINT
+    from dela_tf.run.folder import CHECKPOINT, fine_tuning_checkpoint
 
     classifier.save(out)
     if not resumable:  # Any checkpoint there is of the RUN that this one replaced.
         (out / CHECKPOINT).unlink(missing_ok=True)
+        fine_tuning_checkpoint(out / CHECKPOINT).unlink(missing_ok=True)
     scores = classifier.validation_metrics_
     if as_json:
         print_json({"run": out, "validation": scores, **more})

@@ -43,6 +43,9 @@ def tune(
     epochs: flags.Epochs = None,
     seed: flags.Seed = 0,
     max_features: flags.MaxFeatures = None,
+    encoder: flags.Encoder = None,
+    no_terms: flags.NoTerms = False,
+    fine_tune: flags.FineTune = False,
     settings: flags.Set = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Start anew, and replace the RUN that is there.")
@@ -57,7 +60,12 @@ def tune(
     metrics.direction(objective)
     run_folder.check_target(out, overwrite or folder.is_dir())
     training, validation = load_whole_parts(data, valid, reading)
-    common = {"model": model, "recipe": recipe, "epochs": epochs, "max_features": max_features}
+    common = {
+        "model": model,
+        "recipe": recipe,
+        "epochs": epochs,
+        **flags.encoding_flags(max_features, encoder, no_terms, fine_tune),
+    }
     classifier = flags.make_classifier(settings, **common, random_state=seed, verbose=True)
 
     from dela_tf.experiments import search

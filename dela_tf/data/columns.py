@@ -5,9 +5,11 @@ from collections.abc import Mapping
 import pandas as pd
 
 from dela_tf.data.column import Column
-from dela_tf.data.kinds import ADDED_KINDS, NUMBER, is_used
+from dela_tf.data.kinds import ADDED_KINDS, IMAGE, NUMBER, is_used
 from dela_tf.data.names import but_for_case, clean_name
 from dela_tf.data.numbers import Readings, common_mark, to_numbers
+from dela_tf.data.options import ReadOptions
+from dela_tf.data.picture_columns import to_pictures
 from dela_tf.errors import InputError, listing
 
 # A DataFrame from `read` carries its kinds under this key of `attrs`.
@@ -25,13 +27,14 @@ class Columns(dict[str, Column]):
 def convert(
     table: Columns,
     kinds: Mapping[str, str],
-    decimal: str | None = None,
+    options: ReadOptions | None = None,
     ambiguous_decimal: bool = False,
 ) -> pd.DataFrame:
-    """Return the columns in `kinds`, as floats (NaN if missing) or as text ("" if missing).
+    """Return the columns in `kinds`, as floats (NaN if missing), text ("" if missing) or pictures.
 
-    Columns that models leave out may be absent. The last two arguments go to `to_numbers`.
+    Columns that models leave out may be absent. `ambiguous_decimal` goes to `to_numbers`.
     """
+    options = options or ReadOptions()
     others = [name for name in table if name not in kinds]
     found = {
         name: table[hit]
@@ -50,10 +53,12 @@ def convert(
     for name, column in found.items():
         added = ADDED_KINDS.get(kinds[name])
         if name in numbers:
-            values[name] = to_numbers(column.readings, decimal, likely, ambiguous_decimal)
+            values[name] = to_numbers(column.readings, options.decimal, likely, ambiguous_decimal)
         elif kinds[name] == NUMBER:
             to_numbers(Readings.of(column.cells), None, None, False)  # Checked, and left sparse.
             values[name] = column.cells.array
+        elif kinds[name] == IMAGE:
+            values[name] = to_pictures(column, options)
         elif added is not None and added.convert is not None:
             values[name] = added.convert(column)
         else:

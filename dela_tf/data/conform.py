@@ -1,5 +1,6 @@
 """Brings features and labels, from a file or from memory, into the form that a model expects."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
@@ -15,18 +16,20 @@ from dela_tf.data.columns import Columns
 from dela_tf.data.dataset import Dataset, Schema
 from dela_tf.data.indicators import read_indicators, read_label_matrix
 from dela_tf.data.inference import infer_kinds
-from dela_tf.data.kinds import NUMBER, is_used
+from dela_tf.data.kinds import IMAGE, NUMBER, is_used
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import Features, Matrix, dense_array, is_numbered, numbered
 from dela_tf.data.names import match, with_clean_names
 from dela_tf.data.options import ReadOptions
+from dela_tf.data.picture_columns import skipped_rows
+from dela_tf.data.pictures import SUFFIXES, is_picture
 from dela_tf.data.tags import split_tags, tag_labels
 from dela_tf.errors import InputError, listing, notify
 
 # What callers may pass: also a dict of columns, a list of records or texts, and lists of tags.
 GivenFeatures: TypeAlias = Features | Mapping[str, ArrayLike] | Sequence[object]
 GivenLabels: TypeAlias = Features | pd.Series | Sequence[object]
-_TEXT_COLUMN = "text"
+_TEXT_COLUMN, _IMAGE_COLUMN = "text", "image"
 
 
 def as_matrix(given: ArrayLike | Matrix) -> Matrix:
@@ -67,6 +70,25 @@ def _as_table(x: GivenFeatures, text_column: str = _TEXT_COLUMN) -> pd.DataFrame
     return with_clean_names(x) if isinstance(x, pd.DataFrame) else None
 
 
+def as_picture_table(x: GivenFeatures, name: str = _IMAGE_COLUMN) -> pd.DataFrame | None:
+    """Return a sequence of pictures, or of paths of existing ones, as a table; otherwise None."""
+    if not isinstance(x, list | tuple | np.ndarray | pd.Series) or not len(x):
+        return None
+    first = next(iter(x))
+    is_file = isinstance(first, str | os.PathLike) and os.path.isfile(first)
+    if not (is_picture(first) or (is_file and str(first).lower().endswith(SUFFIXES))):
+        return None
+    return pd.DataFrame({name: pd.Series(np.fromiter(x, object, len(x)), dtype=object)})
+
+
+def without_skipped_rows(data: Dataset) -> Dataset:
+    """Drop labelled rows whose picture was skipped. Rows to predict keep their places."""
+    skipped = skipped_rows(data.x, data.kinds)
+    if not (data.has_labels and len(skipped)):
+        return data
+    return data.take(np.setdiff1d(np.arange(len(data)), skipped))
+
+
 def from_memory(x: GivenFeatures, y: GivenLabels | None, options: ReadOptions) -> Dataset:
     """A `Dataset` from what scikit-learn users pass to `fit`."""
     table = _as_table(x)
@@ -79,13 +101,13 @@ def from_memory(x: GivenFeatures, y: GivenLabels | None, options: ReadOptions) -
         declared = table.attrs.get(columns.KINDS_ATTRIBUTE)
         table = table.drop(columns=match(options.ignore, list(table.columns), "ignore"))
         kinds = infer_kinds(cells := Columns(table), options, declared)
-        x, names = columns.convert(cells, kinds), list(kinds)
+        x, names = columns.convert(cells, kinds, options), list(kinds)
     labels = as_labels(y, x.shape[0])
     if isinstance(y, pd.DataFrame):
         options = replace(options, labels=labels.names)
     elif isinstance(y, pd.Series) and y.name is not None:
         options = replace(options, label_list=str(y.name))
-    return Dataset(x, labels, labels.names, names, kinds, options=options)
+    return without_skipped_rows(Dataset(x, labels, labels.names, names, kinds, options=options))
 
 
 def as_labels(y: GivenLabels | None, rows: int, names: list[str] | None = None) -> Labels:
@@ -146,16 +168,25 @@ def conform_labels(y: Labels, wanted: list[str]) -> Labels:
     return y.select([position[name] for name in wanted])
 
 
-def conform_features(x: GivenFeatures, schema: Schema, names: list[str] | None = None) -> Features:
+def conform_features(
+    x: GivenFeatures,
+    schema: Schema,
+    names: list[str] | None = None,
+    options: ReadOptions | None = None,
+) -> Features:
     """`x` as the schema's matrix or table. Columns are matched by name where both sides have one.
 
-    `names` are the column names of a matrix.
+    `names` are the column names of a matrix, and `options` say where pictures lie.
     """
     wanted, kinds = schema.feature_names, schema.kinds
     used = [name for name in kinds or () if kinds and is_used(kinds[name])]
-    table = _as_table(x, used[0] if len(used) == 1 else _TEXT_COLUMN)
+    table = None
+    if kinds and [kinds[name] for name in used] == [IMAGE]:
+        table = as_picture_table(x, used[0])
+    if table is None:
+        table = _as_table(x, used[0] if len(used) == 1 else _TEXT_COLUMN)
     if table is not None and kinds is not None:
-        return columns.convert(Columns(table), kinds)
+        return columns.convert(Columns(table), kinds, options)
     if table is not None:
         by_name = not is_numbered(wanted) or set(wanted) == set(table.columns)
         order = wanted if by_name else table.columns

@@ -9,6 +9,7 @@ import pandas as pd
 
 from dela_tf.data import limits
 from dela_tf.data.dataset import Dataset
+from dela_tf.data.kinds import IMAGE
 from dela_tf.data.labels import Labels
 from dela_tf.files import to_json
 
@@ -25,6 +26,8 @@ class DataDigest:
         """Take in more rows."""
         x = data.x
         if isinstance(x, pd.DataFrame):
+            pictures = [name for name, kind in (data.kinds or {}).items() if kind == IMAGE]
+            x = x.assign(**{name: [picture.key for picture in x[name]] for name in pictures})
             arrays = [pd.util.hash_pandas_object(x, index=False).to_numpy()]
         elif not isinstance(x, np.ndarray):
             arrays = [x.data, x.indices.astype("i8"), x.indptr.astype("i8")]

@@ -15,12 +15,14 @@ from dela_tf.data.kinds import (
     DATE,
     EMPTY,
     IDENTIFIER,
+    IMAGE,
     NUMBER,
     WORDS,
 )
 from dela_tf.data.names import clean_name, is_named_like_id, match, notice_lookalikes
 from dela_tf.data.numbers import Readings
 from dela_tf.data.options import ReadOptions
+from dela_tf.data.picture_columns import holds_pictures, picture_root, unflagged_pictures
 from dela_tf.errors import InputError, listing, notify, quote
 
 _DATE = re.compile(
@@ -40,7 +42,11 @@ def infer_kinds(
 ) -> dict[str, str]:
     """Each column's kind: from `options`, else from `declared`, else from its values."""
     names, asked = list(table), {}
-    for kind, wanted in ((NUMBER, options.number), (CATEGORY, options.category)):
+    for kind, wanted in (
+        (NUMBER, options.number),
+        (CATEGORY, options.category),
+        (IMAGE, options.image),
+    ):
         asked.update(dict.fromkeys(match(wanted, names, f"--{kind}"), kind))
     for name in match(options.text, names, "--text"):
         asked[name] = _text_kind(table[name].filled)
@@ -48,6 +54,8 @@ def infer_kinds(
         asked.setdefault(options.id_column, IDENTIFIER)
     settled = {**(declared or {}), **asked}
     kinds = {name: settled.get(name) or _infer(table[name]) for name in names}
+    free = [name for name in names if name not in settled]
+    kinds |= dict.fromkeys(unflagged_pictures(table, kinds, free, picture_root(options)), IMAGE)
     for name in (name for name in names if kinds[name] == CATEGORY):
         notice_lookalikes(map(clean_name, table[name].filled.unique()), f"values of {name!r}")
     for kind, reason in (
@@ -64,6 +72,8 @@ def _infer(parsed: Column) -> str:
     column, named_like_id = parsed.cells, is_named_like_id(parsed.cells.name)
     if column.isna().all():
         return EMPTY
+    if holds_pictures(parsed):
+        return IMAGE
     for kind in ADDED_KINDS.values():
         if kind.recognises is not None and kind.recognises(parsed):
             return kind.name

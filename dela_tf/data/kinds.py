@@ -8,6 +8,7 @@ import numpy as np
 from dela_tf.data.column import Column
 
 NUMBER, CATEGORY, WORDS, CHARACTERS = "number", "category", "text", "characters"
+IMAGE = "image"
 IDENTIFIER, DATE, EMPTY = "identifier", "date", "empty"
 
 

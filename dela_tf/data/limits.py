@@ -6,6 +6,7 @@ from dela_tf.errors import InputError, TooManyCellsError
 
 MAX_FEATURES = 2_000_000
 MAX_LABELS = 100_000
+MAX_PIXELS = 80_000_000  # Of one picture.
 MAX_LABEL_CELLS = 500_000_000
 MAX_STREAMED_ROWS = 50_000_000  # To train on; each takes some 40 bytes of memory.
 BLOCK_BYTES = 2**22  # What a stream reads at a time.

@@ -19,8 +19,8 @@ class RowSource(Protocol):
     """Rows that are fetched a batch at a time, such as a matrix on disk."""
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        """The number of rows comes first."""
+    def shape(self) -> tuple[int, *tuple[int | None, ...]]:
+        """The number of rows, and then each axis of a row, or None if its length varies."""
 
     def __getitem__(self, rows: RowIndex, /) -> Matrix: ...
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from dela_tf import checks
 from dela_tf.errors import require
+from dela_tf.files import PathLike
 
-_LISTS = ("labels", "label_names", "text", "category", "number", "ignore")
+_LISTS = ("labels", "label_names", "text", "category", "number", "ignore", "image")
 # These describe one file and not the task, so a RUN does not remember them.
-_PER_FILE = ("delimiter", "encoding", "decimal", "sheet", "orientation")
+_PER_FILE = ("delimiter", "encoding", "decimal", "sheet", "orientation", "image_root")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ class ReadOptions:
         delimiter, encoding, decimal: A text table's field separator, encoding and decimal mark.
         sheet: The sheet of a workbook.
         orientation: "rows-by-labels" or "labels-by-rows", for a square label matrix.
+        image: Columns of pictures, as paths or as encoded bytes.
+        image_root: The folder in which relative paths start. Defaults to the table's own.
+        skip_bad_images: Skip the rows whose picture is missing or damaged, instead of stopping.
     """
 
     labels: Sequence[str] = ()
@@ -53,6 +57,9 @@ class ReadOptions:
     decimal: str | None = None
     sheet: str | None = None
     orientation: str | None = None
+    image: Sequence[str] = ()
+    image_root: PathLike | None = None
+    skip_bad_images: bool = False
 
     def __post_init__(self) -> None:
         for name in _LISTS:
@@ -85,7 +92,7 @@ class ReadOptions:
 
     def remembered(self) -> "ReadOptions":
         """What carries over to other files of the same task."""
-        kept = replace(self, **dict.fromkeys(_PER_FILE))  # type: ignore[arg-type]
+        kept = replace(self, **dict.fromkeys(_PER_FILE), skip_bad_images=False)  # type: ignore[arg-type]
         # Without a header, nothing would show that a later file was split at the wrong mark.
         return kept if self.header else replace(kept, delimiter=self.delimiter)
 

@@ -6,6 +6,7 @@ from typing import Any
 from dela_tf.data import sources
 from dela_tf.data.dataset import Dataset, Schema
 from dela_tf.data.options import ReadOptions
+from dela_tf.data.readers import picture_folder
 from dela_tf.data.request import Request
 from dela_tf.data.stream import Stream
 from dela_tf.files import PathLike
@@ -19,7 +20,7 @@ def read(
     Args:
         path: ARFF, CSV, TSV, JSON Lines, LIBSVM or Extreme Classification Repository text (each
             also as .gz, .bz2 or .xz), Parquet, TFRecord, xlsx, `.mat` or `.npz`; or a folder of
-            shards.
+            shards, or of pictures to predict.
         like: A trained classifier's `schema_`. The file is then read as its training data was.
         with_labels: False reads features alone, for prediction.
         **options: See `ReadOptions`, such as `labels="tag_*"` or `label_list="tags"`.
@@ -28,12 +29,17 @@ def read(
         InputError: The file is missing, malformed, ambiguous or past a limit.
     """
     path, settings = Path(path).expanduser(), ReadOptions(**options)
-    if not path.is_file() or sources.format_of(path) == "tfrecord":
+    pictures = sources.pictures_in(path)
+    if not pictures and (not path.is_file() or sources.format_of(path) == "tfrecord"):
         return Stream(path, like=like, with_labels=with_labels, **options).whole()
     if like is not None:
         settings = settings.over(like.options)
     request = Request(path, sources.unpacked_name(path).suffix.lower(), settings, like, with_labels)
     with sources.errors_with_path(path):
-        data = sources.finished(sources.reader_of(path).read(request), request)
+        if pictures:
+            data = picture_folder.read(request, pictures)
+        else:
+            data = sources.reader_of(path).read(request)
+        data = sources.finished(data, request)
     sources.notice_unknown(data.sparse_labels.unknown_count if data.has_labels else 0, path)
     return data

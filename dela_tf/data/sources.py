@@ -10,6 +10,7 @@ from types import ModuleType
 from dela_tf.data.conform import conform
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.matrices import is_numbered
+from dela_tf.data.pictures import SUFFIXES
 from dela_tf.data.readers.text import COMPRESSIONS
 from dela_tf.data.request import Request
 from dela_tf.errors import InputError, listing, notify
@@ -61,8 +62,7 @@ def files_of(path: Path) -> list[Path]:
         return [path]
     if not path.is_dir():
         raise InputError(f"{path} does not exist.")
-    shown = (p for p in path.rglob("*") if not re.search(r"(^|/)[._]", _within(p, path)))
-    files = sorted(filter(Path.is_file, shown), key=_natural_order)
+    files = _files_under(path, hidden="._")
     if not files:
         raise InputError(f"The folder {path} holds no files; check that it is the right one.")
     kinds = {unpacked_name(file).suffix.lower(): file for file in files}
@@ -75,6 +75,25 @@ def files_of(path: Path) -> list[Path]:
     if "=" in _within(files[0].parent, path):
         notify(f"Folder names such as {files[0].parent.name!r} are not read as columns.")
     return files
+
+
+def pictures_in(path: Path) -> list[str]:
+    """Return the relative paths of a folder's pictures, in order. A picture names itself."""
+    if not path.is_dir():
+        return [path.name] if path.is_file() and path.suffix.lower() in SUFFIXES else []
+    files = _files_under(path, hidden=".")
+    pictures = [file for file in files if file.suffix.lower() in SUFFIXES]
+    if pictures and (
+        others := [file.name for file in files if file.suffix.lower() not in SUFFIXES]
+    ):
+        notify(f"Left out the files that are not named like pictures: {listing(others)}.")
+    return [_within(file, path) for file in pictures]
+
+
+def _files_under(folder: Path, hidden: str) -> list[Path]:
+    """List files in subfolders too, but no path with a part that begins with one of `hidden`."""
+    shown = (p for p in folder.rglob("*") if not re.search(f"(^|/)[{hidden}]", _within(p, folder)))
+    return sorted(filter(Path.is_file, shown), key=_natural_order)
 
 
 def _within(file: Path, folder: Path) -> str:

@@ -54,7 +54,7 @@ class Stream:
         **options: Any,
     ) -> None:
         self.path, self.like, self.with_labels = Path(path).expanduser(), like, with_labels
-        self.scratch, self._options = scratch, ReadOptions(**options)
+        self.scratch, self.options = scratch, ReadOptions(**options)
         self._files, self._columns = sources.files_of(self.path), pd.Index([])
         if not sources.is_streamable(self._files[0]):
             sources.format_of(self.path)
@@ -82,7 +82,7 @@ class Stream:
         table, positions = reservoir.sample()
         with sources.errors_with_path(self.path):
             sample, label_names = survey.describe(table)
-        schema = replace(sample.schema, label_names=list(self._options.label_names or label_names))
+        schema = replace(sample.schema, label_names=list(self.options.label_names or label_names))
         return Overview(schema, reservoir.seen, sample, positions)
 
     def chunks(self, like: Schema | None = None) -> Iterator[Dataset]:
@@ -121,7 +121,7 @@ class Stream:
                 limits.check_shape(rows, labels=len(part.label_names) if self.with_labels else 0)
                 limits.check_bytes(size // 4)
         name = sources.unpacked_name(self.path.absolute()).stem
-        return join(parts).replace(name=name, options=self._options.over(self.schema.options))
+        return join(parts).replace(name=name, options=self.options.over(self.schema.options))
 
     @cached_property
     def _reader(self) -> ModuleType:
@@ -131,7 +131,7 @@ class Stream:
             return plain.reader_for(first) if reader is plain else reader
 
     def _request(self, file: Path, like: Schema | None) -> Request:
-        options = self._options.over(like.options) if like else self._options
+        options = self.options.over(like.options) if like else self.options
         suffix = sources.unpacked_name(file).suffix.lower()
         return Request(file, suffix, options, like, self.with_labels)
 

@@ -7,7 +7,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from dela_tf.data.dataset import Dataset
-from dela_tf.data.kinds import NUMBER
+from dela_tf.data.kinds import IMAGE, NUMBER
 from dela_tf.data.limits import rows_per_chunk
 from dela_tf.data.stream import SAMPLE_ROWS, Stream
 
@@ -47,7 +47,7 @@ def summarize(data: Dataset | Stream) -> dict[str, Any]:
 
 
 def _column(column: pd.Series, kind: str) -> dict[str, Any]:
-    values = column.to_numpy()
+    values = (column.map(str) if kind == IMAGE else column).to_numpy()
     filled = values[~np.isnan(values)] if kind == NUMBER else values[values != ""]
     facts = {"missing": len(values) - len(filled), "distinct": len(pd.unique(filled))}
     if kind == NUMBER and len(filled):

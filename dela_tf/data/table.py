@@ -8,15 +8,18 @@ import pandas as pd
 
 from dela_tf.data import columns, limits
 from dela_tf.data.cells import text_column
+from dela_tf.data.column import Column
 from dela_tf.data.columns import Columns
+from dela_tf.data.conform import without_skipped_rows
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.indicators import label_columns, no_labels_error, read_indicators
 from dela_tf.data.inference import infer_kinds
-from dela_tf.data.kinds import IDENTIFIER, NUMBER
+from dela_tf.data.kinds import IDENTIFIER, IMAGE, NUMBER
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import is_numbered
 from dela_tf.data.names import is_named_like_id, match, with_clean_names
 from dela_tf.data.options import ReadOptions
+from dela_tf.data.picture_columns import holds_pictures
 from dela_tf.data.request import Request
 from dela_tf.data.tags import split_tags, unclear_separator
 from dela_tf.errors import InputError, listing
@@ -71,9 +74,11 @@ def interpret(
         options = _settled(options, held, None)
 
     features = table.drop(columns=held)
+    folder = request.path if request.path.is_dir() else request.path.parent
+    rooted = replace(options, image_root=options.image_root or folder)
     if like is None:
         features = features.drop(columns=match(options.ignore, names, "--ignore"))
-        kinds = infer_kinds(cells := Columns(features), options, declared)
+        kinds = infer_kinds(cells := Columns(features), rooted, declared)
     elif like.kinds is not None:
         kinds = like.kinds
     elif is_numbered(like.feature_names):
@@ -81,11 +86,9 @@ def interpret(
         kinds = dict.fromkeys(features.columns, NUMBER)
     else:
         kinds = dict.fromkeys(like.feature_names, NUMBER)
-    x = columns.convert(
-        Columns(features) if like else cells, kinds, options.decimal, ambiguous_decimal
-    )
+    x = columns.convert(Columns(features) if like else cells, kinds, rooted, ambiguous_decimal)
     ids = _identifiers(table, request, kinds)
-    return Dataset(x, y, label_names, list(x.columns), kinds, ids, options)
+    return without_skipped_rows(Dataset(x, y, label_names, list(x.columns), kinds, ids, options))
 
 
 def from_piece(table: pd.DataFrame, request: Request) -> Dataset:
@@ -143,4 +146,9 @@ def _identifiers(
         candidates = [name for name, kind in kinds.items() if kind == IDENTIFIER]
         candidates += [n for n in table if n not in kinds and is_named_like_id(n)]
     present = [name for name in candidates if name in table]
+    present += [n for n, kind in kinds.items() if kind == IMAGE and _names_files(table, n)]
     return text_column(table[present[0]]).reset_index(drop=True) if present else None
+
+
+def _names_files(table: pd.DataFrame, name: str) -> bool:
+    return name in table and not holds_pictures(Column(table[name]))

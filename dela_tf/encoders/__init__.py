@@ -6,6 +6,8 @@ from dela_tf.encoders.base import ColumnEncoder, EncodingOptions, Feature, regis
 from dela_tf.encoders.numbers import NumberEncoder
 from dela_tf.encoders.categories import CategoryEncoder
 from dela_tf.encoders.terms import TermEncoder
+from dela_tf.encoders.pretrained.text import TextEmbeddingEncoder
+from dela_tf.encoders.pretrained.pictures import PictureEncoder
 from dela_tf.encoders.input_encoder import InputEncoder
 
 __all__ = [
@@ -15,6 +17,8 @@ __all__ = [
     "Feature",
     "InputEncoder",
     "NumberEncoder",
+    "PictureEncoder",
     "TermEncoder",
+    "TextEmbeddingEncoder",
     "register",
 ]

@@ -32,6 +32,8 @@ class EncodingOptions:
 
     scaling: str = "auto"
     max_features: float | None = None
+    encoders: tuple[str, ...] = ()
+    terms: bool = True
 
 
 class Feature(NamedTuple):
@@ -42,12 +44,14 @@ class Feature(NamedTuple):
         family: A word and the feature for its first letters share this key.
         is_stem: Whether this is the feature for a word's first letters.
         is_centred: Whether values below 0 are as usual as those above.
+        is_opaque: Whether it means nothing to a person, as one value of an embedding does.
     """
 
     name: str
     family: tuple[str, str] | None = None
     is_stem: bool = False
     is_centred: bool = False
+    is_opaque: bool = False
 
 
 class ColumnEncoder(Generic[Spec]):
@@ -151,7 +155,7 @@ class ColumnEncoder(Generic[Spec]):
 
     @property
     def lite_spec(self) -> tf.TensorSpec:
-        """The form of `lite_input`. Without a name, it is a slice of the input `features`."""
+        """The form of `lite_input`. If named it is an input itself, or else part of `features`."""
         return tf.TensorSpec((None, self.width), tf.float32)
 
     def lite_graph(self, x: tf.Tensor, constant: Constant) -> tf.Tensor:
@@ -187,7 +191,7 @@ def utf8(texts: pd.Series | list[str]) -> np.ndarray:
 
 def as_tensors(arrays: Arrays) -> Tensors:
     """Convert inputs to tensors."""
-    return {name: tf.constant(values) for name, values in arrays.items()}
+    return {name: tf.convert_to_tensor(values) for name, values in arrays.items()}
 
 
 def lookup_table(keys: list[str]) -> tf.lookup.StaticHashTable:

@@ -16,7 +16,7 @@ from dela_tf.encoders.matrix import MATRIX_INPUT, ArrayEncoder, MatrixEncoder
 from dela_tf.encoders.numbers import fit_numbers
 from dela_tf.errors import InputError, listing, require
 from dela_tf.files import read_json, write_json
-from dela_tf.layers.tensors import densify
+from dela_tf.layers.tensors import Block, densify
 
 MAX_ENCODED_FEATURES = 200_000
 _SPARSE_STORAGE_DENSITY = 0.25
@@ -47,6 +47,8 @@ class InputEncoder:
             options: The user's choices.
         """
         count = _kept_count(x.shape[1], options.max_features, is_table=kinds is not None)
+        if kinds is None and options.encoders:
+            raise InputError("An encoder needs text or pictures, but the data is a matrix.")
         if kinds is None and x.ndim > 2:
             return cls.unchanged(x.shape[1:]), x
         if kinds is None:
@@ -71,7 +73,8 @@ class InputEncoder:
     @property
     def is_matrix(self) -> bool:
         """Whether the input is the one array `features`, rather than a table's columns."""
-        return isinstance(self.parts[0], MatrixEncoder | ArrayEncoder)
+        first = self.parts[0]
+        return isinstance(first, MatrixEncoder | ArrayEncoder) and first.columns == [MATRIX_INPUT]
 
     @property
     def input_specs(self) -> dict[str, tf.TensorSpec]:
@@ -90,7 +93,11 @@ class InputEncoder:
 
     def __call__(self, inputs: Tensors) -> tf.Tensor:
         """Encode raw inputs to dense features (rows, width) with TensorFlow ops."""
-        features = tf.concat(densify([part.graph(inputs) for part in self.parts]), axis=1)
+        return self.model_input([part.graph(inputs) for part in self.parts])
+
+    def model_input(self, blocks: list[Block]) -> tf.Tensor:
+        """Join one block per part into what the model takes."""
+        features = tf.concat(densify(blocks), axis=1)
         return tf.ensure_shape(features, (None, self.width)) if self.width else features
 
     def transform(self, x: Features) -> Matrix:

@@ -12,6 +12,7 @@ from dela_tf.data.kinds import CHARACTERS, WORDS, ColumnKind, is_used
 from dela_tf.data.matrices import Matrix
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
+from dela_tf.encoders.pretrained.embedding import chosen_encoders
 from dela_tf.layers.tensors import rows_per_batch, to_matrix
 
 MOST_TERMS = 10_000
@@ -87,7 +88,8 @@ class TermEncoder(ColumnEncoder[TermSpec]):
     def fit_encode(
         cls, table: pd.DataFrame, kinds: Mapping[str, str], options: EncodingOptions
     ) -> Iterator[tuple[Self, Matrix]]:
-        for name in cls.own_columns(kinds):
+        embedded = {} if options.terms else chosen_encoders(kinds, options.encoders)
+        for name in (name for name in cls.own_columns(kinds) if name not in embedded):
             kind, texts = kinds[name], tf.constant(base.utf8(table[name]))
             found, rows = terms_of(texts, kind, _LONGEST_NGRAM[kind], _STEM)
             terms, ids = (part.numpy() for part in tf.unique(found, out_idx=tf.int64))

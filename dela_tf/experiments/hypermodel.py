@@ -14,7 +14,7 @@ from dela_tf.models import MultiLabelModel, registry
 from dela_tf.training import DivergedError, recipes
 from dela_tf.training.plan import Plan
 from dela_tf.training.task import Task
-from dela_tf.training.train import train
+from dela_tf.training.train import Conduct, train
 
 
 def objective_for(metric: str) -> keras_tuner.Objective:
@@ -111,7 +111,7 @@ class HyperModel(keras_tuner.HyperModel):
         task, plan = Task.of_features(x, y, validation_data), self._plan(hp, **settings)
         plan = replace(plan, asked_settings=())  # Tuners set epochs for every model.
         try:
-            train(task, plan, model, initial_epoch=initial_epoch, callbacks=callbacks)
+            train(task, plan, model, initial_epoch=initial_epoch, conduct=Conduct(callbacks))
         except DivergedError as error:
             raise keras_tuner.errors.FailedTrialError(str(error)) from None
         return model.history

@@ -64,6 +64,5 @@ class DefaultsFirstOracle(
         if not self._state_file.is_file():
             return
         state = read_json(self._state_file)
-        self.set_state(state["oracle"])
-        internals.restore_trials(self, state["trials"])
+        internals.restore_oracle(self, state["oracle"], state["trials"])
         self.ongoing_trials: dict[str, Trial] = {}

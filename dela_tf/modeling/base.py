@@ -43,6 +43,8 @@ class MultiLabelModel(MultiLabelFitting):
         front_ends: For input that is a dict of blocks, the layers that some of them pass through,
             by the block's name. They are trained too. Blocks are joined in order of name.
         input_dropout: The share of features zeroed while training.
+        direct_share: The share of each logit that comes from a linear layer on the features,
+            which is trained on its own cross entropy. 0 leaves that layer out.
         positive_weight: How much a positive counts in the loss: one number, or one per label.
         seed: Makes initial values and random draws repeatable.
     """
@@ -64,6 +66,7 @@ class MultiLabelModel(MultiLabelFitting):
         backbone: keras.Layer | None = None,
         front_ends: Mapping[str, keras.Layer] | None = None,
         input_dropout: float = 0.0,
+        direct_share: float = 0.0,
         positive_weight: float | Sequence[float] | None = None,
         seed: int | None = None,
         **kwargs: Any,
@@ -80,6 +83,8 @@ class MultiLabelModel(MultiLabelFitting):
         self.seed = checks.optional_count("seed", seed, least=0)
         self._seeds = Seeds(seed)
         self.input_seeds = keras.random.SeedGenerator(self._seeds())
+        self.direct_share = checks.fraction("direct_share", direct_share)
+        self.direct = LabelHeads(num_labels, self.seed, name="direct") if direct_share else None
         for option in self._all_refused_options():
             if getattr(self, option):
                 raise InputError(f"{type(self).__name__} cannot use `{option}`; leave it out.")
@@ -144,14 +149,14 @@ class MultiLabelModel(MultiLabelFitting):
 
     def set_label_prior(self, logits: np.ndarray) -> None:
         """Start from these logits, (labels,), if the model has output biases."""
-        if self.heads is not None:
-            self.heads.bias.assign(logits)
+        for heads in filter(None, (self.heads, self.direct)):
+            heads.bias.assign(logits)
 
     def rescale_logits(self, scale: float, shift: float) -> None:
         """Make every logit `scale * logit + shift`, if the model's last layer is linear."""
-        if self.heads is not None:
-            self.heads.kernel.assign(self.heads.kernel * scale)
-            self.heads.bias.assign(self.heads.bias * scale + shift)
+        for heads in filter(None, (self.heads, self.direct)) if self.heads else ():
+            heads.kernel.assign(heads.kernel * scale)
+            heads.bias.assign(heads.bias * scale + shift)
 
     # The forward pass.
 
@@ -173,6 +178,8 @@ class MultiLabelModel(MultiLabelFitting):
                 self.input_spec = keras.InputSpec(ndim=2, axes={-1: widths[0]})
         self.num_features = sum(widths)
         self.build_network(self.num_features)
+        if self.direct is not None:
+            self.direct.build((None, self.num_features))
         precision.pass_policy_on(self, spared=self._input_layers)
 
     def _check_width(self, x: Batch | Matrix) -> None:
@@ -216,7 +223,14 @@ class MultiLabelModel(MultiLabelFitting):
             raise self._cannot_nest("`positive_weight`")
         features = self.features(inputs, training)
         logits = self.training_logits(features) if learning else self.logits(features)
-        return tf.sigmoid(tf.cast(logits, tf.float32))
+        return tf.sigmoid(self._with_direct(logits, features))
+
+    def _with_direct(self, logits: tf.Tensor, features: Block) -> tf.Tensor:
+        """Mix in the direct path's logits, if there is one. The result is float32."""
+        logits = tf.cast(logits, tf.float32)
+        if self.direct is None:
+            return logits
+        return logits + self.direct_share * (tf.cast(self.direct(features), tf.float32) - logits)
 
     def map_rows(self, function: Callable[[Block], tf.Tensor], x: ModelInput) -> np.ndarray:
         """Compute `function` of the features of all rows of `x`, in batches."""
@@ -246,8 +260,10 @@ class MultiLabelModel(MultiLabelFitting):
             features = self.features(x, training)
             if training:
                 row_losses, logits = self.training_loss(features, targets)
+                if self.direct is not None:
+                    row_losses += label_cross_entropy(targets, self.direct(features))
             else:
-                logits = self.logits(features)
+                logits = self._with_direct(self.logits(features), features)
                 row_losses = label_cross_entropy(targets, logits)
         if sample_weight is not None:
             shape = sample_weight.shape
@@ -300,6 +316,18 @@ class MultiLabelModel(MultiLabelFitting):
 
     # Saving.
 
+    def copy_weights_from(self, other: "MultiLabelModel") -> None:
+        """Take the weights of a like model. Front ends or a direct path that either lacks stay."""
+
+        def shared(model: MultiLabelModel) -> list[keras.Variable]:
+            spared = [] if self.direct and other.direct else [model.direct]
+            spared += (model.front_ends or {}).values()
+            left = {id(weight) for layer in filter(None, spared) for weight in layer.weights}
+            return [weight for weight in model.weights if id(weight) not in left]
+
+        for weight, value in zip(shared(self), shared(other), strict=True):
+            weight.assign(value.numpy())
+
     @classmethod
     def options(cls) -> Options:
         """The keyword options that the model takes, with their defaults."""
@@ -314,7 +342,9 @@ class MultiLabelModel(MultiLabelFitting):
 
     @classmethod
     def _all_refused_options(cls) -> tuple[str, ...]:
-        return cls.refused_options + ("front_ends",) * ("backbone" in cls.refused_options)
+        return cls.refused_options + ("front_ends", "direct_share") * (
+            "backbone" in cls.refused_options
+        )
 
     def get_config(self) -> dict[str, Any]:
         options = {name: getattr(self, name) for name in self.options()}

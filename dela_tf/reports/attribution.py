@@ -12,11 +12,12 @@ from scipy.special import logit
 
 from dela_tf.data import Dataset
 from dela_tf.data.conform import conform_features
-from dela_tf.data.matrices import take_rows
+from dela_tf.data.matrices import Features, take_rows
 from dela_tf.encoders import Feature
 from dela_tf.errors import InputError, require
 from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.modeling.scoring import predict_scores
+from dela_tf.reports import words
 from dela_tf.run.run import Fitted, Run, run_of
 
 _MOST_ROWS, _FEWEST_ROWS = 3000, 20
@@ -47,7 +48,7 @@ def label_drivers(
         x, usual = _probes(run), np.zeros(len(features), np.float32)
     else:
         x, usual = _sample(run, data)
-    offsets = _offsets(x, usual)
+    offsets = _offsets(x, usual, features)
     if data is not None:
         rows = max(_FEWEST_ROWS, np.searchsorted(offsets.indptr, _MOST_PASSES) - 1)
         x, offsets = x[:rows], offsets[:rows]
@@ -61,6 +62,9 @@ def label_drivers(
         np.add.at(signs, places, change * cells.data[part, None])
     effects = np.sqrt(squares / (1 if data is None else x.shape[0])) * np.sign(signs)
     kept_features = [features[index] for index in kept]
+    if data is not None and (bare := words.embedded_columns(run, without_terms=True)):
+        found, strengths = words.label_effects(run, _table(run, data, _rare_first(data)), bare)
+        kept_features, effects = kept_features + found, np.vstack([effects, strengths])
     return {
         label: _strongest(kept_features, column, top)
         for label, column in zip(run.schema.label_names, effects.T, strict=True)
@@ -77,12 +81,20 @@ def row_drivers(
     require(0 <= row < len(data), "row", f"from 0 to {len(data) - 1}", row)
     run = run_of(classifier)
     features, x = _features(run), _encoded(run, data, np.array([row]))
-    cells = _offsets(x, _sample(run, data)[1]).tocoo()
+    cells = _offsets(x, _sample(run, data)[1], features).tocoo()
     effects = np.zeros((cells.nnz, run.model.num_labels), np.float32)
     for part, *scores in _resets(run, x, cells.row, cells.col, cells.data):
         before, after = (logit(np.clip(values, 1e-12, 1 - 1e-7)) for values in scores)
         effects[part] = before - after
     own = [features[index] for index in cells.col]
+    if columns := words.embedded_columns(run):  # A word leaves its terms and the embedding at once.
+        found, lost = words.row_effects(run, _table(run, data, np.array([row])), columns)
+        spans = np.repeat(
+            [part.columns[0] in columns for part in run.encoder.parts],
+            [part.width for part in run.encoder.parts],
+        )
+        others = np.flatnonzero(~spans[cells.col])
+        own, effects = [own[index] for index in others] + found, np.vstack([effects[others], lost])
     return {
         label: _strongest(own, column, top)
         for label, column in zip(run.schema.label_names, effects.T, strict=True)
@@ -98,34 +110,46 @@ def _features(run: Run) -> list[Feature]:
 def _strongest(features: list[Feature], effects: np.ndarray, top: int) -> list[Driver]:
     """A stem's effect goes to the strongest of its words, which says more to a reader."""
     order = [i for i in np.argsort(-np.abs(effects), kind="stable")[: top + _SPARE] if effects[i]]
-    words = {features[i].family: i for i in reversed(order) if not features[i].is_stem}
+    strongest = {features[i].family: i for i in reversed(order) if not features[i].is_stem}
     totals: dict[int, float] = {}
     for index in order:
-        owner = words.get(features[index].family, index) if features[index].is_stem else index
+        owner = strongest.get(features[index].family, index) if features[index].is_stem else index
         totals[owner] = totals.get(owner, 0.0) + float(effects[index])
     best = sorted(totals.items(), key=lambda item: -abs(item[1]))[:top]
     return [Driver(features[index].name, effect) for index, effect in best]
 
 
+def _table(run: Run, data: Dataset, rows: np.ndarray) -> Features:
+    return conform_features(take_rows(data.x, rows), run.schema, data.feature_names)
+
+
 def _encoded(run: Run, data: Dataset, rows: np.ndarray) -> sp.csr_matrix:
-    x = conform_features(take_rows(data.x, rows), run.schema, data.feature_names)
-    return sp.csr_matrix(run.encoder.transform(x))
+    return sp.csr_matrix(run.encoder.transform(_table(run, data, rows)))
 
 
-def _sample(run: Run, data: Dataset) -> tuple[sp.csr_matrix, np.ndarray]:
-    """Encoded rows, those of rare labels early, and each feature's median in random rows."""
-    order = np.random.default_rng(0).permutation(len(data))
-    random = _encoded(run, data, order[:_MOST_ROWS]).tocsc()
-    usual = np.zeros(random.shape[1], np.float32)
-    filled = np.flatnonzero(2 * np.diff(random.indptr) >= random.shape[0])
-    usual[filled] = np.median(random[:, filled].toarray(), axis=0) if len(filled) else []
-    if data.y is not None:
+def _shuffled(data: Dataset) -> np.ndarray:
+    return np.random.default_rng(0).permutation(len(data))
+
+
+def _rare_first(data: Dataset) -> np.ndarray:
+    """Return a sample of row positions, in which the rows of rare labels come early."""
+    order = _shuffled(data)
+    if data.has_labels:
         # A row's turn is its place among the rows of its rarest label.
-        rows, labels = np.nonzero((data.y == 1)[order].T)[::-1]
+        labels, rows = data.sparse_labels[order].positives.T.tocsr().nonzero()
         turns = np.full(len(order), float(_FEWEST_ROWS))
         np.minimum.at(turns, rows, np.arange(len(labels)) - np.searchsorted(labels, labels))
         order = order[np.argsort(turns, kind="stable")]
-    return _encoded(run, data, order[:_MOST_ROWS]), usual
+    return order[:_MOST_ROWS]
+
+
+def _sample(run: Run, data: Dataset) -> tuple[sp.csr_matrix, np.ndarray]:
+    """Return the encoded rows of `_rare_first`, and each feature's median in random rows."""
+    random = _encoded(run, data, _shuffled(data)[:_MOST_ROWS]).tocsc()
+    usual = np.zeros(random.shape[1], np.float32)
+    filled = np.flatnonzero(2 * np.diff(random.indptr) >= random.shape[0])
+    usual[filled] = np.median(random[:, filled].toarray(), axis=0) if len(filled) else []
+    return _encoded(run, data, _rare_first(data)), usual
 
 
 def _probes(run: Run) -> sp.csr_matrix:
@@ -135,8 +159,10 @@ def _probes(run: Run) -> sp.csr_matrix:
     return sp.vstack([ones, -ones[centred]], format="csr")
 
 
-def _offsets(x: sp.csr_matrix, usual: np.ndarray) -> sp.csr_matrix:
-    return x - sp.csr_matrix(usual)[np.zeros(x.shape[0], int)]
+def _offsets(x: sp.csr_matrix, usual: np.ndarray, features: list[Feature]) -> sp.csr_matrix:
+    """Return how far each cell is from its usual value, but for the cells of embeddings."""
+    named = sp.diags([float(not feature.is_opaque) for feature in features], dtype=np.float32)
+    return ((x - sp.csr_matrix(usual)[np.zeros(x.shape[0], int)]) @ named).sorted_indices()
 
 
 def _resets(

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from dela_tf.data import Dataset
 from dela_tf.data.conform import conform, conform_features
-from dela_tf.data.kinds import is_used
+from dela_tf.data.kinds import IMAGE, is_used
 from dela_tf.errors import printable
 from dela_tf.files import PathLike, write_text
 from dela_tf.metrics import PAPER_METRICS, direction
@@ -22,6 +22,8 @@ from dela_tf.models import DELA
 from dela_tf.reports import plots
 from dela_tf.reports.attribution import label_drivers, row_drivers
 from dela_tf.reports.tables import number
+from dela_tf.reports.thumbnails import gallery
+from dela_tf.reports.words import embedded_columns
 from dela_tf.run.run import Fitted, Run, run_of
 
 MOST_LISTED_LABELS, MOST_DRAWN_LABELS = 5000, 1000
@@ -51,11 +53,17 @@ def write_report(
     names = run.schema.label_names
     record, frequencies = run.record, np.array(run.record["label_frequencies"])
     diagnosis, measured_on = record["diagnosis"], "the validation rows"
-    if data is not None and data.y is not None and not np.isnan(data.y).all():
-        data, measured_on = conform(data, run.schema), data.name
+    pictures = {}
+    if data is not None:
+        data = conform(data, run.schema)
         scores = run.scores(data.x)
-        diagnosis = diagnose(data.labels, scores, run.decision, names, frequencies)
-    nameable = bool(run.encoder.width)
+        pictures = gallery(run, data, scores)
+        if data.y is not None and not np.isnan(data.y).all():
+            measured_on = data.name
+            diagnosis = diagnose(data.labels, scores, run.decision, names, frequencies)
+    features = run.encoder.features(run.schema) if run.encoder.width else []
+    has_words = data is not None and bool(embedded_columns(run))
+    nameable = has_words or not all(feature.is_opaque for feature in features)
     drivers = label_drivers(run, data) if nameable else {}
     commonest = np.argsort(-frequencies, kind="stable")
     labels = [
@@ -81,6 +89,8 @@ def write_report(
         labels=labels,
         has_data=data is not None,
         nameable=nameable,
+        pictures=pictures,
+        has_pictures=IMAGE in (run.schema.kinds or {}).values(),
         row=_row(run, data, row) if data is not None and nameable else None,
         gates=_gates(run, commonest[:MOST_DRAWN_LABELS]),
         curves=plots.learning_curves(record["history"]) if has_epochs else None,

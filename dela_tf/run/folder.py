@@ -65,6 +65,11 @@ def write(folder: PathLike, manifest: dict[str, Any], write_parts: Callable[[Pat
             path.unlink()
 
 
+def fine_tuning_checkpoint(checkpoint: PathLike) -> Path:
+    """Return the checkpoint of a run's second phase, which lies beside that of its first."""
+    return Path(checkpoint).with_stem(f"{Path(checkpoint).stem}-fine-tuning")
+
+
 def damaged(folder: PathLike, what: str) -> InputError:
     """The error for a RUN that is not whole."""
     return InputError(f"The RUN {folder} is damaged ({what}); copy it again, or train it anew.")

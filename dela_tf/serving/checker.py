@@ -20,6 +20,11 @@ TOLERANCE = 1e-5
 _FORBIDDEN = re.compile(
     r"Random|TruncatedNormal|Multinomial|Xla|Assign|ResourceApply|ResourceScatter|PyFunc"
 )
+# TF Serving links TensorFlow Text, which tokenizers need. No other library is loaded here.
+_TEXT_OPERATIONS = re.compile(
+    rb"CaseFoldUTF8|NormalizeUTF8|RegexSplitWithOffsets|FastWordpieceTokenizeWithOffsets"
+    rb"|SentencepieceTokenizeOp"
+)
 _WARMUP_PATH = (6, 1)  # PredictionLog.predict_log.request
 
 
@@ -92,6 +97,8 @@ def warmup_requests(folder: Path) -> Iterator[tuple[str, dict[str, np.ndarray]]]
 
 def check(folder: Path) -> dict[str, Any]:
     """The signatures, the largest difference from the Keras model, and every problem found."""
+    if _TEXT_OPERATIONS.search((folder / "saved_model.pb").read_bytes()):
+        import tensorflow_text  # noqa: F401
     cases, largest = stored_cases(folder), 0.0
     with tf.compat.v1.Session(graph=tf.Graph()) as session:
         graph = tf.compat.v1.saved_model.load(session, ["serve"], str(folder))

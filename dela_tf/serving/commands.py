@@ -34,10 +34,14 @@ def serving_commands(version: Path) -> dict[str, str]:
 
 def tflite_command(path: Path) -> str:
     """A command that scores one row of zeros with a TFLite file."""
-    shape = [1, *read_json(path.with_suffix(".tflite.json"))["inputs"]["features"]["shape"][1:]]
+    inputs = read_json(path.with_suffix(".tflite.json"))["inputs"]
+    zeros = ", ".join(
+        f"{name}=numpy.zeros({[size or 1 for size in spec['shape']]}, numpy.{spec['dtype']})"
+        for name, spec in inputs.items()
+    )
     program = (
         "import sys, numpy; from ai_edge_litert.interpreter import Interpreter; "
         "run = Interpreter(sys.argv[1]).get_signature_runner(); "
-        f"print(run(features=numpy.zeros({shape}, numpy.float32)))"
+        f"print(run({zeros}))"
     )
     return shlex.join(["python", "-c", program, str(path.absolute())])

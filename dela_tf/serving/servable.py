@@ -9,8 +9,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from dela_tf.data.kinds import IMAGE
 from dela_tf.data.matrices import is_numbered
-from dela_tf.encoders.base import Arrays, Constant, Tensors
+from dela_tf.encoders.base import Arrays, Constant, Tensors, as_tensors
 from dela_tf.errors import require
 from dela_tf.run.run import Fitted, Run, run_of, versions
 from dela_tf.serving.keras_models import run_of_keras_model
@@ -62,7 +63,7 @@ class Servable:
 
     def scores(self, inputs: Tensors) -> tf.Tensor:
         """(rows, labels), from the export's inputs."""
-        return self.scores_of_features(self.run.encoder(self.by_column(inputs)))
+        return self.scores_of_features(self.run.encoder(as_tensors(self.by_column(inputs))))
 
     def scores_of_features(self, features: tf.Tensor) -> tf.Tensor:
         """(rows, labels), from encoded features."""
@@ -89,12 +90,13 @@ class Servable:
             name: {"column": self.columns[name], "dtype": s.dtype.name, "shape": s.shape.as_list()}
             for name, s in self.input_specs.items()
         }
-        names = self.run.schema.feature_names
+        names, kinds = self.run.schema.feature_names, self.run.schema.kinds or {}
         named_matrix = self.run.schema.kinds is None and not is_numbered(names)
         return {
             "labels": self.run.schema.label_names,
             **vars(self.run.decision),
             "inputs": inputs,
+            "pictures": [name for name in inputs if kinds.get(self.columns[name]) == IMAGE],
             **{key: self.run.record[key] for key in ("model", "validation_metrics")},
             **({"feature_names": names} if named_matrix else {}),
             "versions": versions(),

@@ -39,7 +39,12 @@ def endpoints(servable: Servable, top_k: int) -> dict[str, Endpoint]:
     def from_examples(inputs: Tensors) -> Tensors:
         features = {name: _example_feature(spec) for name, spec in specs.items()}
         parsed = tf.io.parse_example(inputs["examples"], features)
-        return default({n: tf.reshape(parsed[n], (-1, *s.shape[1:])) for n, s in specs.items()})
+        return default(
+            {
+                n: tf.reshape(tf.cast(parsed[n], s.dtype), (-1, *s.shape[1:]))
+                for n, s in specs.items()
+            }
+        )
 
     def from_sparse(inputs: Tensors) -> Tensors:
         indices, width = inputs["indices"], specs[MATRIX_INPUT].shape[1]
@@ -53,8 +58,10 @@ def endpoints(servable: Servable, top_k: int) -> dict[str, Endpoint]:
     found: dict[str, Endpoint] = {
         DEFAULT: (default, specs),
         TOP_K: (best_labels, specs),
-        EXAMPLES: (from_examples, {"examples": tf.TensorSpec((None,), tf.string, "examples")}),
     }
+    if all(spec.shape[1:].is_fully_defined() for spec in specs.values()):
+        examples = tf.TensorSpec((None,), tf.string, "examples")
+        found[EXAMPLES] = (from_examples, {"examples": examples})
     if servable.run.encoder.is_matrix and len(specs[MATRIX_INPUT].shape) == 2:
         parts = (("indices", tf.int64), ("values", tf.float32))
         found[SPARSE] = (from_sparse, {n: tf.TensorSpec((None, None), t, n) for n, t in parts})
@@ -63,9 +70,12 @@ def endpoints(servable: Servable, top_k: int) -> dict[str, Endpoint]:
 
 def _example_feature(spec: tf.TensorSpec) -> tf.io.FixedLenFeature:
     """A table's columns may be left out of an example, and are then missing."""
-    if len(spec.shape) > 1:
-        return tf.io.FixedLenFeature([math.prod(spec.shape[1:])], spec.dtype)
-    return tf.io.FixedLenFeature([], spec.dtype, "" if spec.dtype == tf.string else math.nan)
+    dtype = (
+        tf.string if spec.dtype == tf.string else tf.float32 if spec.dtype.is_floating else tf.int64
+    )
+    if len(spec.shape) > 1 or dtype == tf.int64:
+        return tf.io.FixedLenFeature([math.prod(spec.shape[1:])], dtype)
+    return tf.io.FixedLenFeature([], dtype, "" if dtype == tf.string else math.nan)
 
 
 def write_saved_model(
@@ -77,7 +87,7 @@ def write_saved_model(
     optimizer. The resources of `encoders` are.
     """
     archive = keras.export.ExportArchive()
-    for resource in (resource for encoder in encoders for resource in encoder.resources):
+    for resource in {id(r): r for encoder in encoders for r in encoder.resources}.values():
         archive.track(resource)
     for name, (function, specs) in chosen.items():
         archive.add_endpoint(name, function, input_signature=[specs])

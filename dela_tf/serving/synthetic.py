@@ -1,10 +1,12 @@
 """Made-up requests, for warm-up, checks and examples. No row of a user's data is among them."""
 
+import base64
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from dela_tf.data.pictures import is_picture
 from dela_tf.encoders.base import Arrays
 from dela_tf.encoders.matrix import MATRIX_INPUT
 from dela_tf.serving import signatures
@@ -30,10 +32,13 @@ def _example(row: dict[str, Any]) -> bytes:
     example = tf.train.Example()
     for name, value in row.items():
         feature = example.features.feature[name]
-        if isinstance(value, bytes):
-            feature.bytes_list.value.append(value)
+        values = np.array([value], object) if isinstance(value, bytes) else np.ravel(value)
+        if values.dtype.kind in "biu":
+            feature.int64_list.value.extend(values.astype(int).tolist())
         else:
-            feature.float_list.value.extend(np.ravel(value).tolist())
+            (feature.float_list if values.dtype.kind == "f" else feature.bytes_list).value.extend(
+                values
+            )
     return example.SerializeToString()
 
 
@@ -42,7 +47,11 @@ def rest_body(servable: Servable) -> dict[str, Any]:
 
     def plain(value: Any) -> Any:
         if isinstance(value, bytes):
-            return value.decode()
-        return [plain(item) for item in value] if np.ndim(value) else float(f"{value:.4g}")
+            return (
+                {"b64": base64.b64encode(value).decode()} if is_picture(value) else value.decode()
+            )
+        if np.ndim(value):
+            return [plain(item) for item in value]
+        return float(f"{value:.4g}") if value.dtype.kind == "f" else value.item()
 
     return {"instances": [{name: plain(rows[0]) for name, rows in servable.sample(1).items()}]}

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import tempfile
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -16,19 +17,19 @@ from dela_tf import checks, internals
 from dela_tf.data import Dataset
 from dela_tf.data.conform import GivenFeatures, as_matrix, conform, conform_features
 from dela_tf.data.matrices import Features, take_rows
-from dela_tf.encoders import InputEncoder
-from dela_tf.encoders.base import Tensors, as_tensors
-from dela_tf.encoders.matrix import MATRIX_INPUT
+from dela_tf.encoders.base import Arrays, Tensors, as_tensors
 from dela_tf.errors import InputError
 from dela_tf.files import PathLike, atomic_file, write_json
 from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.run.run import run_of
 from dela_tf.serving import signatures, tflite_check
+from dela_tf.serving.lite_inputs import LiteInputs
 from dela_tf.serving.publishing import FORMAT_VERSION
 from dela_tf.serving.servable import Exportable, Servable
 
 QUANTIZATIONS = ("dynamic", "float16", "int8")
 _CALIBRATION_ROWS, _SYNTHETIC_ROWS = 500, 33
+_FLOATS_PER_TOKEN_ROW = 100_000
 # Left in float32 under int8. Raw columns of different scales, or NaN, do not survive one 8-bit
 # range, and a sigmoid in steps of 1/256 would tie all the rare labels.
 _FLOAT_OPERATIONS = (
@@ -51,6 +52,7 @@ def export_tflite(
 
     The file takes `features` and returns `scores` and `predicted`. For a table, `features` is the
     raw numeric columns followed by the encoded categories and text, as the JSON file describes.
+    A pretrained encoder takes `COLUMN_ids` or `COLUMN_pixels` instead.
 
     Args:
         source, label_names, threshold: As for `export_saved_model`.
@@ -73,16 +75,25 @@ def export_tflite(
     tflite_check.interpreter_class()
     servable, path = Servable.of(source, label_names, threshold), Path(path)
     path = path if path.suffix == ".tflite" else path / "model.tflite"
+    described = LiteInputs(servable).description()
     x, y = _conformed(source, data)
     content = _convert(servable, quantize, x)
-    report = tflite_check.check(content, servable, _batches(servable, x), y, exact=not quantize)
+    if quantize and x is None:
+        # Made-up rows can lie where a good model is on a knife's edge, so they cannot judge the
+        # rounding. They show that the conversion is exact, and that the rounded file runs.
+        tflite_check.check(
+            _convert(servable, None, x), servable, _batches(servable, x), None, "exact"
+        )
+    standard: tflite_check.Standard = "finite" if x is None else "close"
+    report = tflite_check.check(
+        content, servable, _batches(servable, x), y, standard if quantize else "exact"
+    )
     sidecar = {
         "format_version": FORMAT_VERSION,
         **servable.metadata(),
-        "inputs": {MATRIX_INPUT: {"dtype": "float32", "shape": [None, *_row_shape(servable)]}},
+        **described,
         "quantize": quantize,
-        "encoding": _encoding(servable.run.encoder),
-        "check": tflite_check.record(content, _row_shape(servable)),
+        "check": tflite_check.record(content),
     }
     with atomic_file(path) as staged:
         staged.write_bytes(content)
@@ -102,32 +113,20 @@ def _conformed(
     return conform_features(data, schema) if schema else as_matrix(data), None
 
 
-def _encoding(encoder: InputEncoder) -> dict[str, object] | None:
-    """Describe what a client needs to build `features` from a table's row."""
-    if encoder.is_matrix:
-        return None
-    encoding: dict[str, object] = {"numbers": [], "categories": None, "texts": []}
-    for part in encoder.parts:
-        part.describe_for_client(encoding)
-    return encoding
-
-
-def _row_shape(servable: Servable) -> list[int]:
-    shapes = [part.lite_spec.shape.as_list() for part in servable.run.encoder.parts]
-    return [sum(shape[1] for shape in shapes), *shapes[0][2:]]
-
-
-def _batches(servable: Servable, x: Features | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield the file's input and Keras' scores, for the rows of `x` or else for made-up ones."""
-    encoder, step = servable.run.encoder, rows_per_batch(int(np.prod(_row_shape(servable))))
+def _batches(servable: Servable, x: Features | None) -> Iterator[tuple[Arrays, np.ndarray]]:
+    """Yield the file's inputs and Keras' scores, for the rows of `x` or else for made-up ones."""
+    encoder, lite = servable.run.encoder, LiteInputs(servable)
+    sizes = (
+        math.prod(n or _FLOATS_PER_TOKEN_ROW for n in s.shape[1:]) for s in lite.specs.values()
+    )
+    step = rows_per_batch(sum(sizes))
     if x is None:
-        raw = iter([encoder.sample(_SYNTHETIC_ROWS, gaps=True)])
+        raw = iter([encoder.sample(max(2, min(step, _SYNTHETIC_ROWS)), gaps=True)])
     else:
         starts = range(0, x.shape[0], step)
         raw = (encoder.inputs(take_rows(x, slice(i, i + step))) for i in starts)
     for inputs in map(as_tensors, raw):
-        given = tf.concat([part.lite_input(inputs) for part in encoder.parts], axis=1)
-        yield given.numpy(), servable.scores_of_features(encoder(inputs)).numpy()
+        yield lite.of(inputs), servable.scores_of_features(encoder(inputs)).numpy()
 
 
 def _unrounded(batch: tf.Tensor, values: np.ndarray) -> tf.Tensor:
@@ -141,26 +140,22 @@ def _unrounded(batch: tf.Tensor, values: np.ndarray) -> tf.Tensor:
 
 
 def _convert(servable: Servable, quantize: str | None, x: Features | None) -> bytes:
-    parts, shape = servable.run.encoder.parts, _row_shape(servable)
+    lite = LiteInputs(servable)
 
     def answer(inputs: Tensors) -> Tensors:
-        given, blocks, start = inputs[MATRIX_INPUT], [], 0
-        constant = partial(_unrounded, given) if quantize == "float16" else tf.constant
-        for part in parts:
-            span = slice(start, start := start + part.lite_spec.shape[1])
-            blocks.append(part.lite_graph(given if len(parts) == 1 else given[:, span], constant))
-        scores = servable.scores_of_features(tf.concat(blocks, axis=1))
+        first = next(iter(inputs.values()))
+        constant = partial(_unrounded, first) if quantize == "float16" else tf.constant
+        scores = servable.scores_of_features(lite.model_input(inputs, constant))
         return {"scores": scores, "predicted": servable.predicted(scores, constant)}
 
     def calibration() -> Iterator[Tensors]:
         assert x is not None
         rows = np.sort(np.random.default_rng(0).permutation(x.shape[0])[:_CALIBRATION_ROWS])
-        for features, _ in _batches(servable, take_rows(x, rows)):
-            yield from ({MATRIX_INPUT: row[None]} for row in features)
+        for inputs, scores in _batches(servable, take_rows(x, rows)):
+            yield from ({k: v[i : i + 1] for k, v in inputs.items()} for i in range(len(scores)))
 
-    specs = {MATRIX_INPUT: tf.TensorSpec((None, *shape), tf.float32, MATRIX_INPUT)}
     with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
-        signatures.write_saved_model(Path(scratch), {signatures.DEFAULT: (answer, specs)})
+        signatures.write_saved_model(Path(scratch), {signatures.DEFAULT: (answer, lite.specs)})
         converter = tf.lite.TFLiteConverter.from_saved_model(scratch, [signatures.DEFAULT])
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
         if quantize:

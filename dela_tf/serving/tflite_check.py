@@ -5,19 +5,21 @@ import statistics
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from dela_tf.encoders.base import Arrays
 from dela_tf.errors import InputError, VerificationError
 from dela_tf.files import read_json
 from dela_tf.metrics import judge
 from dela_tf.serving.checker import TOLERANCE
 from dela_tf.serving.servable import Servable
 
+Standard: TypeAlias = Literal["exact", "close", "finite"]
 # Quantisation moves scores, but a mean change of this size means that the file is broken.
 _QUANTIZED_MEAN_TOLERANCE = 0.05
-_TIMED_CALLS = 50
+_TIMED_CALLS, _TIMED_SECONDS = 50, 1.0
 _REPLAY_TOLERANCE = 1e-2  # Quantised kernels round differently from one processor to another.
 
 
@@ -36,16 +38,18 @@ def _runner(content: bytes) -> Any:
     return interpreter_class()(model_content=content).get_signature_runner()
 
 
-def _probe(content: bytes, shape: list[int]) -> np.ndarray:
-    """The scores (2, labels) of a row of zeros and a row of ones."""
-    return _runner(content)(features=np.stack([np.zeros(shape, "f"), np.ones(shape, "f")]))[
-        "scores"
-    ]
+def _probe(content: bytes) -> np.ndarray:
+    """Return the scores (2, labels) of a row of zeros and a row of ones."""
+    run, inputs = _runner(content), {}
+    for name, details in run.get_input_details().items():
+        row = np.zeros(details["shape"][1:], details["dtype"])
+        inputs[name] = np.stack([row, np.ones_like(row)])
+    return run(**inputs)["scores"]
 
 
-def record(content: bytes, shape: list[int]) -> dict[str, Any]:
+def record(content: bytes) -> dict[str, Any]:
     """What `verify` later compares with, from a file that has passed `check`."""
-    return {"sha256": hashlib.sha256(content).hexdigest(), "probe_scores": _probe(content, shape)}
+    return {"sha256": hashlib.sha256(content).hexdigest(), "probe_scores": _probe(content)}
 
 
 def verify(path: Path) -> dict[str, Any]:
@@ -58,7 +62,7 @@ def verify(path: Path) -> dict[str, Any]:
         raise InputError(f"{sidecar} is missing or damaged; keep it beside the model.") from None
     if hashlib.sha256(content).hexdigest() != checksum:
         raise VerificationError(f"{path} is not the file that was exported; export it again.")
-    change = float(abs(_probe(content, stored["inputs"]["features"]["shape"][1:]) - expected).max())
+    change = float(abs(_probe(content) - expected).max())
     if not change <= (_REPLAY_TOLERANCE if stored["quantize"] else TOLERANCE):
         raise VerificationError(f"{path} now gives scores that differ by {change:.2g}.")
     return {"path": path, "signatures": ["serving_default"], "largest_difference": change}
@@ -67,17 +71,17 @@ def verify(path: Path) -> dict[str, Any]:
 def check(
     content: bytes,
     servable: Servable,
-    batches: Iterable[tuple[np.ndarray, np.ndarray]],
+    batches: Iterable[tuple[Arrays, np.ndarray]],
     y: np.ndarray | None,
-    exact: bool,
+    standard: Standard,
 ) -> dict[str, Any]:
-    """Compare on `batches` of (the file's input, Keras' scores), whole and at batch 1."""
+    """Compare on `batches` of (the file's inputs, Keras' scores), whole and at batch 1."""
     expected, actual = [], []
     try:
         run = _runner(content)
         for features, scores in batches:
-            row = features[:1]
-            outputs = [run(features=part) for part in (row, features[1:]) if len(part)]
+            row, rest = ({k: v[s] for k, v in features.items()} for s in (slice(1), slice(1, None)))
+            outputs = [run(**part) for part in (row, rest)[: len(scores)]]
             expected.append(scores)
             actual += [output["scores"] for output in outputs]
             for output in outputs:
@@ -89,14 +93,19 @@ def check(
         raise VerificationError(f"The TFLite file failed its check: {error}.") from None
     before, after = np.concatenate(expected), np.concatenate(actual)
     change = abs(after - before)
-    if not (change.max() <= TOLERANCE if exact else change.mean() <= _QUANTIZED_MEAN_TOLERANCE):
+    passes = {
+        "exact": change.max() <= TOLERANCE * max(1, abs(before).max()),
+        "close": change.mean() <= _QUANTIZED_MEAN_TOLERANCE * max(1, abs(before).max()),
+        "finite": np.isfinite(after).all(),
+    }
+    if not passes[standard]:
         raise VerificationError(
             f"The TFLite file failed its check: it differs from Keras by {change.max():.2g}."
         )
-    times = []
-    for _ in range(_TIMED_CALLS):
+    times: list[float] = []
+    while len(times) < _TIMED_CALLS and sum(times) < _TIMED_SECONDS:
         started = time.perf_counter()
-        run(features=row)
+        run(**row)
         times.append(time.perf_counter() - started)
     report: dict[str, Any] = {
         "latency_ms": 1000 * statistics.median(times),

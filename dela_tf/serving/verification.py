@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
 from dela_tf.errors import InputError, VerificationError
 from dela_tf.files import PathLike
 from dela_tf.layers.tensors import rows_per_batch
@@ -16,13 +17,15 @@ from dela_tf.metrics.decisions import best_first
 from dela_tf.serving import checker, signatures, synthetic, tflite_check
 from dela_tf.serving.servable import Servable
 
-_CANDIDATE_ROWS, _BATCH = 64, 17
+_CANDIDATE_ROWS, _CANDIDATE_ROWS_OF_A_NETWORK, _BATCH = 64, 6, 17
 _TIME_LIMIT_SECONDS = 900
 
 
 def write_checks(folder: Path, servable: Servable, names: Iterable[str], top_k: int) -> None:
     """Store synthetic requests at two batch sizes, and what Keras and NumPy answer to them."""
     candidates = min(_CANDIDATE_ROWS, max(2, rows_per_batch(servable.run.encoder.width)))
+    if any(isinstance(part, EmbeddingEncoder) for part in servable.run.encoder.parts):
+        candidates = _CANDIDATE_ROWS_OF_A_NETWORK
     inputs = servable.sample(candidates, gaps=True)
     scores = servable.scores(inputs).numpy()
     if not np.isfinite(scores).all():

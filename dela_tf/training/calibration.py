@@ -1,5 +1,7 @@
 """Platt scaling, shared by all labels so that no ranking changes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
@@ -11,16 +13,32 @@ _SCALE_BOUNDS = (0.25, 4.0)
 
 def fit_calibration(y: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
     """The scale and shift of the logits with the least cross entropy on `y` (NaN if unknown)."""
+    (scale,), shift, _ = fit_mixture(y, [logits_of(scores)], _SCALE_BOUNDS)
+    return float(scale), shift
+
+
+def logits_of(scores: np.ndarray) -> np.ndarray:
+    """Invert the sigmoid, in float64 and without infinities."""
+    return logit(np.clip(scores.astype(np.float64), 1e-12, 1 - 1e-7))
+
+
+def fit_mixture(
+    y: np.ndarray, logits: Sequence[np.ndarray], bounds: tuple[float, float]
+) -> tuple[np.ndarray, float, float]:
+    """Weight several sets of (rows, labels) logits, and shift their sum, to suit `y`.
+
+    Returns:
+        The weights, which lie within `bounds`; the shift; and the penalised cross entropy.
+    """
     known = ~np.isnan(y)
     truth = y[known].astype(np.float64)
-    logits = logit(np.clip(scores[known].astype(np.float64), 1e-12, 1 - 1e-7))
-    identity = np.array([1.0, 0.0])
+    terms = np.stack([*(part[known] for part in logits), np.ones_like(truth)])
+    mean = np.append(np.full(len(logits), 1 / len(logits)), 0.0)
 
     def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        moved, change = parameters[0] * logits + parameters[1], parameters - identity
-        error = expit(moved) - truth
+        moved, change = parameters @ terms, parameters - mean
         value = (np.logaddexp(0, moved) - truth * moved).sum() + _PRIOR_STRENGTH * change @ change
-        return value, np.array([error @ logits, error.sum()]) + 2 * _PRIOR_STRENGTH * change
+        return value, terms @ (expit(moved) - truth) + 2 * _PRIOR_STRENGTH * change
 
-    scale, shift = minimize(cost, identity, jac=True, bounds=[_SCALE_BOUNDS, (None, None)]).x
-    return float(scale), float(shift)
+    found = minimize(cost, mean, jac=True, bounds=[*[bounds] * len(logits), (None, None)])
+    return found.x[:-1], float(found.x[-1]), float(found.fun)

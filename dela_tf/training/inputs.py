@@ -1,18 +1,20 @@
 """Turns what `Classifier` is given into a `Dataset` or a `Stream`."""
 
-from typing import Any, TypeAlias
+from dataclasses import replace
+from typing import TypeAlias
 
 from dela_tf.data import Dataset, ReadOptions, Schema, Stream
 from dela_tf.data.conform import (
     GivenFeatures,
     GivenLabels,
     as_labels,
+    as_picture_table,
     conform,
     conform_features,
     from_memory,
+    without_skipped_rows,
 )
-from dela_tf.errors import InputError, notify, require
-from dela_tf.modeling import registry
+from dela_tf.errors import InputError, listing, notify, require
 from dela_tf.training.streaming import most_held_rows
 
 GivenData: TypeAlias = GivenFeatures | Dataset | Stream
@@ -20,26 +22,27 @@ GivenValidation: TypeAlias = Dataset | Stream | tuple[GivenFeatures, GivenLabels
 
 
 def training_data(
-    X: GivenData, y: GivenLabels | None, model: str, **column_kinds: Any
+    X: GivenData, y: GivenLabels | None, options: ReadOptions, own_backbone: bool
 ) -> Dataset | Stream:
-    """New data. A stream is read whole for a model that a solver fits."""
+    """Convert new data. Arrays of pictures are left as they are for a model's `own_backbone`."""
     if not isinstance(X, Dataset | Stream):
-        return from_memory(X, y, ReadOptions(**column_kinds))
+        pictures = None if own_backbone else as_picture_table(X)
+        if pictures is not None:
+            X, options = pictures, replace(options, image=list(pictures))
+        return from_memory(X, y, options)
     kind = type(X).__name__
     require(y is None, "y", f"left out with a {kind}", "labels")
-    if any(column_kinds.values()):
+    if given := options.given():
         reader = "`read`" if isinstance(X, Dataset) else "the stream"
-        raise InputError(f"With a {kind}, give `text`, `category` and `ignore` to {reader}.")
-    if isinstance(X, Stream) and registry.get(model).fits_by_solver:
-        notify(f"{model} cannot stream and needs all rows in memory; dela can.")
-        return X.whole()
+        raise InputError(f"With a {kind}, give {listing(given)} to {reader}.")
     return X
 
 
-def validation_rows(given: GivenValidation, schema: Schema) -> Dataset:
-    """From a `Dataset` or a pair `(X, y)`, or a sample of a `Stream`."""
+def validation_rows(given: GivenValidation, schema: Schema, options: ReadOptions) -> Dataset:
+    """Convert a `Dataset` or a pair `(X, y)`, or draw a sample of a `Stream`."""
     if not isinstance(given, Stream):
-        return conformed(schema, *((given, None) if isinstance(given, Dataset) else given))
+        X, y = (given, None) if isinstance(given, Dataset) else given
+        return conformed(schema, X, y, options)
     most = most_held_rows(len(schema.label_names))
     rows = given.random_rows(most, schema)
     if len(rows) == most:
@@ -47,10 +50,14 @@ def validation_rows(given: GivenValidation, schema: Schema) -> Dataset:
     return rows
 
 
-def conformed(schema: Schema, X: GivenFeatures | Dataset, y: GivenLabels | None) -> Dataset:
+def conformed(
+    schema: Schema, X: GivenFeatures | Dataset, y: GivenLabels | None, options: ReadOptions
+) -> Dataset:
     """Labelled rows with the columns and labels of `schema`."""
     if isinstance(X, Dataset):
         return conform(X, schema)
-    x = conform_features(X, schema)
+    x = conform_features(X, schema, None, options)
     labels = as_labels(y, x.shape[0], schema.label_names)
-    return Dataset(x, labels, labels.names, schema.feature_names, schema.kinds)
+    return without_skipped_rows(
+        Dataset(x, labels, labels.names, schema.feature_names, schema.kinds)
+    )

@@ -27,10 +27,12 @@ def fit_weights(
 ) -> dict[str, list[float]]:
     """Leave a prepared model with its best epoch's weights, and return the logs of each epoch."""
     x, y, validation = task.x, task.y, task.validation
-    own: list[keras.callbacks.Callback] = [
-        keras.callbacks.LearningRateScheduler(lambda epoch, _: settings.rate_at(epoch)),
-        StopOnDivergence(),
-    ]
+    own: list[keras.callbacks.Callback] = [StopOnDivergence()]
+    adam: keras.Optimizer = getattr(
+        model.optimizer, "inner_optimizer", model.optimizer
+    )  # Under loss scaling.
+    if not isinstance(adam.get_config()["learning_rate"], dict):  # It has no schedule of its own.
+        own.insert(0, keras.callbacks.LearningRateScheduler(lambda n, _: settings.rate_at(n)))
     stateful: dict[str, Any] = {}
     if settings.averaging and not model.fits_by_solver:
         own.append(stateful.setdefault("average", WeightAverage(settings.averaging)))

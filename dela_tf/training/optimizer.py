@@ -1,5 +1,7 @@
 """Adam as the paper runs it, in one kernel per weight."""
 
+from collections.abc import Sequence
+
 import keras
 import tensorflow as tf
 
@@ -32,7 +34,13 @@ class FusedAdam(internals.OpenAdam):
 
     def build(self, var_list: list[keras.Variable]) -> None:
         super().build(var_list)
-        self._is_gate = tuple("gate_logits" in weight.path for weight in var_list)
+        gates = ("gate_logits" in weight.path for weight in var_list)
+        self._shares = [(self.gate_rate if gate else 1.0, self.l2) for gate in gates]
+
+    def treat_as_pretrained(self, weights: Sequence[keras.Variable], rate_share: float) -> None:
+        """Give these weights of a built optimizer a share of the rate, and no L2 penalty."""
+        for weight in weights:
+            self._shares[self.slots(weight.value)[0]] = (rate_share, 0.0)
 
     def clip(self, gradients: list[tf.Tensor]) -> list[tf.Tensor]:
         """Clip the whole batch's gradient. Keras would clip each replica's share by itself."""
@@ -48,8 +56,9 @@ class FusedAdam(internals.OpenAdam):
     ) -> None:
         index, momentum, velocity = self.slots(variable)
         gradient = tf.convert_to_tensor(gradient)
-        if self.l2:
-            gradient += self.l2 * variable
+        rate_share, l2 = self._shares[index]
+        if l2:
+            gradient += l2 * variable
         step = tf.cast(self.iterations + 1, tf.float32)
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
@@ -57,7 +66,7 @@ class FusedAdam(internals.OpenAdam):
             v=velocity.handle,
             beta1_power=tf.pow(self.beta_1, step),
             beta2_power=tf.pow(self.beta_2, step),
-            lr=learning_rate * (self.gate_rate if self._is_gate[index] else 1.0),
+            lr=learning_rate * rate_share,
             beta1=self.beta_1,
             beta2=self.beta_2,
             epsilon=self.epsilon,

@@ -91,13 +91,26 @@ def reads_candidates(model: str, overrides: Mapping[str, Any]) -> bool:
     return bool(registry.get(model).reads_candidates or overrides.get("candidates"))
 
 
-def plan(recipe: str, model: str, x: Matrix, y: AnyLabels, overrides: Mapping[str, Any]) -> Plan:
-    """Apply a recipe to the encoded training data, then the user's `overrides`."""
+def plan(
+    recipe: str,
+    model: str,
+    x: Matrix,
+    y: AnyLabels,
+    overrides: Mapping[str, Any],
+    suits_direct_path: bool = False,
+) -> Plan:
+    """Apply a recipe to the encoded training data, then the user's `overrides`.
+
+    A model whose recipe asks for a direct path gets it only where the data `suits_direct_path`.
+    """
     check_option_names(model, overrides)
     chosen = get(recipe).options(x, y)
     chosen |= registry.get(model).recipe_options(recipe, chosen, y)
     if overrides.get("positive_weight") is not None or reads_candidates(model, overrides):
         chosen["calibrate"] = False  # It would undo the weights, or bring false labels back.
+    calibrated = overrides.get("calibrate", chosen.get("calibrate"))
+    if not (suits_direct_path and calibrated) or overrides.keys() & {"backbone", "direct_share"}:
+        chosen["direct_path"] = False
     chosen.update(overrides)
     settings = Settings(**{name: chosen[name] for name in _SETTINGS if name in chosen})
     if settings.precision != "float32" and registry.get(model).fits_by_solver:

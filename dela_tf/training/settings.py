@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from dela_tf import checks, metrics
 
+_PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -24,8 +26,16 @@ class Settings:
             validated and kept. 0 turns it off.
         label_prior: Start each output bias at the logit of its label's frequency.
         calibrate: Fit one scale and one shift of all logits on the validation rows.
+        direct_path: After the network, fit a logistic regression on the same features, and mix it
+            in by as much as the validation rows favour.
         precision: "float32", "mixed_bfloat16" or "mixed_float16". The weights, the loss and the
             finished model are float32 under all three.
+        fine_tune_rate: The highest rate of the pretrained weights under `fine_tune`. By default,
+            it depends on the kind of column.
+        fine_tune_epochs: The passes over the data under `fine_tune`. By default, as many as
+            make about 500 steps, within 3 to 10.
+        fine_tune_batch_size: Rows per step under `fine_tune`.
+        fine_tune_precision: A `precision`, or "auto" for bfloat16 where the processor has it.
     """
 
     learning_rate: float = 1e-3
@@ -42,6 +52,11 @@ class Settings:
     label_prior: bool = False
     calibrate: bool = False
     precision: str = "float32"
+    direct_path: bool = False
+    fine_tune_rate: float | None = None
+    fine_tune_epochs: int | None = None
+    fine_tune_batch_size: int = 32
+    fine_tune_precision: str = "auto"
 
     def __post_init__(self) -> None:
         checks.positive("learning_rate", self.learning_rate)
@@ -56,8 +71,13 @@ class Settings:
         checks.count("warmup_epochs", self.warmup_epochs, least=0)
         checks.non_negative("gate_rate", self.gate_rate)
         checks.fraction("averaging", self.averaging)
-        checks.choice("precision", self.precision, ("float32", "mixed_bfloat16", "mixed_float16"))
-        for name in ("label_prior", "calibrate"):
+        checks.choice("precision", self.precision, _PRECISIONS)
+        if self.fine_tune_rate is not None:
+            checks.positive("fine_tune_rate", self.fine_tune_rate)
+        checks.optional_count("fine_tune_epochs", self.fine_tune_epochs)
+        checks.count("fine_tune_batch_size", self.fine_tune_batch_size)
+        checks.choice("fine_tune_precision", self.fine_tune_precision, ("auto", *_PRECISIONS))
+        for name in ("label_prior", "calibrate", "direct_path"):
             checks.flag(name, getattr(self, name))
 
     def rate_at(self, epoch: int) -> float:

@@ -52,7 +52,7 @@ def encode_to_disk(
             chunk = chunk.take(np.flatnonzero(~held))
         x.append(encoder.transform(chunk.x))
         y.append(chunk.labels)
-    if seen != rows:
+    if seen > rows or (seen < rows and not stream.options.skip_bad_images):
         raise InputError(f"{stream.path} changed while it was read; try again once it is whole.")
     check_labels(x.shape, y, schema.label_names)
     validation = join(held_parts) if held_parts else validation

@@ -7,7 +7,7 @@ import numpy as np
 
 from dela_tf.data import Dataset, Schema, Stream, stratified_split
 from dela_tf.data.digest import data_digest
-from dela_tf.data.matrices import Matrix, dense_array, numbered
+from dela_tf.data.matrices import Features, Matrix, dense_array, numbered
 from dela_tf.data.trainable import AnyLabels, check_trainable
 from dela_tf.encoders import EncodingOptions, InputEncoder
 from dela_tf.errors import notify
@@ -26,6 +26,9 @@ class Task:
         validation: Features and (rows, labels) indicators in memory, if any rows are held out.
         digest: Identifies the rows before they were encoded.
         encoding: Says how they were encoded.
+        tables: The training and validation features before encoding, unless they are streamed.
+        may_learn_from_validation: Whether those rows were held out of the training data, and
+            are not needed for anything after this training.
     """
 
     schema: Schema
@@ -35,6 +38,8 @@ class Task:
     validation: tuple[ModelInput, np.ndarray] | None
     digest: str = ""
     encoding: dict[str, object] = field(default_factory=dict)
+    tables: tuple[Features, Features | None] | None = None
+    may_learn_from_validation: bool = False
 
     @classmethod
     def create(
@@ -51,6 +56,7 @@ class Task:
         """
         x: ModelInput
         y: AnyLabels
+        own_split = validation is None
         if isinstance(data, Stream):
             held = validation is None and _worth_holding_out(data.overview.rows, fraction)
             encoder, x, y, validation, digest = streaming.encode_to_disk(
@@ -65,7 +71,12 @@ class Task:
             y, digest = data.sparse_labels, data_digest(data, validation)
         held_out = validation and (encoder.transform(validation.x), validation.labels)
         encoding = {**asdict(options), "streamed": isinstance(data, Stream)}
-        return cls(data.schema, encoder, x, y, held_out or None, digest, encoding)
+        tables = (
+            None if isinstance(data, Stream) else (data.x, validation.x if validation else None)
+        )
+        return cls(
+            data.schema, encoder, x, y, held_out or None, digest, encoding, tables, own_split
+        )
 
     @classmethod
     def of_features(cls, x: Matrix, y: Matrix, validation: tuple[Matrix, Matrix] | None) -> Self:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import keras
@@ -17,12 +18,23 @@ from dela_tf.modeling.base import MultiLabelModel
 from dela_tf.modeling.batches import input_shape
 from dela_tf.modeling.scoring import predict_scores
 from dela_tf.run.run import Run
-from dela_tf.training import cluster
+from dela_tf.training import cluster, direct_path
 from dela_tf.training.checkpoint import Checkpoint
 from dela_tf.training.loop import fit_weights
 from dela_tf.training.plan import Plan, storable
 from dela_tf.training.progress import ProgressBar
 from dela_tf.training.task import Task
+
+
+@dataclass(frozen=True)
+class Conduct:
+    """How a run is watched, saved and shared out. `Classifier.fit` describes the fields."""
+
+    callbacks: Sequence[keras.callbacks.Callback] = ()
+    verbose: bool = False
+    checkpoint: PathLike | None = None
+    resume: bool = False
+    strategy: tf.distribute.Strategy | None = None
 
 
 def train(
@@ -31,11 +43,7 @@ def train(
     start: MultiLabelModel | None = None,
     *,
     initial_epoch: int = 0,
-    callbacks: Sequence[keras.callbacks.Callback] = (),
-    verbose: bool = False,
-    checkpoint: PathLike | None = None,
-    resume: bool = False,
-    strategy: tf.distribute.Strategy | None = None,
+    conduct: Conduct | None = None,
 ) -> Run:
     """Train a model, choose its decision on the validation rows, and record how it went.
 
@@ -43,9 +51,11 @@ def train(
         task, plan: The rows, and what to train on them.
         start: A model from `plan.prepared_model` to go on from. It is trained in place.
         initial_epoch: The number of epochs that `start` has behind it.
-        callbacks, verbose, checkpoint, resume, strategy: As for `Classifier` and its `fit`.
+        conduct: By default there are no callbacks, no checkpoint and no replicas.
     """
     started, settings = time.perf_counter(), plan.settings
+    conduct = conduct or Conduct()
+    callbacks, strategy = conduct.callbacks, conduct.strategy
     with ExitStack() as stack:
         if strategy is not None:
             stack.enter_context(cluster.losing_workers())
@@ -55,12 +65,18 @@ def train(
         saver = None
         if model.fits_by_solver:
             _check_solver(model, plan, strategy)
-        elif checkpoint is not None:
-            saver = Checkpoint(checkpoint, _identity(plan, task), resume, strategy)
-        if verbose:
+        elif conduct.checkpoint is not None:
+            saver = Checkpoint(conduct.checkpoint, _identity(plan, task), conduct.resume, strategy)
+        if conduct.verbose:
             callbacks = [*callbacks, stack.enter_context(ProgressBar(settings.monitor))]
         history = fit_weights(model, task, settings, callbacks, initial_epoch, saver, strategy)
-    return concluded(task, plan, _without_optimizer(model, task), history, started)
+    model, path = _without_optimizer(model, task), None
+    if settings.direct_path:
+        model, path = direct_path.with_direct_path(model, task)
+    run = concluded(task, plan, model, history, started)
+    if path is not None and task.may_learn_from_validation:
+        direct_path.learn_from_validation_rows(model, path, task)
+    return run
 
 
 def concluded(

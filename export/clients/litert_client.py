@@ -2,9 +2,11 @@
 
 A row is a list of numbers for a model trained on a matrix. For a table it is an object, which
 `encode` turns into the file's input by the vocabularies in `model.tflite.json`.
-Needs `ai-edge-litert` and NumPy, and not TensorFlow.
+Needs `ai-edge-litert` and NumPy, and not TensorFlow. A picture is given by its path, and needs
+`pillow`. A pretrained text encoder needs `tokenizers` 1.0, or `sentencepiece` if multilingual.
 """
 
+import base64
 import json
 import math
 import re
@@ -17,6 +19,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
+PADDING = -1
 UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
 
@@ -59,12 +62,66 @@ def encode(row: dict[str, Any], encoding: dict[str, Any]) -> np.ndarray:
     return np.concatenate(blocks)
 
 
+def pixels(picture: str | Path | None, spec: dict[str, Any]) -> np.ndarray:
+    """Open a picture as (height, width, 3): upright, on white, and squeezed to the model's size."""
+    from PIL import Image, ImageOps
+
+    if not picture:
+        return np.full((*spec["size"], 3), PADDING, np.float32)
+    with Image.open(picture) as opened:
+        image = ImageOps.exif_transpose(opened)
+    if image.mode.startswith("I"):
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    values = np.asarray(image.convert("RGBA"), np.float32)
+    opacity = values[..., 3] / 255
+    planes = (Image.fromarray(values[..., c] * opacity + 255 * (1 - opacity)) for c in range(3))
+    resized = [plane.resize(spec["size"][::-1], Image.Resampling.BICUBIC) for plane in planes]
+    return np.array(resized).transpose(1, 2, 0).clip(0, 255)
+
+
+def token_ids(texts: list[str], spec: dict[str, Any]) -> np.ndarray:
+    """Tokenise texts to (rows, tokens), filled up with `PADDING`."""
+    texts = [text[: 20 * (spec["most_tokens"] - 2)] for text in texts]
+    if "sentencepiece" in spec:
+        from sentencepiece import SentencePieceProcessor
+
+        pieces = SentencePieceProcessor(model_proto=base64.b64decode(spec["sentencepiece"]))
+        rows = [[(piece or 2) + 1 for piece in pieces.encode(text)] for text in texts]
+    elif "vocabulary" in spec:
+        from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+
+        bert = Tokenizer(models.WordPiece({token: i for i, token in enumerate(spec["vocabulary"])}))
+        bert.normalizer = normalizers.BertNormalizer(
+            True, True, spec["strip_accents"], spec["lowercase"]
+        )
+        bert.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        rows = [list(encoding.ids) for encoding in bert.compile().encode_batch(texts)]
+    else:
+        raise ValueError(f"This client has no {spec['tokenizer']}; tokenise the text yourself.")
+    rows = [[spec["start"], *row[: spec["most_tokens"] - 2], spec["end"]] for row in rows]
+    return np.array([row + [PADDING] * (max(map(len, rows)) - len(row)) for row in rows])
+
+
+def file_input(rows: list[Any], column: str | None, encoding: dict[str, Any] | None) -> Any:
+    """Compute one of the file's inputs: `features` if there is no `column`."""
+    if column is None or encoding is None:
+        return [encode(row, encoding) for row in rows] if encoding else rows
+    cells = [row.get(column) for row in rows]
+    for spec in (spec for spec in encoding.get("pixels", []) if spec["column"] == column):
+        return [pixels(cell, spec) for cell in cells]
+    for spec in (spec for spec in encoding.get("token_ids", []) if spec["column"] == column):
+        return token_ids([cell or "" for cell in cells], spec)
+    return cells
+
+
 def predict(path: Path, rows: list[Any]) -> tuple[np.ndarray, list[list[str]]]:
     """The scores (rows, labels), and each row's label names."""
     facts = json.loads(path.with_suffix(".tflite.json").read_bytes())
-    if facts["encoding"]:
-        rows = [encode(row, facts["encoding"]) for row in rows]
-    outputs = Interpreter(str(path)).get_signature_runner()(features=np.array(rows, np.float32))
+    inputs = {
+        name: np.array(file_input(rows, spec.get("column"), facts["encoding"]), spec["dtype"])
+        for name, spec in facts["inputs"].items()
+    }
+    outputs = Interpreter(str(path)).get_signature_runner()(**inputs)
     names = [[facts["labels"][i] for i in np.flatnonzero(row)] for row in outputs["predicted"]]
     return outputs["scores"], names
 

@@ -38,7 +38,9 @@ def read(request: Request) -> Dataset:
         raise no_labels_error(_table(relation, range(len(names))[-100:]), len(names))
     kept = sorted(position[name] for name in position.keys() - set(held))
 
-    per_column = options.text or options.category or options.ignore or options.id_column
+    per_column = (
+        options.text or options.image or options.category or options.ignore or options.id_column
+    )
     if per_column or options.label_list or not all(_is_number(attributes[i]) for i in kept):
         declared = {names[i]: NUMBER for i in kept if _is_number(attributes[i])}
         return interpret(_table(relation, range(len(names))), request, declared)

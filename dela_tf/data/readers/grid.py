@@ -29,7 +29,13 @@ class Header(NamedTuple):
 def expected_names(request: Request) -> set[str]:
     """Column names that the header should hold, so far as they are known."""
     options = request.options
-    names = {*options.labels, *options.text, *options.category, options.label_list or ""}
+    names = {
+        *options.labels,
+        *options.text,
+        *options.category,
+        *options.image,
+        options.label_list or "",
+    }
     names |= {part for name in names for part in name.split(",")}
     names |= set(request.like.feature_names if request.like else ())
     return {clean_name(name) for name in names if name and not name.isdecimal()}

@@ -58,5 +58,10 @@ def _opened(request: Request) -> Iterator[pq.ParquetFile]:
 def _table(batches: list[pa.RecordBatch], schema: pa.Schema, first_row: int) -> pd.DataFrame:
     stored = pa.Table.from_batches(batches, schema).flatten()
     table = stored.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+    for field in schema:  # Hugging Face stores a picture as its bytes, or else as its path.
+        if pa.types.is_struct(field.type) and set(field.type.names) == {"bytes", "path"}:
+            content, path = (table[f"{field.name}.{part}"] for part in ("bytes", "path"))
+            table[field.name] = content.astype(object).where(content.notna(), path)
+            table = table.drop(columns=[content.name, path.name])
     table = table.rename(columns={"__index_level_0__": "index"})
     return table.set_axis(pd.RangeIndex(first_row, first_row + len(table), name="row"))

@@ -18,7 +18,7 @@ from dela_tf.modeling.base import MultiLabelModel
 from dela_tf.modeling.scoring import predict_scores
 from dela_tf.training import recipes
 from dela_tf.training.task import FEWEST_VALIDATION_ROWS, Task
-from dela_tf.training.train import train
+from dela_tf.training.train import Conduct, train
 
 Rows = tuple[Matrix, np.ndarray]
 
@@ -85,7 +85,7 @@ def choose_members(
             continue
         say(f"auto: training {candidate.title}")
         plan = recipes.plan("default", candidate.model, x, y, options)
-        trained[candidate.title] = train(task, plan, callbacks=[_Deadline(deadline)]).model
+        trained[candidate.title] = train(task, plan, conduct=Conduct([_Deadline(deadline)])).model
         durations[candidate.model] = time.monotonic() - started
 
     weights, precisions = np.full(len(trained), 1 / len(trained)), [_defined(np.nan)] * len(trained)

@@ -71,7 +71,7 @@ class DELANoNoise(MultiLabelModel):
     def recipe_options(cls, recipe: str, common: Options, y: AnyLabels) -> Options:
         if recipe == "paper":  # It tunes the rate, its decay and beta per data set.
             return {"learning_rate": 3e-3, "halve_every": 4, "epochs": 50, "patience": None}
-        return {"dropout": 0.1, "beta": 0.1}
+        return {"dropout": 0.1, "beta": 0.1, "direct_path": True}
 
     @classmethod
     def search_space(cls, hp: SearchSpace, wide: bool) -> None:

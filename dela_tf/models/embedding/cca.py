@@ -42,7 +42,7 @@ class CCA(LinearSolverModel):
         "Scores are sigmoid(4 (s - 0.5)) of the regression's s.",
         "The deep form's networks are ours, have at most 64 outputs, and train on batches.",
     )
-    refused_options = ("input_dropout", "positive_weight")
+    refused_options = ("input_dropout", "positive_weight", "direct_share")
     masks_unknown_labels = False
     needs_full_batches = True
     label_limit = 5_000

@@ -1,0 +1,1 @@
+"""Pretrained text and picture encoders, through KerasHub. They need the `pretrained` extra."""

@@ -1,0 +1,167 @@
+"""The Keras models that turn token ids or pixels into one embedding per row."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from dela_tf.files import to_json
+
+PADDING = -1  # It fills short rows of token ids, and all pixels of a picture that is missing.
+
+
+def unit_length(x: tf.Tensor) -> tf.Tensor:
+    """Scale each row of (rows, width) to length 1, in float32."""
+    x = tf.cast(x, tf.float32)
+    return x * tf.math.rsqrt(tf.maximum(tf.reduce_sum(x * x, axis=-1, keepdims=True), 1e-12))
+
+
+class EmbeddingNetwork(keras.Model):
+    """A KerasHub backbone with its preprocessing and pooling. Embeddings have length 1.
+
+    Args:
+        backbone: The pretrained model.
+        options: Plain values that say how to feed it and how to pool its output.
+    """
+
+    def __init__(self, backbone: keras.Model, options: dict[str, Any], **kwargs: object) -> None:
+        super().__init__(**{**kwargs, "dtype": "float32"})
+        self.backbone, self.options, self.built = backbone, dict(options), True
+
+    @property
+    def spec(self) -> tf.TensorSpec:
+        """The form of the input."""
+        raise NotImplementedError
+
+    @cached_property
+    def traced(self) -> tf.types.experimental.PolymorphicFunction:
+        """The prediction as one graph for batches of every size."""
+        return tf.function(self.call, input_signature=[self.spec], autograph=False)
+
+    @cached_property
+    def width(self) -> int:
+        """The length of an embedding."""
+        return int(self.traced.get_concrete_function().output_shapes[-1])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the weights and the options. The weights must not change after this."""
+        digest = hashlib.sha256(to_json([type(self).__name__, dict(self.options)]).encode())
+        for weight in self.backbone.weights:
+            digest.update(np.ascontiguousarray(weight.numpy()).data)
+        return digest.hexdigest()
+
+    def copy(self, dtype: str = "float32") -> Self:
+        """Return a network with the same weights, whose backbone computes under policy `dtype`."""
+        backbone = type(self.backbone).from_config({**self.backbone.get_config(), "dtype": dtype})
+        backbone.set_weights(self.backbone.get_weights())
+        return type(self)(backbone, self.options)
+
+    def get_config(self) -> dict[str, object]:
+        backbone = keras.saving.serialize_keras_object(self.backbone)
+        return {"backbone": backbone, "options": dict(self.options)}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(keras.saving.deserialize_keras_object(config["backbone"]), config["options"])
+
+
+@keras.saving.register_keras_serializable(package="dela_tf")
+class TextNetwork(EmbeddingNetwork):
+    """Maps int32 token ids (rows, tokens), filled up with `PADDING`, to (rows, width)."""
+
+    @property
+    def spec(self) -> tf.TensorSpec:
+        return tf.TensorSpec((None, None), tf.int32)
+
+    def call(self, ids: tf.Tensor, training: bool = False) -> tf.Tensor:
+        real = tf.cast(ids > PADDING, tf.int32)
+        offered = {"token_ids": ids * real, "padding_mask": real, "segment_ids": 0 * real}
+        tokens = self.backbone({k: offered[k] for k in self.backbone.input}, training=training)
+        tokens = tf.cast(
+            tokens["sequence_output"] if isinstance(tokens, dict) else tokens, "float32"
+        )
+        if self.options["pooling"] == "cls":
+            return unit_length(tokens[:, 0])
+        return unit_length(tf.reduce_sum(tokens * tf.cast(real, tf.float32)[:, :, None], axis=1))
+
+
+@keras.saving.register_keras_serializable(package="dela_tf")
+class PictureNetwork(EmbeddingNetwork):
+    """Maps float32 pixels from 0 to 255, (rows, height, width, 3), to (rows, width).
+
+    A transformer gives its class token beside the mean of its other tokens, and a convolutional
+    network the mean of its last feature map. A picture of `PADDING` gives zeros.
+    """
+
+    @property
+    def spec(self) -> tf.TensorSpec:
+        return tf.TensorSpec((None, *self.options["size"], 3), tf.float32)
+
+    def call(self, pixels: tf.Tensor, training: bool = False) -> tf.Tensor:
+        scale, offset = (np.array(self.options[key], "f") for key in ("scale", "offset"))
+        given = tf.nest.map_structure(lambda _: pixels * scale + offset, self.backbone.input)
+        # Batch normalisation keeps its statistics, which small batches would spoil.
+        outputs = self.backbone(given, training=False)
+        if len(outputs.shape) == 4:
+            pooled = unit_length(tf.reduce_mean(outputs, axis=(1, 2)))
+        else:
+            parts = [outputs[:, 0], tf.reduce_mean(outputs[:, 1:], axis=1)]
+            pooled = unit_length(tf.concat([unit_length(part) for part in parts], axis=1))
+        return pooled * tf.cast(pixels[:, 0, 0, :1] > PADDING / 2, tf.float32)
+
+
+def standardized(embeddings: tf.Tensor, center: Sequence[float], scale: float) -> tf.Tensor:
+    """Centre and scale (rows, width). The zeros of a missing picture stay zeros."""
+    present = tf.reduce_sum(embeddings * embeddings, axis=1, keepdims=True) > 0.5
+    return (embeddings - np.array(center, "f")) * (scale * tf.cast(present, tf.float32))
+
+
+@keras.saving.register_keras_serializable(package="dela_tf")
+class FrontEnd(keras.layers.Layer):
+    """A network as the trainable start of a model: its input, to a block (rows, width).
+
+    In training, pictures are zoomed and shifted a little. They are never mirrored, since a label
+    may depend on left and right. The tables of words and of positions stay frozen.
+    """
+
+    def __init__(
+        self,
+        network: EmbeddingNetwork,
+        center: Sequence[float],
+        scale: float,
+        seed: int | None = None,
+        **kwargs: object,
+    ) -> None:
+        super().__init__(**{**kwargs, "dtype": "float32"})
+        self.network, self.center, self.scale, self.seed = network, tuple(center), scale, seed
+        self.augmentations = []
+        if isinstance(network, PictureNetwork):
+            self.augmentations = [
+                keras.layers.RandomZoom((-0.2, 0.0), seed=seed, dtype="float32"),
+                keras.layers.RandomTranslation(0.05, 0.05, seed=seed, dtype="float32"),
+            ]
+        for layer in network.backbone.layers:
+            if "embedding" in type(layer).__name__.lower():
+                layer.trainable = False
+        self.built = True
+
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        for augment in self.augmentations if training else ():
+            x = augment(x, training=True)
+        return standardized(self.network(x, training=bool(training)), self.center, self.scale)
+
+    def compute_output_shape(self, input_shape: tuple) -> tuple:
+        return input_shape[0], len(self.center)
+
+    def get_config(self) -> dict[str, object]:
+        network = keras.saving.serialize_keras_object(self.network)
+        return {"network": network, "center": self.center, "scale": self.scale, "seed": self.seed}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**keras.saving.deserialize_keras_object(config))

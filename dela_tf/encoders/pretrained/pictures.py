@@ -1,0 +1,80 @@
+"""Pictures through a pretrained network."""
+
+import io
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from dela_tf.data.kinds import IMAGE, ColumnKind
+from dela_tf.data.matrices import Features, RowIndex
+from dela_tf.data.pictures import Picture
+from dela_tf.encoders import base
+from dela_tf.encoders.base import Arrays, Tensors
+from dela_tf.encoders.pretrained.decoding import decoded, fitted
+from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
+from dela_tf.encoders.pretrained.networks import PADDING
+from dela_tf.errors import InputError, quote
+
+_PICTURES_PER_BATCH, _MOST_DECODERS = 8, 8
+
+
+class PictureRows:
+    """Pictures that are decoded and resized in parallel, when a batch of them is asked for."""
+
+    def __init__(self, pictures: np.ndarray, size: Sequence[int]) -> None:
+        self.pictures, self.shape = pictures, (len(pictures), size[0], size[1], 3)
+        self.keys = [picture.key for picture in pictures]
+
+    def __getitem__(self, rows: RowIndex) -> np.ndarray:
+        with ThreadPoolExecutor(min(_MOST_DECODERS, os.cpu_count() or 1)) as pool:
+            return np.stack(list(pool.map(self._pixels, self.pictures[rows])))
+
+    def _pixels(self, picture: Picture) -> np.ndarray:
+        if picture.source is None:
+            return np.full(self.shape[1:], PADDING, np.float32)
+        try:
+            return fitted(tf.constant(picture.pixels()), self.shape[1:3]).numpy()
+        except InputError as error:
+            raise InputError(f"The picture {quote(picture)} {error}; mend it.") from None
+
+    def batches(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Keep the order. Small batches stay in the processor's cache."""
+        step = _PICTURES_PER_BATCH
+        return [rows[start : start + step] for start in range(0, len(rows), step)]
+
+
+@base.register("picture embedding")
+class PictureEncoder(EmbeddingEncoder):
+    """Encodes a column of pictures. An export takes each as JPEG or PNG bytes."""
+
+    kinds = (ColumnKind(IMAGE),)
+    row_length, lite_suffix = base.ROW_LENGTH, "pixels"
+
+    def network_rows(self, x: Features) -> PictureRows:
+        return PictureRows(np.asarray(x[self.columns[0]]), self.network.options["size"])
+
+    def inputs(self, x: Features) -> Arrays:
+        contents = [b"" if p.source is None else _png(p.image()) for p in x[self.columns[0]]]
+        return {self.columns[0]: np.array(contents, object)}
+
+    def lite_input(self, inputs: Tensors) -> tf.Tensor:
+        return decoded(inputs[self.columns[0]], self.network.options["size"])
+
+    def sample(self, random: np.random.Generator, rows: int, gaps: bool) -> Arrays:
+        """Make up smooth fields of colour, which are nearer to photographs than noise is."""
+        colours = random.integers(256, size=(rows, 3, 4, 3), dtype=np.uint8)
+        contents = [_png(Image.fromarray(few).resize((16, 12))) for few in colours]
+        return {self.columns[0]: np.array([*contents[:-1], b""] if gaps else contents, object)}
+
+    def describe_for_client(self, encoding: dict[str, object]) -> None:
+        entry = {"column": self.columns[0], "size": list(self.network.options["size"])}
+        base.append_to(encoding, "pixels", entry)
+
+
+def _png(image: Image.Image) -> bytes:
+    image.save(content := io.BytesIO(), "PNG", compress_level=1, exif=b"", icc_profile=None)
+    return content.getvalue()

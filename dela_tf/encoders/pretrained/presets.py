@@ -1,0 +1,153 @@
+"""From an encoder's name to its network: the download, and what KerasHub leaves out."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import keras
+
+from dela_tf import catalogue
+from dela_tf.encoders.pretrained.networks import EmbeddingNetwork, PictureNetwork, TextNetwork
+from dela_tf.errors import InputError, listing, quote
+from dela_tf.files import read_json
+
+_HUB = "hf://"
+_WANTED_FILES = [
+    *("config.json", "*_config.json", "1_Pooling/*", "tokenizer.json", "vocab.*", "merges.txt"),
+    *("*.model", "model*.safetensors*", "model*.weights.*", "image_converter.json", "assets/*"),
+]
+_MOST_TOKENS, _PICTURE_SIDE = 256, 224
+
+
+class Preset(NamedTuple):
+    """A loaded encoder. One for pictures has no tokenizer."""
+
+    name: str
+    network: EmbeddingNetwork
+    tokenizer: keras.Layer | None
+
+
+def keras_hub() -> ModuleType:
+    """Import KerasHub, or say how to get it."""
+    try:
+        import keras_hub
+    except ImportError as error:
+        raise InputError(
+            f"Pretrained encoders need KerasHub, which does not import ({quote(error)}); install "
+            "this package with its `pretrained` extra, as in: pip install '.[pretrained]'"
+        ) from None
+    return keras_hub
+
+
+@lru_cache(maxsize=4)
+def load_preset(name: str) -> Preset:
+    """Load one of our short names, an `hf://` name, a KerasHub preset or a local folder.
+
+    The result is shared by all callers, so its weights must not be changed.
+    """
+    hub = keras_hub()
+    source = _local_source(name, hub)
+    try:
+        config = _stored(source, "config.json")
+        # DINOv2 would otherwise expect 518 pixels a side, at five times the cost.
+        shape = {"image_shape": (_PICTURE_SIDE, _PICTURE_SIDE, 3)}
+        resized = shape if "dinov2" in f"{source}{config.get('model_type')}".lower() else {}
+        backbone = hub.models.Backbone.from_preset(source, dtype="float32", **resized)
+        if isinstance(backbone.input, dict) and "token_ids" in backbone.input:
+            preset = Preset(name, *_text_parts(source, backbone, hub))
+        else:
+            preset = Preset(
+                name, PictureNetwork(backbone, _picture_options(source, backbone, hub)), None
+            )
+        preset.network.traced.get_concrete_function()
+    except OSError as error:
+        raise _unreachable(name, error) from None
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"KerasHub cannot load {name!r} as a text or picture encoder "
+            f"({quote(error, limit=150)}); `dela encoders` lists some that work."
+        ) from None
+    return preset
+
+
+def _local_source(name: str, hub: ModuleType) -> str:
+    """Return what to give KerasHub. A model on the hub is fetched here, to pin its revision."""
+    if name in catalogue.ENCODERS:
+        name = _HUB + catalogue.ENCODERS[name].repository
+    elif os.path.isdir(folder := os.path.expanduser(name)):
+        return folder
+    if not name.startswith(_HUB):
+        if name in hub.models.Backbone.presets or "://" in name:
+            return name
+        raise InputError(
+            f"There is no encoder {quote(name)}; give one of {listing(catalogue.ENCODERS)}, "
+            "hf://OWNER/MODEL, a KerasHub preset, or a folder."
+        )
+    import huggingface_hub
+
+    repository, _, revision = name.removeprefix(_HUB).partition("@")
+    pinned = {entry.repository: entry.revision for entry in catalogue.ENCODERS.values()}
+    try:
+        return huggingface_hub.snapshot_download(
+            repository, revision=revision or pinned.get(repository), allow_patterns=_WANTED_FILES
+        )
+    except Exception as error:  # Its HTTP client has error classes of its own.
+        raise _unreachable(name, error) from None
+
+
+def _unreachable(name: str, error: Exception) -> InputError:
+    return InputError(
+        f"The encoder {name!r} could not be fetched ({type(error).__name__}); check its name and "
+        "the network, or copy its files to a folder and give that to --encoder."
+    )
+
+
+def _stored(source: str, file: str) -> dict[str, Any]:
+    """Return the contents of a JSON file beside the weights, or nothing if there is none."""
+    return read_json(path) if (path := Path(source, file)).is_file() else {}
+
+
+def _text_parts(
+    source: str, backbone: keras.Model, hub: ModuleType
+) -> tuple[TextNetwork, keras.Layer]:
+    original, pieces = (
+        _stored(source, "tokenizer_config.json"),
+        Path(source, "sentencepiece.bpe.model"),
+    )
+    if pieces.is_file():  # KerasHub would look for BERT's vocabulary.
+        tokenizer = hub.tokenizers.XLMRobertaTokenizer(pieces.read_bytes())
+    else:
+        tokenizer = hub.tokenizers.Tokenizer.from_preset(source)
+    is_bert, lower = isinstance(tokenizer, hub.tokenizers.WordPieceTokenizer), False
+    if is_bert:
+        # BERT lowers the case and strips accents. KerasHub folds the case, which turns "ß" into
+        # "ss", and keeps the accents.
+        lower, tokenizer.lowercase = tokenizer.lowercase, False
+        stated = original.get("strip_accents")
+        tokenizer.strip_accents = lower if stated is None else stated
+    longest = _stored(source, "sentence_bert_config.json").get("max_seq_length") or _MOST_TOKENS
+    pools_first = _stored(source, "1_Pooling/config.json").get("pooling_mode_cls_token")
+    options = {
+        "pooling": "cls" if pools_first else "mean",
+        "most_tokens": min(longest, getattr(backbone, "max_sequence_length", None) or longest),
+        "bert_cleaning": is_bert,
+        "lowercase": lower,
+        "start": int(tokenizer.start_token_id),
+        "end": int(tokenizer.end_token_id),
+    }
+    return TextNetwork(backbone, options), tokenizer
+
+
+def _picture_options(source: str, backbone: keras.Model, hub: ModuleType) -> dict[str, object]:
+    (given,) = keras.tree.flatten(backbone.input)
+    size = list(given.shape[1:3])
+    if "image_mean" in (stated := _stored(source, "preprocessor_config.json")):
+        pairs = list(zip(stated["image_mean"], stated["image_std"], strict=True))
+        scale, offset = [1 / 255 / std for _, std in pairs], [-mean / std for mean, std in pairs]
+    else:
+        converter = hub.layers.ImageConverter.from_preset(source)
+        scale, offset = converter.scale or [1.0], converter.offset or [0.0]
+        size = size if all(size) else list(converter.image_size or size)
+    return {"size": [side or _PICTURE_SIDE for side in size], "scale": scale, "offset": offset}

@@ -1,0 +1,104 @@
+"""A logistic regression beside the network. On few rows it is often the better of the two."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from dela_tf.data.matrices import Matrix, dense_array, stack_rows
+from dela_tf.errors import InputError
+from dela_tf.modeling.base import MultiLabelModel
+from dela_tf.modeling.label_statistics import prior_logits
+from dela_tf.modeling.scoring import predict_scores
+from dela_tf.training.calibration import fit_mixture, logits_of
+from dela_tf.training.task import Task
+
+_INVERSE_PENALTIES = (0.3, 2.0, 12.0)
+_ITERATIONS, _WEIGHT_BOUNDS = 60, (0.02, 4.0)
+_MOST_WEIGHTS, _MOST_CELLS = 2_000_000, 3_000_000
+
+
+class DirectPath(NamedTuple):
+    """A fitted regression, and how its logits enter the model's.
+
+    Attributes:
+        weights: The kernel with the bias as its last row, (features + 1, labels).
+        inverse_penalty: As `C` in scikit-learn.
+        scale, shift: They calibrate the mixture.
+    """
+
+    weights: np.ndarray
+    inverse_penalty: float
+    scale: float
+    shift: float
+
+    def load_into(self, model: MultiLabelModel) -> None:
+        """Set the weights of the model's direct layer."""
+        assert model.direct is not None
+        model.direct.kernel.assign(self.scale * self.weights[:-1].T)
+        model.direct.bias.assign(self.scale * self.weights[-1] + self.shift)
+
+
+def is_affordable(task: Task) -> bool:
+    """Whether the task is in memory, and small enough for the regressions to take seconds."""
+    rows, labels = task.y.shape
+    in_memory = task.tables is not None and task.validation is not None
+    return (
+        in_memory and task.encoder.width * labels <= _MOST_WEIGHTS and rows * labels <= _MOST_CELLS
+    )
+
+
+def fit_regression(
+    x: Matrix, y: np.ndarray, inverse_penalty: float, start: np.ndarray
+) -> np.ndarray:
+    """Fit all labels' regressions at once, leaving out unknown cells. Weights are as `start`."""
+    known, truth = ~np.isnan(y), np.nan_to_num(y)
+
+    def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = flat.reshape(start.shape).astype(np.float32)
+        kernel, logits = weights[:-1], x @ weights[:-1] + weights[-1]
+        entropy = np.maximum(logits, 0) - truth * logits + np.log1p(np.exp(-abs(logits)))
+        error = known * (expit(logits) - truth)
+        value = (known * entropy).sum(dtype="d") + (kernel**2).sum(dtype="d") / (
+            2 * inverse_penalty
+        )
+        gradient = np.vstack([x.T @ error + kernel / inverse_penalty, error.sum(axis=0)])
+        return value, gradient.ravel().astype(np.float64)
+
+    options = {"maxiter": _ITERATIONS, "maxcor": 5}
+    found = minimize(cost, start.ravel(), method="L-BFGS-B", jac=True, options=options)
+    return found.x.reshape(start.shape).astype(np.float32)
+
+
+def with_direct_path(model: MultiLabelModel, task: Task) -> tuple[MultiLabelModel, DirectPath]:
+    """Return a copy of a trained network, mixed with the regression that validates best with it."""
+    if model.heads is None or model.backbone or task.tables is None or task.validation is None:
+        raise InputError(
+            "`direct_path` needs validation rows, data in memory, and a network that ends in a "
+            "linear layer and has no backbone; leave it out."
+        )
+    y, (held_x, held_y) = dense_array(task.y), task.validation
+    network, trials = logits_of(predict_scores(model, held_x)), []
+    weights = np.vstack([np.zeros((model.num_features, y.shape[1])), prior_logits(y)])
+    for inverse_penalty in _INVERSE_PENALTIES:
+        weights = fit_regression(task.x, y, inverse_penalty, weights)
+        linear = held_x @ weights[:-1] + weights[-1]
+        shares, shift, cost = fit_mixture(held_y, [network, linear], _WEIGHT_BOUNDS)
+        path = DirectPath(weights, inverse_penalty, float(shares.sum()), shift)
+        trials.append((cost, float(shares[1] / shares.sum()), path))
+    _, share, path = min(trials, key=lambda trial: trial[0])
+    mixed = type(model).from_config({**model.get_config(), "direct_share": share})
+    mixed.build((None, model.num_features))
+    mixed.copy_weights_from(model)
+    mixed.rescale_logits(path.scale, path.shift)
+    path.load_into(mixed)
+    return mixed, path
+
+
+def learn_from_validation_rows(model: MultiLabelModel, path: DirectPath, task: Task) -> None:
+    """Fit the regression again on all rows. Call it once the validation figures are taken."""
+    assert task.validation is not None
+    x = stack_rows([task.x, task.validation[0]])
+    y = np.vstack([dense_array(task.y), task.validation[1]])
+    path._replace(weights=fit_regression(x, y, path.inverse_penalty, path.weights)).load_into(model)
