@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from tests import tiny_encoders
 from tests.samples import matrix_task, table_task
 
 # The tests run in two processes; more threads than cores only slow them down.
@@ -27,6 +28,9 @@ SLOW = (
     "test_hypermodel",
     "test_streaming",
     "test_precision",
+    "test_fine_tuning",
+    "test_real_encoders",
+    "test_pretrained_exports",
 )
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -60,6 +64,31 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("DELA_DATA does not name a folder of real data")
     return Path(folder).absolute()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DELA_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def text_preset(tmp_path_factory):
+    return tiny_encoders.write_text_preset(tmp_path_factory.mktemp("text"))
+
+
+@pytest.fixture(scope="session")
+def picture_preset(tmp_path_factory):
+    return tiny_encoders.write_picture_preset(tmp_path_factory.mktemp("picture"))
+
+
+@pytest.fixture
+def tiny_defaults(text_preset, picture_preset, monkeypatch):
+    """The default encoders are tiny ones, so that nothing is downloaded."""
+    from dela_tf import catalogue
+
+    monkeypatch.setattr(catalogue, "DEFAULTS", {"text": text_preset, "image": picture_preset})
 
 
 @pytest.fixture

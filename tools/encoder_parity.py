@@ -1,7 +1,8 @@
 """Holds each listed encoder against its original: `python -m tools.encoder_parity PYTHON`.
 
 PYTHON is an interpreter that can run `tools/torch_encoders.py`. It needs `DELA_DATA`. Our times
-include tokenising or decoding and writing an empty cache, and neither side's include loading.
+include tokenising or decoding and writing an empty cache, and neither side's include loading
+or a first, smaller job, in which we compile and PyTorch warms up.
 """
 
 import os
@@ -23,7 +24,7 @@ from dela_tf.encoders.pretrained.presets import load_preset
 from dela_tf.files import write_json
 from tools.measure import report
 
-PICTURES = 96
+PICTURES = 128
 HARD_TEXTS = [
     "H\u00e9llo, \u00e7a co\u00fbte combien \u00e0 S\u00e3o Paulo?",
     "Die Stra\u00dfe ist gro\u00df. \u039f\u0394\u039f\u03a3 \u0130stanbul",
@@ -53,7 +54,7 @@ def measure(name: str, python: str, scratch: Path) -> dict[str, float]:
     )
     encoder = kind({"columns": ["x"], "preset": name, "center": [], "scale": 1}, load_preset(name))
     table = pd.DataFrame({"x": [Picture(Path(r)) for r in rows] if entry.kind == IMAGE else rows})
-    for cache, part in (("warm-up", table[:16]), ("timed", table)):
+    for cache, part in (("warm-up", table[:64]), ("timed", table)):
         os.environ["DELA_CACHE"], started = str(scratch / cache), time.perf_counter()
         ours = encoder.embeddings(part)
     seconds = time.perf_counter() - started

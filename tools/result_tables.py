@@ -260,3 +260,23 @@ def known_drivers() -> Table:
     seeds = read_json(RESULTS / "known_drivers.json")["seeds"]
     records = {f"seed {seed}": shares for seed, shares in enumerate(seeds)}
     return figures(records, {"with_data": ".0%", "without_data": ".0%"})
+
+
+def pretrained() -> Table:
+    """Test figures with pretrained encoders, and the cost of the cases that were timed."""
+    keys = (AP, "micro_f1", "macro_f1")
+    rows = [["", *keys, "seconds", "peak_gb"]]
+    for name, case in read_json(RESULTS / "pretrained.json")["cases"].items():
+        seconds, memory = case.get("seconds"), case.get("peak_gb")
+        cost = [f"{seconds:.0f}" if seconds else "", f"{memory:.1f}" if memory else ""]
+        rows.append([name, *(number(case[key]) for key in keys), *cost])
+    return rows
+
+
+def encoder_parity() -> Table:
+    """Each listed encoder against its original in PyTorch."""
+    rows = [["encoder", "rows", "lowest cosine", "rows per second", "in PyTorch"]]
+    for name, found in read_json(RESULTS / "encoder_parity.json")["encoders"].items():
+        speeds = (f"{found[key]:.1f}" for key in ("rows_per_second", "in_pytorch"))
+        rows.append([name, str(found["rows"]), f"{found['lowest_cosine']:.6f}", *speeds])
+    return rows

@@ -360,8 +360,12 @@ class MultiLabelModel(MultiLabelFitting):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        layers = {name: config.get(name) for name in ("backbone", "front_ends")}
-        return cls(**{**config, **keras.saving.deserialize_keras_object(layers)})
+        def layer(given: object) -> keras.Layer | None:
+            is_made = isinstance(given, keras.Layer)
+            return given if is_made else keras.saving.deserialize_keras_object(given)
+
+        fronts = {name: layer(given) for name, given in (config.get("front_ends") or {}).items()}
+        return cls(**{**config, "backbone": layer(config.get("backbone")), "front_ends": fronts})
 
 
 def _width(shape: Shape | dict[str, Shape], layer: keras.Layer | None) -> int:

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import math
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -18,6 +19,7 @@ from dela_tf.data import Dataset
 from dela_tf.data.conform import GivenFeatures, as_matrix, conform, conform_features
 from dela_tf.data.matrices import Features, take_rows
 from dela_tf.encoders.base import Arrays, Tensors, as_tensors
+from dela_tf.encoders.pretrained.text import TextEmbeddingEncoder
 from dela_tf.errors import InputError
 from dela_tf.files import PathLike, atomic_file, write_json
 from dela_tf.layers.tensors import rows_per_batch
@@ -74,6 +76,13 @@ def export_tflite(
         raise InputError("int8 is calibrated on real rows; name some training data with --data.")
     tflite_check.interpreter_class()
     servable, path = Servable.of(source, label_names, threshold), Path(path)
+    if quantize == "int8" and any(
+        isinstance(p, TextEmbeddingEncoder) for p in servable.run.encoder.parts
+    ):
+        raise InputError(
+            "A text encoder does not survive 8-bit activations; use --quantize dynamic, which is "
+            "as small."
+        )
     path = path if path.suffix == ".tflite" else path / "model.tflite"
     described = LiteInputs(servable).description()
     x, y = _conformed(source, data)
@@ -173,7 +182,8 @@ def _convert(servable: Servable, quantize: str | None, x: Features | None) -> by
             )
             return bytes(debugger.get_nondebug_quantized_model())
         except internals.converter_error() as error:
-            reason = " ".join(str(error).split())[-300:]
+            lacking = re.search(r"(TF Select|Custom) ops: (.*)", str(error))
+            reason = f"it lacks {lacking[2]}" if lacking else " ".join(str(error).split())[-300:]
             raise InputError(
                 f"The model does not convert to TFLite's builtin operations ({reason}); export it "
                 "as a SavedModel."

@@ -41,6 +41,12 @@ def _png(content: tf.Tensor, size: Sequence[int]) -> tf.Tensor:
     sides = tf.io.decode_raw(tf.strings.substr(content, 16, 8), tf.int32, little_endian=False)
     with tf.control_dependencies([_within_limit(sides)]):
         pixels = tf.io.decode_png(content, channels=4)
+    # TensorFlow gives a picture of fewer than 8 bits the largest such value as its opacity.
+    bits = tf.cast(tf.io.decode_raw(tf.strings.substr(content, 24, 1), tf.uint8)[0], tf.int32)
+    is_opaque = tf.reduce_all(tf.cast(pixels[..., 3], tf.int32) == 2**bits - 1)
+    pixels = tf.where(
+        is_opaque & tf.constant([False, False, False, True]), tf.constant(255, tf.uint8), pixels
+    )
     return fitted(_upright(pixels, content), size)
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import ClassVar, Protocol, Self, TypedDict
 
@@ -127,14 +128,26 @@ class EmbeddingEncoder(ColumnEncoder[EmbeddingSpec]):
                     new.append(first[index])
                 else:
                     found[index] = stored
-            batches = rows.batches(np.sort(np.array(new, int)))
-            title = f"Encoding {len(new):,} rows of {printable(self.columns[0])}"
-            quiet = len(batches) < _FEWEST_BATCHES_FOR_A_BAR
-            shown = track(batches, escape(title), console=Console(stderr=True), disable=quiet)
-            for batch in shown:
-                found[inverse[batch]] = encoded = self.network.traced(rows[batch]).numpy()
+            for batch, encoded in self._encoded_batches(rows, np.sort(np.array(new, int))):
+                found[inverse[batch]] = encoded
                 cache.put(keys[inverse[batch]].tolist(), encoded)
         return found[inverse]
+
+    def _encoded_batches(
+        self, rows: NetworkRows, wanted: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield row positions with their embeddings, and show the progress of a long job."""
+        batches, title = rows.batches(wanted), f"Encoding {len(wanted):,} rows of {self.columns[0]}"
+        # A second batch in flight fills the gaps that decoding and small operations leave.
+        pool = ThreadPoolExecutor(2)
+        try:
+            done = pool.map(lambda b: (b, self.network.encode(rows[b], len(wanted))), batches)
+            quiet, console = len(batches) < _FEWEST_BATCHES_FOR_A_BAR, Console(stderr=True)
+            yield from track(
+                done, escape(printable(title)), len(batches), console=console, disable=quiet
+            )
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def _standardized(self, embeddings: tf.Tensor) -> tf.Tensor:
         return standardized(embeddings, self.spec["center"], self.spec["scale"])

@@ -12,6 +12,7 @@ import tensorflow as tf
 from dela_tf.files import to_json
 
 PADDING = -1  # It fills short rows of token ids, and all pixels of a picture that is missing.
+PICTURES_PER_BATCH, _FEWEST_TO_COMPILE = 4, 64
 
 
 def unit_length(x: tf.Tensor) -> tf.Tensor:
@@ -41,6 +42,10 @@ class EmbeddingNetwork(keras.Model):
     def traced(self) -> tf.types.experimental.PolymorphicFunction:
         """The prediction as one graph for batches of every size."""
         return tf.function(self.call, input_signature=[self.spec], autograph=False)
+
+    def encode(self, batch: np.ndarray, rows_in_all: int) -> np.ndarray:
+        """Return the embeddings (rows, width) of one batch of a job that has `rows_in_all`."""
+        return self.traced(batch).numpy()
 
     @cached_property
     def width(self) -> int:
@@ -80,14 +85,16 @@ class TextNetwork(EmbeddingNetwork):
 
     def call(self, ids: tf.Tensor, training: bool = False) -> tf.Tensor:
         real = tf.cast(ids > PADDING, tf.int32)
-        offered = {"token_ids": ids * real, "padding_mask": real, "segment_ids": 0 * real}
+        zeros = tf.minimum(real, 0)  # TFLite's converter turns `0 * real` into an empty tensor.
+        offered = {"token_ids": ids * real, "padding_mask": real, "segment_ids": zeros}
         tokens = self.backbone({k: offered[k] for k in self.backbone.input}, training=training)
         tokens = tf.cast(
             tokens["sequence_output"] if isinstance(tokens, dict) else tokens, "float32"
         )
         if self.options["pooling"] == "cls":
             return unit_length(tokens[:, 0])
-        return unit_length(tf.reduce_sum(tokens * tf.cast(real, tf.float32)[:, :, None], axis=1))
+        weights = tf.expand_dims(tf.cast(real, tf.float32), 2)  # TFLite has no `[:, :, None]`.
+        return unit_length(tf.reduce_sum(tokens * weights, axis=1))
 
 
 @keras.saving.register_keras_serializable(package="dela_tf")
@@ -113,6 +120,21 @@ class PictureNetwork(EmbeddingNetwork):
             parts = [outputs[:, 0], tf.reduce_mean(outputs[:, 1:], axis=1)]
             pooled = unit_length(tf.concat([unit_length(part) for part in parts], axis=1))
         return pooled * tf.cast(pixels[:, 0, 0, :1] > PADDING / 2, tf.float32)
+
+    @cached_property
+    def _compiled(self) -> tf.types.experimental.PolymorphicFunction:
+        return tf.function(self.call, jit_compile=True, autograph=False)
+
+    def encode(self, batch: np.ndarray, rows_in_all: int) -> np.ndarray:
+        """XLA makes a transformer a third quicker, once some seconds of compiling are paid."""
+        is_transformer = len(self.backbone.output.shape) == 3
+        if (
+            is_transformer
+            and len(batch) == PICTURES_PER_BATCH
+            and rows_in_all >= _FEWEST_TO_COMPILE
+        ):
+            return self._compiled(batch).numpy()
+        return super().encode(batch, rows_in_all)
 
 
 def standardized(embeddings: tf.Tensor, center: Sequence[float], scale: float) -> tf.Tensor:
@@ -146,7 +168,8 @@ class FrontEnd(keras.layers.Layer):
                 keras.layers.RandomTranslation(0.05, 0.05, seed=seed, dtype="float32"),
             ]
         for layer in network.backbone.layers:
-            if "embedding" in type(layer).__name__.lower():
+            # A pooler's output is never read.
+            if "embedding" in type(layer).__name__.lower() or layer.name == "pooled_dense":
                 layer.trainable = False
         self.built = True
 

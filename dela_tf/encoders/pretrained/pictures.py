@@ -16,10 +16,10 @@ from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, Tensors
 from dela_tf.encoders.pretrained.decoding import decoded, fitted
 from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
-from dela_tf.encoders.pretrained.networks import PADDING
+from dela_tf.encoders.pretrained.networks import PADDING, PICTURES_PER_BATCH
 from dela_tf.errors import InputError, quote
 
-_PICTURES_PER_BATCH, _MOST_DECODERS = 8, 8
+_MOST_DECODERS = 8
 
 
 class PictureRows:
@@ -43,7 +43,7 @@ class PictureRows:
 
     def batches(self, rows: np.ndarray) -> list[np.ndarray]:
         """Keep the order. Small batches stay in the processor's cache."""
-        step = _PICTURES_PER_BATCH
+        step = PICTURES_PER_BATCH
         return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 

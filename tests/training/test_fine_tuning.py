@@ -1,0 +1,128 @@
+import keras
+import numpy as np
+import pytest
+
+import dela_tf
+from dela_tf import Classifier, DataNotice, InputError
+from dela_tf.encoders.pretrained.presets import load_preset
+from dela_tf.training import fine_tuning
+from tests.tiny_encoders import picture_task, write_picture_preset
+from tools import workers
+from tools.measure import dela_command
+
+pytestmark = pytest.mark.usefixtures("tiny_defaults")
+
+
+def order_task(rows=400, seed=0):
+    """The labels follow the order of words, which neither terms nor a random network see."""
+    words = np.random.default_rng(seed).choice(["alpha", "beta", "gamma"], (rows, 4))
+    return [" ".join(row) for row in words], (words[:, 1:3] == "alpha").astype("f")
+
+
+def classifier(**options):
+    options = {"fine_tune_rate": 3e-3, "fine_tune_epochs": 8, "direct_path": False, **options}
+    return Classifier(
+        encoder="default", terms=False, fine_tune=True, epochs=2, options=options, random_state=0
+    )
+
+
+def test_it_learns_what_the_frozen_encoder_cannot_and_the_run_keeps_it(tmp_path, text_preset):
+    shared = load_preset(text_preset).network
+    before, held = shared.get_weights(), order_task(100, seed=1)
+    fitted = classifier(direct_path=True).fit(*order_task(), validation_data=held)
+    outcome = fitted.trained_.record["fine_tuning"]
+    assert outcome["kept"]
+    assert outcome["tuned"] > max(0.97, outcome["frozen"])
+    assert fitted.model_.front_ends is None
+    fitted.save(tmp_path)
+    assert dela_tf.load(tmp_path).score(*held) == pytest.approx(outcome["tuned"], abs=1e-6)
+    for weight, earlier in zip(shared.get_weights(), before, strict=True):
+        np.testing.assert_array_equal(weight, earlier)
+
+
+def test_it_starts_from_the_frozen_solution_and_keeps_that_if_it_is_better(monkeypatch):
+    (x, y), honest = order_task(), fine_tuning.train
+    frozen = classifier().set_params(fine_tune=False).fit(x, y, validation_data=(x, y))
+
+    def spoil(task, plan, start, conduct):
+        scores = start.predict_on_batch(task.validation[0][:20])
+        np.testing.assert_allclose(scores, frozen.predict_proba(x[:20]), atol=1e-4)
+        start.rescale_logits(-50.0, 0.0)
+        return honest(task, plan, start, conduct=conduct)
+
+    monkeypatch.setattr(fine_tuning, "train", spoil)
+    with pytest.warns(DataNotice, match="frozen encoders are kept"):
+        kept = classifier(fine_tune_epochs=1, fine_tune_rate=1e-9).fit(x, y, validation_data=(x, y))
+    np.testing.assert_array_equal(kept.predict_proba(x), frozen.predict_proba(x))
+
+
+def test_a_run_that_died_while_fine_tuning_resumes_to_the_same_scores(tmp_path):
+    (x, y), path, epochs = order_task(), tmp_path / "checkpoint.npz", []
+
+    def die(epoch, logs):
+        if (epochs.append(epoch) or len(epochs)) == 4:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        killer = keras.callbacks.LambdaCallback(on_epoch_begin=die)
+        classifier(fine_tune_epochs=3).fit(x, y, checkpoint=path, callbacks=[killer])
+    with pytest.warns(DataNotice) as notices:
+        resumed = classifier(fine_tune_epochs=3).fit(x, y, checkpoint=path, resume=True)
+    assert [str(n.message)[-2] for n in notices if "Resuming" in str(n.message)] == ["2", "1"]
+    whole = classifier(fine_tune_epochs=3).fit(x, y)
+    np.testing.assert_allclose(resumed.predict_proba(x), whole.predict_proba(x), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("model", "transformer", "precision"),
+    [("dela", True, "auto"), ("bp-mll", False, "mixed_bfloat16")],
+)
+def test_pictures_are_fine_tuned_and_saved_in_float32(
+    model, transformer, precision, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(fine_tuning, "_score", lambda *_: 1.0)  # A tie keeps the tuned model.
+    preset = write_picture_preset(
+        tmp_path / "dinov2" if transformer else tmp_path / "cnn", transformer
+    )
+    options = {"fine_tune_epochs": 1, "fine_tune_rate": 1e-3, "fine_tune_precision": precision}
+    fitted = Classifier(
+        model, encoder=preset, fine_tune=True, epochs=3, options=options, random_state=0
+    )
+    arrays, tags = picture_task(60)
+    (part,) = fitted.fit(arrays, tags).trained_.encoder.parts
+    assert part.network.fingerprint != load_preset(preset).network.fingerprint
+    assert {layer.compute_dtype for layer in part.network.backbone.layers} == {"float32"}
+    fitted.save(tmp_path / "run")
+    loaded = dela_tf.load(tmp_path / "run")
+    assert loaded.trained_.encoder.parts[0].network.fingerprint == part.network.fingerprint
+    np.testing.assert_array_equal(loaded.predict_proba(arrays), fitted.predict_proba(arrays))
+
+
+def test_two_workers_fine_tune_together(tmp_path, text_preset):
+    x, y = order_task(200)
+    rows = [f"{text},{first:.0f},{second:.0f}" for text, (first, second) in zip(x, y, strict=True)]
+    (data := tmp_path / "rows.csv").write_text("\n".join(["note,a,b", *rows]))
+    flags = [
+        "--labels",
+        "a,b",
+        "--encoder",
+        text_preset,
+        "--no-terms",
+        "--fine-tune",
+        "--distribute",
+    ]
+    flags += ["--epochs", 1, "--set", "fine_tune_rate=3e-3", "--set", "fine_tune_epochs=12"]
+    workers.outputs(
+        [dela_command("train", data, "--out", tmp_path / f"run{i}", *flags) for i in (0, 1)]
+    )
+    outcome = dela_tf.load(tmp_path / "run0").trained_.record["fine_tuning"]
+    assert outcome["history"]["loss"][-1] < 0.7 * outcome["history"]["loss"][0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({}, "no pretrained encoder"), ({"model": "linear", "encoder": "default"}, "solver")],
+)
+def test_what_cannot_be_fine_tuned_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        Classifier(fine_tune=True, **options).fit(*order_task(60))
