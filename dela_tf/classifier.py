@@ -287,8 +287,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 "`stream.chunks(classifier.schema_)`."
             )
         if isinstance(X, Dataset):
-            return self.trained_.scores(conform_features(X.x, self.schema_, X.feature_names))
-        return self.trained_.scores(conform_features(X, self.schema_, None, self._reading()))
+            return self.trained_.predict(conform_features(X.x, self.schema_, X.feature_names))
+        return self.trained_.predict(conform_features(X, self.schema_, None, self._reading()))
 
     def predict(self, X: GivenData) -> np.ndarray:
         """Indicators of 0 and 1, (rows, labels)."""

@@ -1,8 +1,9 @@
-# Serves the versions under MODEL_BASE as the model "tags":
+# Serves the versions under MODEL_BASE as the model "tickets":
 #   MODEL_BASE=/path/to/base docker compose up
 services:
   serving:
     image: tensorflow/serving:${TF_SERVING_TAG:-latest}
+    init: true # Or the server would not get the signal to stop.
     # TF Serving has no authentication, so the ports are published on this machine only.
     ports:
       - "127.0.0.1:8500:8500" # gRPC
@@ -10,12 +11,13 @@ services:
     volumes:
       - type: bind
         source: ${MODEL_BASE:?set MODEL_BASE to the folder given to dela export --to}
-        target: /models/tags
+        target: /models/tickets
         read_only: true
       - ./models.config:/config/models.config:ro
       - ./batching.config:/config/batching.config:ro
     command:
       - --model_config_file=/config/models.config
       - --model_config_file_poll_wait_seconds=60
-      - --enable_batching=true
+      # Off unless BATCHING=true. Read the rules in batching.config first.
+      - --enable_batching=${BATCHING:-false}
       - --batching_parameters_file=/config/batching.config

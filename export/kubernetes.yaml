@@ -29,7 +29,8 @@ spec:
       containers:
         - name: worker
           image: your-image-with-dela-tf
-          command: [dela, train, /data/shards, --out, /data/run, --stream, --distribute, --resume]
+          command: [dela, train, /data/shards, --label-list, tags] # Name your own labels here.
+          args: [--out, /data/run, --stream, --distribute, --resume]
           env:
             - name: INDEX
               valueFrom:

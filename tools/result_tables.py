@@ -280,3 +280,15 @@ def encoder_parity() -> Table:
         speeds = (f"{found[key]:.1f}" for key in ("rows_per_second", "in_pytorch"))
         rows.append([name, str(found["rows"]), f"{found['lowest_cosine']:.6f}", *speeds])
     return rows
+
+
+def reading_memory() -> Table:
+    """The memory of reading, beyond that of a file of two rows."""
+    found = read_json(RESULTS / "reading_memory.json")
+    rows = [["file", "rows", "MB", "peak GB", "extra bytes per byte", "extra bytes per row"]]
+    for name, file in found["files"].items():
+        extra = (file["peak_gb"] - found["base_gb"]) * 1e9
+        size = [f"{file['rows']:,}", f"{file['megabytes']:.0f}", f"{file['peak_gb']:.2f}"]
+        ratios = (extra / file["megabytes"] / 1e6, extra / file["rows"])
+        rows.append([name, *size, *(f"{ratio:,.0f}" for ratio in ratios)])
+    return rows

@@ -30,6 +30,7 @@ _TASK_FLAGS: _Flags = {
     "tag_separator": (str, "--tag-separator", "TEXT", "What divides the tags within a cell."),
     "blank_is_no": (bool, "--blank-is-no", None, "An empty label cell means no, not unknown."),
     "unknown": (str, "--unknown", "VALUE", "One more spelling of an unknown label."),
+    "label_cutoff": (float, "--label-cutoff", "SHARE", "The least share of votes that means yes."),
 }
 _COLUMN_FLAGS: _Flags = {
     "text": (list[str], "--text", "COLUMN", "Read a column as text."),
@@ -89,6 +90,7 @@ reads_data_for_a_run = _with_flags({**_TASK_FLAGS, **_FILE_FLAGS})
 def _label_names(given: str) -> list[str]:
     from dela_tf.data.readers.text import read_text
 
+    given = os.path.expanduser(given)
     if "," in given and not os.path.isfile(given):
         return [name.strip() for name in given.split(",")]
     if not os.path.isfile(given):

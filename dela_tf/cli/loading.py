@@ -16,9 +16,10 @@ def check_output_path(out: Path, data: str | None) -> None:
     """Refuse a file that cannot be written, or that would change the input."""
     from dela_tf.files import check_writable
 
-    if data is not None and out.exists() and Path(data).exists() and out.samefile(data):
+    source = None if data is None else Path(data).expanduser()
+    if source and out.exists() and source.exists() and out.samefile(source):
         raise InputError(f"--out would overwrite the input {data}; name another file.")
-    if data is not None and Path(data).resolve() in out.resolve().parents:
+    if source and source.resolve() in out.resolve().parents:
         raise InputError(f"--out would add to the shards in {data}; name another folder.")
     check_writable(out)
 
@@ -38,7 +39,7 @@ def open_data(
     scratch: Path | None = None,
 ) -> "Dataset | Stream":
     """Like `load_data`, but a stream if that is asked for, or if the data is too large."""
-    from dela_tf.data import Stream, sources
+    from dela_tf.data import Stream, sizes, sources
 
     path = Path(source).expanduser()
     if not _is_path(source):
@@ -46,7 +47,7 @@ def open_data(
             raise InputError(f"The data set {source} fits in memory; leave out --stream.")
     elif sources.pictures_in(path):
         pass  # Pictures are decoded a batch at a time in any case.
-    elif stream or (stream is None and sources.is_large(path)):
+    elif stream or (stream is None and sizes.is_large(path)):
         return Stream(path, like=like, with_labels=with_labels, scratch=scratch, **reading)
     try:
         return load_data(source, reading, like, with_labels)

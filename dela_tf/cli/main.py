@@ -1,10 +1,13 @@
 """The entry point: assembles the commands, and turns faults into one sentence and an exit code."""
 
 import atexit
+import functools
 import gc
 import os
 import sys
 import warnings
+from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -24,6 +27,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _with_home_expanded(command: Callable[..., None]) -> Callable[..., None]:
+    """Expand `~` in every path, as DATA does. A shell leaves it in quotes and after `=`."""
+
+    @functools.wraps(command)
+    def wrapper(**values: object) -> None:
+        command(**{k: v.expanduser() if isinstance(v, Path) else v for k, v in values.items()})
+
+    return wrapper
+
+
 for command in (
     demo.demo,
     inspect.inspect,
@@ -39,7 +54,7 @@ for command in (
     models.models,
     encoders,
 ):
-    app.command()(command)
+    app.command()(_with_home_expanded(command))
 
 
 def _print_version(asked: bool) -> None:

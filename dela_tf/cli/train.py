@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 @reads_new_data
 def train(
+    context: typer.Context,
     data: Data,
     out: flags.Out,
     reading: Reading,
@@ -54,6 +55,7 @@ def train(
     """Train a model and save it as a RUN."""
     from dela_tf import files
     from dela_tf.run import folder as run_folder
+    from dela_tf.run.lock import locked
 
     strategy, chief = None, True
     if distribute:
@@ -63,6 +65,7 @@ def train(
         chief = is_chief(strategy)
         note(f"Training on {strategy.num_replicas_in_sync} replicas.")
     if chief:
+        context.with_resource(locked(out))
         run_folder.check_target(out, overwrite, resume)
         run_folder.remove_leftovers(out)
         if tensorboard is not None:

@@ -22,6 +22,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 @reads_new_data
 def tune(
+    context: typer.Context,
     data: Data,
     out: flags.Out,
     reading: Reading,
@@ -54,11 +55,15 @@ def tune(
 ) -> None:
     """Search for better options, and save the best model as a RUN. Run it again to resume."""
     from dela_tf import metrics
+    from dela_tf.experiments.roles import is_worker
     from dela_tf.run import folder as run_folder
+    from dela_tf.run.lock import locked
 
-    folder, seconds = out / "search", None if time is None else _seconds(time)
+    folder, seconds = out / run_folder.SEARCH, None if time is None else _seconds(time)
     metrics.direction(objective)
-    run_folder.check_target(out, overwrite or folder.is_dir())
+    if not is_worker():
+        context.with_resource(locked(out))
+        run_folder.check_target(out, overwrite or run_folder.search_may_replace(out))
     training, validation = load_whole_parts(data, valid, reading)
     common = {
         "model": model,
@@ -70,6 +75,8 @@ def tune(
 
     from dela_tf.experiments import search
 
+    if not is_worker() and (out / run_folder.MANIFEST).exists():
+        run_folder.let_search_replace(out)
     result = search.tune(
         classifier,
         training,
@@ -86,6 +93,7 @@ def tune(
         note("This worker is done; the chief saves the RUN.")
     else:
         _report(result, out, as_json)
+        run_folder.let_search_replace(out)
 
 
 def _seconds(text: str) -> float:

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import pandas as pd
 
 from dela_tf.data.column import Column
+from dela_tf.data.habits import Habits
 from dela_tf.data.kinds import ADDED_KINDS, IMAGE, NUMBER, is_used
 from dela_tf.data.names import but_for_case, clean_name
-from dela_tf.data.numbers import Readings, common_mark, to_numbers
+from dela_tf.data.numbers import Readings, common_mark, shown_mark, to_numbers
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.picture_columns import to_pictures
 from dela_tf.errors import InputError, listing
@@ -28,11 +29,12 @@ def convert(
     table: Columns,
     kinds: Mapping[str, str],
     options: ReadOptions | None = None,
-    ambiguous_decimal: bool = False,
+    semicolons: bool = False,
+    learnt: Habits | None = None,
 ) -> pd.DataFrame:
     """Return the columns in `kinds`, as floats (NaN if missing), text ("" if missing) or pictures.
 
-    Columns that models leave out may be absent. `ambiguous_decimal` goes to `to_numbers`.
+    Columns that models leave out may be absent. The last two arguments go to `to_numbers`.
     """
     options = options or ReadOptions()
     others = [name for name in table if name not in kinds]
@@ -53,9 +55,9 @@ def convert(
     for name, column in found.items():
         added = ADDED_KINDS.get(kinds[name])
         if name in numbers:
-            values[name] = to_numbers(column.readings, options.decimal, likely, ambiguous_decimal)
+            values[name] = to_numbers(column.readings, options.decimal, likely, semicolons, learnt)
         elif kinds[name] == NUMBER:
-            to_numbers(Readings.of(column.cells), None, None, False)  # Checked, and left sparse.
+            to_numbers(Readings.of(column.cells))  # Checked, and left sparse.
             values[name] = column.cells.array
         elif kinds[name] == IMAGE:
             values[name] = to_pictures(column, options)
@@ -67,6 +69,18 @@ def convert(
     converted = pd.DataFrame(values, index=pd.RangeIndex(table.rows))
     converted.attrs[KINDS_ATTRIBUTE] = _Kinds(kinds)
     return converted
+
+
+def decimal_marks(table: Columns, kinds: Mapping[str, str], forced: str | None) -> dict[str, str]:
+    """Return the mark that `convert` settles on, for each column of numbers written as text."""
+    written = {
+        name: table[name].readings
+        for name, kind in kinds.items()
+        if kind == NUMBER and not pd.api.types.is_numeric_dtype(table[name].cells.dtype)
+    }
+    likely = common_mark(written.values())
+    marks = {name: forced or shown_mark(readings, likely) for name, readings in written.items()}
+    return {name: mark for name, mark in marks.items() if mark}
 
 
 class _Kinds(dict[str, str]):

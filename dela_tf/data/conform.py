@@ -14,6 +14,7 @@ from dela_tf.data import columns, limits
 from dela_tf.data.cells import is_collection
 from dela_tf.data.columns import Columns
 from dela_tf.data.dataset import Dataset, Schema
+from dela_tf.data.habits import Habits
 from dela_tf.data.indicators import read_indicators, read_label_matrix
 from dela_tf.data.inference import infer_kinds
 from dela_tf.data.kinds import IMAGE, NUMBER, is_used
@@ -23,7 +24,7 @@ from dela_tf.data.names import match, with_clean_names
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.picture_columns import skipped_rows
 from dela_tf.data.pictures import SUFFIXES, is_picture
-from dela_tf.data.tags import split_tags, tag_labels
+from dela_tf.data.tag_column import read_tags
 from dela_tf.errors import InputError, listing, notify
 
 # What callers may pass: also a dict of columns, a list of records or texts, and lists of tags.
@@ -93,7 +94,7 @@ def from_memory(x: GivenFeatures, y: GivenLabels | None, options: ReadOptions) -
     """A `Dataset` from what scikit-learn users pass to `fit`."""
     table = _as_table(x)
     if table is None:
-        x, kinds = as_matrix(x), None
+        x, kinds, habits = as_matrix(x), None, None
         names = numbered(x.shape[1])
     else:
         if list(table.columns) == [_TEXT_COLUMN] and not isinstance(x, pd.DataFrame | dict):
@@ -102,12 +103,14 @@ def from_memory(x: GivenFeatures, y: GivenLabels | None, options: ReadOptions) -
         table = table.drop(columns=match(options.ignore, list(table.columns), "ignore"))
         kinds = infer_kinds(cells := Columns(table), options, declared)
         x, names = columns.convert(cells, kinds, options), list(kinds)
+        habits = Habits(columns.decimal_marks(cells, kinds, options.decimal))
     labels = as_labels(y, x.shape[0])
     if isinstance(y, pd.DataFrame):
         options = replace(options, labels=labels.names)
     elif isinstance(y, pd.Series) and y.name is not None:
         options = replace(options, label_list=str(y.name))
-    return without_skipped_rows(Dataset(x, labels, labels.names, names, kinds, options=options))
+    data = Dataset(x, labels, labels.names, names, kinds, options=options, habits=habits)
+    return without_skipped_rows(data)
 
 
 def as_labels(y: GivenLabels | None, rows: int, names: list[str] | None = None) -> Labels:
@@ -125,7 +128,8 @@ def as_labels(y: GivenLabels | None, rows: int, names: list[str] | None = None) 
         labels = Labels.of(read_label_matrix(matrix, plain))
     else:
         column = y if isinstance(y, pd.Series) else pd.Series(list(y), dtype=object, name="y")
-        labels = tag_labels(split_tags(column, plain)[0], names)
+        found = read_tags(column, plain, names)
+        labels = found.labels(names)
     if len(labels) != rows:
         raise InputError(f"There are {rows} rows of features but {len(labels)} of labels.")
     return labels if names is None else conform_labels(labels, names)
@@ -186,7 +190,7 @@ def conform_features(
     if table is None:
         table = _as_table(x, used[0] if len(used) == 1 else _TEXT_COLUMN)
     if table is not None and kinds is not None:
-        return columns.convert(Columns(table), kinds, options)
+        return columns.convert(Columns(table), kinds, options, learnt=schema.habits)
     if table is not None:
         by_name = not is_numbered(wanted) or set(wanted) == set(table.columns)
         order = wanted if by_name else table.columns
@@ -220,5 +224,10 @@ def conform(data: Dataset, schema: Schema, converted: bool = False) -> Dataset:
     y = conform_labels(data.sparse_labels, schema.label_names) if data.has_labels else None
     names = list(x.columns) if isinstance(x, pd.DataFrame) else schema.feature_names
     return data.replace(
-        x=x, y=y, feature_names=names, kinds=schema.kinds, label_names=schema.label_names
+        x=x,
+        y=y,
+        feature_names=names,
+        kinds=schema.kinds,
+        label_names=schema.label_names,
+        habits=schema.habits,
     )

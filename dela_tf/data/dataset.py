@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from dela_tf.data.habits import Habits
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import Features, RowIndex, nonzero_count, stack_rows, take_rows
 from dela_tf.data.options import ReadOptions
@@ -23,21 +24,25 @@ class Schema:
         kinds: For a table, how each column was understood; None for a matrix.
         label_names: In the order of the scores.
         options: How the training file was read.
+        habits: How it wrote numbers and tags. None for arrays, and in a RUN of format 1.
     """
 
     feature_names: list[str]
     kinds: dict[str, str] | None
     label_names: list[str]
     options: ReadOptions = field(default_factory=ReadOptions)
+    habits: Habits | None = field(default=None, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """As plain JSON values."""
-        return {**vars(self), "options": self.options.given()}
+        habits = self.habits and vars(self.habits)
+        return {**vars(self), "options": self.options.given(), "habits": habits}
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Schema":
         """The reverse of `to_dict`."""
-        return cls(**{**values, "options": ReadOptions(**values["options"])})
+        habits = Habits(**values["habits"]) if values.get("habits") else None
+        return cls(**{**values, "options": ReadOptions(**values["options"]), "habits": habits})
 
 
 class _DenseOnUse:
@@ -68,6 +73,7 @@ class Dataset:
         options: The reading options, with what the reader settled.
         name: For display.
         candidates: Like `y` but with false positives, if a file of arrays holds both.
+        habits: How a table wrote its numbers and tags.
     """
 
     x: Features
@@ -79,6 +85,7 @@ class Dataset:
     options: ReadOptions = field(default_factory=ReadOptions)
     name: str = "data"
     candidates: np.ndarray | None = None
+    habits: Habits | None = None
 
     def __len__(self) -> int:
         return int(self.x.shape[0])
@@ -119,7 +126,8 @@ class Dataset:
     @property
     def schema(self) -> Schema:
         """What a model trained on this data remembers."""
-        return Schema(self.feature_names, self.kinds, self.label_names, self.options.remembered())
+        options = self.options.remembered()
+        return Schema(self.feature_names, self.kinds, self.label_names, options, self.habits)
 
     @property
     def feature_bytes(self) -> int:

@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -26,9 +26,7 @@ class DataDigest:
         """Take in more rows."""
         x = data.x
         if isinstance(x, pd.DataFrame):
-            pictures = [name for name, kind in (data.kinds or {}).items() if kind == IMAGE]
-            x = x.assign(**{name: [picture.key for picture in x[name]] for name in pictures})
-            arrays = [pd.util.hash_pandas_object(x, index=False).to_numpy()]
+            arrays = [row_hashes(x, data.kinds or {})]
         elif not isinstance(x, np.ndarray):
             arrays = [x.data, x.indices.astype("i8"), x.indptr.astype("i8")]
         else:
@@ -40,6 +38,13 @@ class DataDigest:
 
     def __str__(self) -> str:
         return self._hash.hexdigest()[:16]
+
+
+def row_hashes(table: pd.DataFrame, kinds: Mapping[str, str]) -> np.ndarray:
+    """Hash each row of a converted table, to uint64 of shape (rows,)."""
+    pictures = [name for name, kind in kinds.items() if kind == IMAGE]
+    table = table.assign(**{name: [picture.key for picture in table[name]] for name in pictures})
+    return pd.util.hash_pandas_object(table, index=False).to_numpy()
 
 
 def _label_arrays(data: Dataset) -> Iterator[np.ndarray]:

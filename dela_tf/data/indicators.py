@@ -20,6 +20,7 @@ _WORDS = {
     **dict.fromkeys(("no", "n", "false", "f"), 0.0),
 }
 _INVALID = 2.0
+_CUT_SHARES = "--label-cutoff 0.5 for shares of votes"
 
 
 def label_columns(names: Sequence[str], options: ReadOptions) -> list[str]:
@@ -45,7 +46,11 @@ def indicator_value(cell: object, options: ReadOptions) -> float:
     number = _WORDS.get(text, parse_number(text.replace(",", "."), "."))
     if number is None:
         return _INVALID
-    return np.nan if number == parse_number(options.unknown or "", ".") else number
+    if number == parse_number(options.unknown or "", "."):
+        return np.nan
+    cutoff = options.label_cutoff
+    # As float32, in which a share of exactly 0.7 may have been stored.
+    return float(np.float32(number) >= np.float32(cutoff)) if cutoff and 0 < number < 1 else number
 
 
 def read_indicators(table: pd.DataFrame, options: ReadOptions) -> np.ndarray:
@@ -61,10 +66,13 @@ def read_indicators(table: pd.DataFrame, options: ReadOptions) -> np.ndarray:
         blanks[:, index] = blank[codes]
         if (wrong := _not_binary(y[:, index])).any():
             row = int(wrong.argmax())
+            other_way = (
+                _CUT_SHARES if 0 < y[row, index] < 1 else "--label-list for a column of tags"
+            )
             raise InputError(
                 f"The label column {name!r} is not binary: {place(column, row)} holds "
                 f"{quote(as_text(column.iloc[row]))}; use 0/1, -1/+1, yes/no or true/false, or "
-                "--label-list for a column of tags."
+                f"{other_way}."
             )
     if options.blank_is_no and (y == -1).any():
         y[blanks] = -1
@@ -79,11 +87,14 @@ def read_label_matrix(matrix: Matrix, options: ReadOptions) -> np.ndarray:
         y[np.isnan(y)] = -1 if (y == -1).any() else 0
     if (unknown := parse_number(options.unknown or "", ".")) is not None:
         y[y == unknown] = np.nan
+    if options.label_cutoff:
+        shares = (y > 0) & (y < 1)
+        y[shares] = y[shares] >= np.float32(options.label_cutoff)
     if (wrong := _not_binary(y)).any():
         row, label = np.argwhere(wrong)[0]
         raise InputError(
             f"The labels are not binary: row {row + 1}, label {label + 1} holds "
-            f"{y[row, label]:g}; use 0/1 or -1/+1, with NaN for unknown."
+            f"{y[row, label]:g}; use 0/1 or -1/+1, with NaN for unknown, or {_CUT_SHARES}."
         )
     return _without_minus(y)
 

@@ -19,7 +19,13 @@ from dela_tf.data.kinds import (
     NUMBER,
     WORDS,
 )
-from dela_tf.data.names import clean_name, is_named_like_id, match, notice_lookalikes
+from dela_tf.data.names import (
+    clean_name,
+    is_frame_index,
+    is_named_like_id,
+    match,
+    notice_lookalikes,
+)
 from dela_tf.data.numbers import Readings
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.picture_columns import holds_pictures, picture_root, unflagged_pictures
@@ -111,6 +117,8 @@ def _number_kind(readings: Readings, named_like_id: bool) -> str:
     values = readings.values["."][~readings.missing]
     if not np.isfinite(values).all() or (values % 1).any():
         return NUMBER
+    if is_frame_index(readings.column.name):
+        return IDENTIFIER
     different = len(np.unique(values)) == len(values) > 1
     counts_rows = len(values) >= _ENOUGH_ROWS and (np.diff(values) == 1).all()
     return IDENTIFIER if different and (named_like_id or counts_rows) else NUMBER

@@ -10,8 +10,10 @@ MAX_PIXELS = 80_000_000  # Of one picture.
 MAX_LABEL_CELLS = 500_000_000
 MAX_STREAMED_ROWS = 50_000_000  # To train on; each takes some 40 bytes of memory.
 BLOCK_BYTES = 2**22  # What a stream reads at a time.
+BYTES_PER_ROW = 8  # However short a row is, it takes the memory that so many bytes of text do.
 _MAX_BYTES = 2**30
 _MAX_ROW_BYTES = 2**24
+_MOST_CELLS_OF_ANY_FILLING, _MOST_CELLS_PER_VALUE = 5_000_000, 100
 _CELLS_PER_CHUNK = 4_000_000
 
 
@@ -28,7 +30,7 @@ def check_bytes(size: int) -> None:
     if size > max_bytes():
         raise InputError(
             f"It unpacks past the limit of {max_bytes():,} bytes; stream it where the command and "
-            "the model can, or raise DELA_MAX_BYTES if there is memory for ten times its size."
+            "the model can, or raise DELA_MAX_BYTES if there is memory for 30 times its size."
         )
 
 
@@ -55,8 +57,17 @@ def check_streamed_rows(rows: int) -> None:
         )
 
 
+def check_filling(rows: int, columns: int, values: int) -> None:
+    """Refuse a large table that is nearly all gaps, which would cost rows times columns."""
+    if rows * columns > max(_MOST_CELLS_OF_ANY_FILLING, _MOST_CELLS_PER_VALUE * values):
+        raise InputError(
+            f"Its {rows:,} rows have {columns:,} different keys or columns but only {values:,} "
+            "values; remove stray cells, or list varying keys in one text column."
+        )
+
+
 def check_row(size: int, line: int) -> None:
-    """Refuse a streamed row of `size` characters."""
+    """Refuse a row of `size` characters."""
     if size > _MAX_ROW_BYTES:
         raise InputError(
             f"The row that starts on line {line} runs past the limit of {_MAX_ROW_BYTES:,} "

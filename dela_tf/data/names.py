@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -13,6 +14,8 @@ from dela_tf.errors import InputError, listing, notify, quote
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index)$|^id[\W_]|^unnamed)|[a-z](Id|ID)$")
 
+_INDEX_NAME = re.compile(r"unnamed_1|Unnamed: 0(\.\d+)?|__index_level_\d+__")
+
 
 def clean_name(name: object) -> str:
     """A column's name without padding, in one Unicode form."""
@@ -22,6 +25,11 @@ def clean_name(name: object) -> str:
 def is_named_like_id(name: object) -> bool:
     """Whether a column is called something like `id`, `row_id` or `userId`."""
     return bool(_ID_NAME.search(str(name)))
+
+
+def is_frame_index(name: object) -> bool:
+    """Whether a column is called as the index of a data frame is, once that is saved."""
+    return bool(_INDEX_NAME.fullmatch(str(name)))
 
 
 def unique_names(raw: Iterable[object]) -> list[str]:
@@ -44,6 +52,19 @@ def but_for_case(wanted: str, names: Sequence[str]) -> list[str]:
     """The one name that differs from `wanted` only in case, if there is exactly one."""
     hits = [name for name in names if name.casefold() == wanted.casefold()]
     return hits if len(hits) == 1 else []
+
+
+def respelt(names: Sequence[str], known: Iterable[str]) -> list[str]:
+    """Spell each name as `known` does, where the two differ in case alone and nothing clashes."""
+    known = set(known)
+    if known.issuperset(names):
+        return list(names)
+    spellings: dict[str, list[str]] = {}
+    for name in known.difference(names):
+        spellings.setdefault(name.casefold(), []).append(name)
+    strangers = Counter(name.casefold() for name in names if name not in known)
+    found = {key: same[0] for key, same in spellings.items() if len(same) == strangers[key] == 1}
+    return [name if name in known else found.get(name.casefold(), name) for name in names]
 
 
 def notice_lookalikes(values: Iterable[str], what: str) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dela_tf.data.cells import MISSING_WORDS, as_text, place
+from dela_tf.data.habits import Habits
 from dela_tf.errors import InputError, quote
 
 _CURRENCY = re.compile(r"^([+-]?)\s?[$€£¥₹]\s?|\s?[$€£¥₹]$")
@@ -70,7 +71,8 @@ class Readings:
         rows = []
         for cell in cells:
             if isinstance(cell, Number) and cell == cell:
-                rows.append((cell, cell, False))
+                value = np.inf if isinstance(cell, int) and abs(cell) > _LARGEST else cell
+                rows.append((value, value, False))
                 continue
             text = as_text(cell)
             if text not in known:
@@ -112,16 +114,35 @@ def common_mark(columns: Iterable[Readings]) -> str | None:
     return shown.pop() if len(shown) == 1 else None
 
 
+def shown_mark(readings: Readings, likely: str | None) -> str | None:
+    """Return the mark that most of a column's cells show, or else `likely`."""
+    lead = readings.votes(".") - readings.votes(",")
+    return "." if lead > 0 else "," if lead < 0 else likely
+
+
+def open_mark(name: str, semicolons: bool, learnt: Habits | None) -> str | None:
+    """Return the mark that a cell such as `1.234` takes where its file shows none, if any does."""
+    mark = learnt.decimal_marks.get(name) if learnt else None
+    # A file that has gained semicolons went through a spreadsheet that may use decimal commas.
+    return None if mark == "." and semicolons and learnt and not learnt.semicolons else mark
+
+
 def to_numbers(
-    readings: Readings, forced: str | None, likely: str | None, ambiguous_decimal: bool
+    readings: Readings,
+    forced: str | None = None,
+    likely: str | None = None,
+    semicolons: bool = False,
+    learnt: Habits | None = None,
 ) -> np.ndarray:
-    """A column's values, (rows,) floats with NaN for missing; an error names the first bad cell.
+    """Return a column's values, (rows,) with NaN for missing. An error names the first bad cell.
 
     Args:
         readings: The column.
         forced: The decimal mark that the user gave.
         likely: The mark that other columns show, used if this one does not settle it.
-        ambiguous_decimal: Whether even `1.234` is ambiguous, as it is in a file with semicolons.
+        semicolons: Whether semicolons divide the cells, which makes even `1.234` ambiguous.
+        learnt: The training file's habits. With them, no cell has one value alone and another
+            beside its neighbours: such a cell is asked about.
     """
     column, point, comma = readings.column, readings.values["."], readings.values[","]
 
@@ -131,14 +152,17 @@ def to_numbers(
             cell = quote(as_text(column.iloc[row]))
             raise InputError(f"Column {column.name!r}, {place(column, row)}: {cell} {problem}.")
 
-    lead = readings.votes(".") - readings.votes(",")
-    mark = forced or ("." if lead > 0 else "," if lead < 0 else likely)
-    if mark is None:
-        # "1,234" is larger read with a point as the mark; "1.234" is larger with a comma.
-        unsure = (abs(point) > abs(comma)) | (ambiguous_decimal & (abs(point) < abs(comma)))
-        refuse(unsure, "may hold thousands or decimals; settle it with --decimal . or --decimal ,")
-        mark = "."
-    values = readings.values[mark]
+    # "1,234" is larger read with a point as the mark; "1.234" is larger with a comma.
+    like_1_comma_234, like_1_point_234 = abs(point) > abs(comma), abs(point) < abs(comma)
+    question = "may hold thousands or decimals; settle it with --decimal . or --decimal ,"
+    shown, usual = shown_mark(readings, likely), open_mark(str(column.name), semicolons, learnt)
+    if not (forced or shown or usual):
+        refuse(like_1_comma_234 | (semicolons & like_1_point_234), question)
+    elif not forced and shown and usual not in (None, shown):
+        refuse(like_1_comma_234 | like_1_point_234, question)
+    elif not forced and shown == "," and learnt and not (usual or semicolons):
+        refuse(like_1_point_234, question)
+    values = readings.values[forced or shown or usual or "."]
     refuse(
         np.isnan(values) & ~readings.missing,
         "is not a number like the rest; correct or empty the cell, or train with the column as "

@@ -22,7 +22,7 @@ class ReadOptions:
         label_list: One column that holds each row's tags.
         label_count: The first N columns are the labels; if negative, the last.
         label_names: Names for labels that the file only numbers, from 0.
-        tag_separator: What divides the tags in a cell of `label_list`.
+        tag_separator: What divides the tags in a cell of `label_list`. "commas" is any script's.
         blank_is_no: An empty label cell means "no" rather than "unknown".
         unknown: One more spelling of an unknown label, such as "-1".
         text, category, number: Columns to read as that kind.
@@ -36,6 +36,7 @@ class ReadOptions:
         image: Columns of pictures, as paths or as encoded bytes.
         image_root: The folder in which relative paths start. Defaults to the table's own.
         skip_bad_images: Skip the rows whose picture is missing or damaged, instead of stopping.
+        label_cutoff: For labels that are shares of votes: the least share that means yes.
     """
 
     labels: Sequence[str] = ()
@@ -60,6 +61,7 @@ class ReadOptions:
     image: Sequence[str] = ()
     image_root: PathLike | None = None
     skip_bad_images: bool = False
+    label_cutoff: float | None = None
 
     def __post_init__(self) -> None:
         for name in _LISTS:
@@ -75,6 +77,8 @@ class ReadOptions:
             object.__setattr__(self, "delimiter", "\t")
         single = self.delimiter is None or len(self.delimiter) == 1
         require(single, "delimiter", "one character, or 'tab'", self.delimiter)
+        share = self.label_cutoff is None or 0 < self.label_cutoff <= 1
+        require(share, "label_cutoff", "above 0 and at most 1", self.label_cutoff)
         if self.decimal is not None:
             checks.choice("decimal", self.decimal, (".", ","))
         if self.orientation is not None:

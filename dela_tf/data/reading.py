@@ -5,6 +5,7 @@ from typing import Any
 
 from dela_tf.data import sources
 from dela_tf.data.dataset import Dataset, Schema
+from dela_tf.data.items import merged_items
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.readers import picture_folder
 from dela_tf.data.request import Request
@@ -18,9 +19,9 @@ def read(
     """Read multi-label data into memory. `Stream` takes what is too large for that.
 
     Args:
-        path: ARFF, CSV, TSV, JSON Lines, LIBSVM or Extreme Classification Repository text (each
-            also as .gz, .bz2 or .xz), Parquet, TFRecord, xlsx, `.mat` or `.npz`; or a folder of
-            shards, or of pictures to predict.
+        path: ARFF, CSV, TSV, JSON Lines, fastText, LIBSVM or Extreme Classification Repository
+            text (each also as .gz, .bz2 or .xz), Parquet, TFRecord, xlsx, `.mat` or `.npz`; or a
+            folder of shards, or of pictures to predict.
         like: A trained classifier's `schema_`. The file is then read as its training data was.
         with_labels: False reads features alone, for prediction.
         **options: See `ReadOptions`, such as `labels="tag_*"` or `label_list="tags"`.
@@ -31,7 +32,8 @@ def read(
     path, settings = Path(path).expanduser(), ReadOptions(**options)
     pictures = sources.pictures_in(path)
     if not pictures and (not path.is_file() or sources.format_of(path) == "tfrecord"):
-        return Stream(path, like=like, with_labels=with_labels, **options).whole()
+        data = Stream(path, like=like, with_labels=with_labels, **options).whole()
+        return merged_items(data, like is not None)
     if like is not None:
         settings = settings.over(like.options)
     request = Request(path, sources.unpacked_name(path).suffix.lower(), settings, like, with_labels)
@@ -40,6 +42,6 @@ def read(
             data = picture_folder.read(request, pictures)
         else:
             data = sources.reader_of(path).read(request)
-        data = sources.finished(data, request)
+        data = merged_items(sources.finished(data, request), like is not None)
     sources.notice_unknown(data.sparse_labels.unknown_count if data.has_labels else 0, path)
     return data

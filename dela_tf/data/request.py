@@ -27,6 +27,14 @@ class Request:
     like: Schema | None = None
     with_labels: bool = True
 
+    @property
+    def known_columns(self) -> list[str]:
+        """The columns that a trained model or the options name, as these spell them."""
+        options, features = self.options, self.like.feature_names if self.like else []
+        kinds = self.like.kinds if self.like else None
+        named = [options.label_list, options.id_column, *options.labels, *options.ignore]
+        return [name for name in (*features, *(kinds or ()), *named) if name]
+
     def tag_labels(self, rows: list[Tags]) -> Labels:
         """Convert each row's tags to labels, under the names that this request settles."""
         names = self.options.label_names

@@ -21,7 +21,7 @@ _READERS = {
     **dict.fromkeys((".csv", ".tsv", ".tab"), "delimited"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json_lines"),
     **dict.fromkeys((".svm", ".libsvm", ".svmlight"), "libsvm"),
-    **dict.fromkeys((".txt", ".dat", ".data", ""), "plain"),
+    **dict.fromkeys((".txt", ".dat", ".data", ".train", ".valid", ".test", ".ft", ""), "plain"),
     ".mat": "matlab",
     ".npz": "npz",
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
@@ -31,7 +31,6 @@ _READERS = {
 _BINARY = ("matlab", "npz", "parquet", "xlsx")
 _STREAMED = ("delimited", "json_lines", "libsvm", "plain", "parquet", "tfrecord")
 _SHARD_NUMBER = re.compile(r"-\d+-of-\d+$")
-_LARGE_BYTES, _PACKING_RATIO = 2**28, 8
 
 
 def unpacked_name(path: Path) -> Path:
@@ -61,6 +60,11 @@ def files_of(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     if not path.is_dir():
+        if path.exists() or str(path) == "-":
+            raise InputError(
+                f"{path} is standard input, a pipe or a device, and data is read more than once; "
+                "save it to a file."
+            )
         raise InputError(f"{path} does not exist.")
     files = _files_under(path, hidden="._")
     if not files:
@@ -107,14 +111,6 @@ def _natural_order(path: Path) -> list[str]:
 def is_streamable(file: Path) -> bool:
     """Whether the file's format can be read piece by piece."""
     return _READERS.get(unpacked_name(file).suffix.lower()) in _STREAMED
-
-
-def is_large(path: Path) -> bool:
-    """Whether a file or folder is better streamed than read whole, going by its size on disk."""
-    files = files_of(path)
-    packed = files[0].suffix.lower() in COMPRESSIONS or format_of(files[0]) == "parquet"
-    size = sum(file.stat().st_size for file in files) * (_PACKING_RATIO if packed else 1)
-    return is_streamable(files[0]) and size > _LARGE_BYTES
 
 
 @contextmanager

@@ -12,8 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dela_tf.data import limits, sources
+from dela_tf.data import limits, sizes, sources
 from dela_tf.data.dataset import Dataset, Schema, join
+from dela_tf.data.habits import Habits
+from dela_tf.data.items import repeated_items
+from dela_tf.data.names import respelt, unique_names
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.readers import plain
 from dela_tf.data.request import Request
@@ -72,6 +75,8 @@ class Stream:
     def overview(self) -> Overview:
         """The first pass, made once."""
         require(self.like is None, "like", "left out of a stream to train on", "a schema")
+        with sources.errors_with_path(self.path):
+            limits.check_streamed_rows(sizes.certain_rows(self._files))
         request = self._request(self._files[0], None)
         survey, reservoir = self._reader.Survey(request), Reservoir(SAMPLE_ROWS)
         for piece, source in self._pieces(None):
@@ -87,6 +92,15 @@ class Stream:
 
     def chunks(self, like: Schema | None = None) -> Iterator[Dataset]:
         """All rows in order, a few thousand at a time, in the form of `like` or of `schema`."""
+        for data in self._chunks(like):
+            if repeated_items(data) is not None:
+                raise InputError(
+                    f"{self.path} has a row for each item and tag, which a stream cannot join; add "
+                    "--no-stream, or list each item's tags in one cell."
+                )
+            yield data
+
+    def _chunks(self, like: Schema | None) -> Iterator[Dataset]:
         schema, unknown, noticed = like or self.schema, 0, set()
         step = limits.rows_per_chunk(len(schema.label_names))
         for piece, request in self._pieces(schema):
@@ -114,24 +128,27 @@ class Stream:
         with sources.errors_with_path(self.path):
             limits.check_bytes(sum(file.stat().st_size for file in self._files))
         parts, rows, size = [], 0, 0
-        for part in self.chunks():
+        for part in self._chunks(None):
             parts.append(part)
             rows, size = rows + len(part), size + part.feature_bytes
             with sources.errors_with_path(self.path):
                 limits.check_shape(rows, labels=len(part.label_names) if self.with_labels else 0)
                 limits.check_bytes(size // 4)
         name = sources.unpacked_name(self.path.absolute()).stem
-        return join(parts).replace(name=name, options=self.options.over(self.schema.options))
+        options = self.options.over(self.schema.options)
+        return join(parts).replace(name=name, options=options)
 
     @cached_property
     def _reader(self) -> ModuleType:
-        first = self._request(self._files[0], None)
+        first = self._request(self._files[0], self.like)
         with sources.errors_with_path(first.path):
             reader = sources.reader_of(first.path)
             return plain.reader_for(first) if reader is plain else reader
 
     def _request(self, file: Path, like: Schema | None) -> Request:
         options = self.options.over(like.options) if like else self.options
+        if like and like.habits is None and len(self._files) > 1:
+            like = replace(like, habits=Habits())  # Or each shard would settle its own marks.
         suffix = sources.unpacked_name(file).suffix.lower()
         return Request(file, suffix, options, like, self.with_labels)
 
@@ -141,8 +158,11 @@ class Stream:
             request = self._request(file, like)
             with sources.errors_with_path(file):
                 for piece in reader.pieces(request):
+                    names = respelt(unique_names(piece.columns), self._columns)
+                    piece = piece.set_axis(pd.Index(names, dtype=object), axis="columns")
+                    self._columns = self._columns.union(piece.columns, sort=False)
                     if piece.attrs.get("optional_columns"):
-                        self._columns = self._columns.union(piece.columns, sort=False)
+                        limits.check_filling(len(piece), len(self._columns), piece.count().sum())
                         piece = piece.reindex(columns=self._columns)
                     rows += len(piece)
                     yield piece, request

@@ -12,17 +12,20 @@ from dela_tf.data.column import Column
 from dela_tf.data.columns import Columns
 from dela_tf.data.conform import without_skipped_rows
 from dela_tf.data.dataset import Dataset
+from dela_tf.data.habits import Habits
 from dela_tf.data.indicators import label_columns, no_labels_error, read_indicators
 from dela_tf.data.inference import infer_kinds
-from dela_tf.data.kinds import IDENTIFIER, IMAGE, NUMBER
+from dela_tf.data.kinds import IDENTIFIER, IMAGE, NUMBER, is_used
+from dela_tf.data.labelling_tools import bookkeeping_columns
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import is_numbered
-from dela_tf.data.names import is_named_like_id, match, with_clean_names
-from dela_tf.data.options import ReadOptions
+from dela_tf.data.names import is_named_like_id, match, respelt, with_clean_names
 from dela_tf.data.picture_columns import holds_pictures
 from dela_tf.data.request import Request
-from dela_tf.data.tags import split_tags, unclear_separator
-from dela_tf.errors import InputError, listing
+from dela_tf.data.tag_cells import ANY_COMMA, COMMAS
+from dela_tf.data.tag_column import TagColumn, read_tags
+from dela_tf.data.tag_separators import unclear_separator
+from dela_tf.errors import InputError, listing, notify
 
 
 def find_label_columns(names: Sequence[str], request: Request) -> list[str]:
@@ -44,7 +47,7 @@ def interpret(
     table: pd.DataFrame,
     request: Request,
     declared: Mapping[str, str] | None = None,
-    ambiguous_decimal: bool = False,
+    semicolons: bool = False,
 ) -> Dataset:
     """Split a table into labels and typed features.
 
@@ -52,26 +55,27 @@ def interpret(
         table: Raw cells, indexed by line or row number.
         request: What was asked for.
         declared: Column kinds that the format states.
-        ambiguous_decimal: Whether the decimal mark could well be a comma.
+        semicolons: Whether semicolons divide the cells, so that decimals may well have commas.
     """
-    table, options, like = with_clean_names(table), request.options, request.like
-    if table.empty:
+    if not len(table):
         raise InputError("It has no rows of data; check that it is the right file.")
-    names = list(table.columns)
+    table, request = _prepared(table, request)
+    names, options, like = list(table.columns), request.options, request.like
     label_names = held = find_label_columns(names, request)
     y: np.ndarray | Labels | None = None
+    vectors = False
     if not request.with_labels:
         label_names = []
     elif not held:
         raise no_labels_error(table, len(names))
     elif options.label_list:
-        tags, separator = split_tags(table[held[0]], options)
-        y = request.tag_labels(tags)
+        tags = _tags(table, held[0], request)
+        y, vectors = tags.labels(like.label_names if like else None), tags.vectors
         label_names = y.names
-        options = _settled(options, held, separator)
+        options = replace(options if like else tags.options, label_list=held[0])
     else:
         y = read_indicators(table[held], options)
-        options = _settled(options, held, None)
+        options = replace(options, labels=held, label_count=None)
 
     features = table.drop(columns=held)
     folder = request.path if request.path.is_dir() else request.path.parent
@@ -86,54 +90,93 @@ def interpret(
         kinds = dict.fromkeys(features.columns, NUMBER)
     else:
         kinds = dict.fromkeys(like.feature_names, NUMBER)
-    x = columns.convert(Columns(features) if like else cells, kinds, rooted, ambiguous_decimal)
+    if like is None:
+        x = columns.convert(cells, kinds, rooted, semicolons)
+        marks = columns.decimal_marks(cells, kinds, options.decimal)
+    else:
+        x = columns.convert(Columns(features), kinds, rooted, semicolons, like.habits)
+    habits = like.habits if like else Habits(marks, semicolons, vectors)
     ids = _identifiers(table, request, kinds)
-    return without_skipped_rows(Dataset(x, y, label_names, list(x.columns), kinds, ids, options))
+    data = Dataset(x, y, label_names, list(x.columns), kinds, ids, options, habits=habits)
+    return without_skipped_rows(data)
 
 
 def from_piece(table: pd.DataFrame, request: Request) -> Dataset:
-    """`interpret`, for a table that may note in `attrs` the delimiter that it was split at."""
+    """Call `interpret` with what a reader noted in the table's `attrs`."""
     delimiter = table.attrs.get("delimiter", request.options.delimiter)
     request = replace(request, options=replace(request.options, delimiter=delimiter))
-    return interpret(table, request, ambiguous_decimal=delimiter == ";")
+    return interpret(table, request, table.attrs.get("declared"), delimiter == ";")
+
+
+def _prepared(table: pd.DataFrame, request: Request) -> tuple[pd.DataFrame, Request]:
+    """Spell the columns as the model does, and settle what the table's writer implies."""
+    table, options, like = with_clean_names(table), request.options, request.like
+    if implied := table.attrs.get("label_list"):
+        options = replace(options, label_list=implied, labels=(), label_count=None)
+    if like is None:
+        options = replace(options, ignore=(*options.ignore, *bookkeeping_columns(table, options)))
+        if options.id_column:
+            options = replace(options, id_column=respelt([options.id_column], table.columns)[0])
+        return table, replace(request, options=options)
+    names = respelt(list(table.columns), request.known_columns)
+    table = table.set_axis(pd.Index(names, dtype=object), axis="columns")
+    used = [name for name, kind in (like.kinds or {}).items() if is_used(kind)]
+    absent = [name for name in used if name not in table]
+    if table.attrs.get("optional_columns") and 0 < len(absent) < len(used):
+        notify(f"These records lack {listing(absent)}, which count as missing.")
+        table = table.reindex(columns=[*names, *absent])
+    return table, replace(request, options=options)
+
+
+def _tags(table: pd.DataFrame, column: str, request: Request) -> TagColumn:
+    """Read the tags, with the names that the file gives to their numbers, if it does."""
+    options, like = request.options, request.like
+    stated = table.attrs.get("class_names", {}).get(column, ())
+    if set(stated) & set(like.label_names) if like else not options.label_names:
+        options = replace(options, label_names=stated)
+    vectors = bool(like and like.habits and like.habits.tag_vectors)
+    return read_tags(table[column], options, like.label_names if like else None, vectors)
 
 
 class Survey:
     """Finds the labels of a table that arrives in pieces."""
 
     def __init__(self, request: Request) -> None:
-        self.request, self._separator = request, request.options.tag_separator
-        self._held: list[str] = []
+        self.request, self._options = request, request.options
         self._tags: set[str] = set()
+        self._vectors = False
 
     def add(self, piece: pd.DataFrame) -> None:
         """Take note of one piece."""
-        piece, options = with_clean_names(piece), self.request.options
-        self._held = find_label_columns(list(piece.columns), self.request)
-        if not self._held and self.request.with_labels:
+        piece, request = _prepared(piece, self.request)
+        held = find_label_columns(list(piece.columns), request)
+        if not held and request.with_labels:
             raise no_labels_error(piece, piece.shape[1])
-        if options.label_list:
-            rows, separator = split_tags(piece[self._held[0]], options)
-            if separator and self._separator not in (None, separator):
-                raise unclear_separator(self._held[0], [self._separator, separator])
-            self._separator = self._separator or separator
-            self._tags.update(tag for row in rows for tag in row or ())
-            limits.check_shape(labels=len(self._tags))
+        if not request.options.label_list:
+            self._options = replace(request.options, labels=held, label_count=None)
+            return
+        tags, earlier = _tags(piece, held[0], request), self._options.tag_separator
+        separator = tags.options.tag_separator or earlier
+        if earlier != separator and {earlier, separator} <= {ANY_COMMA, *COMMAS}:
+            separator = ANY_COMMA
+        elif earlier not in (None, separator):
+            raise unclear_separator(held[0], [earlier, separator])
+        self._options = replace(tags.options, label_list=held[0], tag_separator=separator)
+        self._vectors |= tags.vectors
+        self._tags.update(tag for row in tags.distinct for tag in row or ())
+        limits.check_shape(labels=len(self._tags))
 
     def describe(self, sample: pd.DataFrame) -> tuple[Dataset, list[str]]:
         """The sample's features, with the options that read every piece alike; all label names."""
         data = from_piece(sample, replace(self.request, with_labels=False))
-        options, names = _settled(data.options, self._held, self._separator), self._held
+        options, names = (
+            replace(self._options, delimiter=data.options.delimiter),
+            self._options.labels,
+        )
         if options.label_list:
-            names = self.request.tag_labels([list(self._tags)]).names
-        return data.replace(options=options), names
-
-
-def _settled(options: ReadOptions, held: list[str], separator: str | None) -> ReadOptions:
-    """The options with the label columns spelt out."""
-    if options.label_list:
-        return replace(options, label_list=held[0], tag_separator=separator)
-    return replace(options, labels=held, label_count=None)
+            names = replace(self.request, options=options).tag_labels([list(self._tags)]).names
+        habits = replace(data.habits or Habits(), tag_vectors=self._vectors)
+        return data.replace(options=options, habits=habits), list(names)
 
 
 def _identifiers(

@@ -1,5 +1,6 @@
 """What every kind of column supplies, and the registry of those kinds."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -128,6 +129,10 @@ class ColumnEncoder(Generic[Spec]):
         batches = (take_rows(x, slice(i, i + step)) for i in range(0, x.shape[0], step))
         return stack_rows([to_matrix(self.graph(as_tensors(self.inputs(b)))) for b in batches])
 
+    def unseen(self, x: Features) -> dict[str, Counter[str]]:
+        """Count, by column, the values in these rows that the encoder does not know."""
+        return {}
+
     @property
     def batch_rows(self) -> int:
         """How many rows `encode` gives to `graph` at a time."""
@@ -194,9 +199,9 @@ def as_tensors(arrays: Arrays) -> Tensors:
     return {name: tf.convert_to_tensor(values) for name, values in arrays.items()}
 
 
-def lookup_table(keys: list[str]) -> tf.lookup.StaticHashTable:
-    """Return a table from each key to its position, and from any other string to -1."""
-    positions = tf.range(len(keys), dtype=tf.int64)
+def lookup_table(keys: list[str], values: list[int] | None = None) -> tf.lookup.StaticHashTable:
+    """Return a table from each key to its value or else its position, and from the rest to -1."""
+    positions = tf.constant(values, tf.int64) if values else tf.range(len(keys), dtype=tf.int64)
     entries = tf.lookup.KeyValueTensorInitializer(tf.constant(utf8(keys), tf.string), positions)
     return tf.lookup.StaticHashTable(entries, -1)
 

@@ -167,9 +167,11 @@ class NumberEncoder(ColumnEncoder[NumberSpec]):
         if self.keep is not None:
             x = tf.gather(x, self.keep, axis=1)
         scaled = self._scaled(x, *map(constant, self.statistics))
+        missing = tf.cast(tf.not_equal(x, x), tf.float32)
+        if not self.statistics[2].any():  # The converter makes a product with zeros lose its rows.
+            scaled = tf.minimum(missing, 0.0)
         if not self.flags.size:
             return scaled
-        missing = tf.cast(tf.not_equal(x, x), tf.float32)
         return tf.concat([scaled, tf.gather(missing, self.flags, axis=1)], axis=1)
 
     def describe_for_client(self, encoding: dict[str, object]) -> None:

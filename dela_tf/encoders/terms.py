@@ -13,7 +13,7 @@ from dela_tf.data.matrices import Matrix
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
 from dela_tf.encoders.pretrained.embedding import chosen_encoders
-from dela_tf.layers.tensors import rows_per_batch, to_matrix
+from dela_tf.layers.tensors import row_ids, rows_per_batch, to_matrix
 
 MOST_TERMS = 10_000
 _LONGEST_NGRAM = {WORDS: 2, CHARACTERS: 4}
@@ -61,11 +61,9 @@ def terms_of(texts: tf.Tensor, kind: str, longest: int, stem: int) -> tuple[tf.T
     tokens = tf.strings.split(_spaced_tokens(texts, kind))
     ngrams = tf.strings.ngrams(tokens, list(range(1, longest + 1)))
     long_enough = tf.strings.length(tokens.flat_values, unit="UTF8_CHAR") >= stem
-    words, rows = (
-        tf.boolean_mask(t, long_enough) for t in (tokens.flat_values, tokens.value_rowids())
-    )
+    words, rows = (tf.boolean_mask(t, long_enough) for t in (tokens.flat_values, row_ids(tokens)))
     stems = tf.strings.substr(words, 0, stem, unit="UTF8_CHAR") + "~"
-    return tf.concat([ngrams.flat_values, stems], 0), tf.concat([ngrams.value_rowids(), rows], 0)
+    return tf.concat([ngrams.flat_values, stems], 0), tf.concat([row_ids(ngrams), rows], 0)
 
 
 @base.register("terms")

@@ -20,6 +20,7 @@ from dela_tf.experiments.fingerprint import chosen_params, digest
 from dela_tf.experiments.folds import free_earlier_models
 from dela_tf.experiments.hypermodel import objective_for, search_space
 from dela_tf.experiments.oracle import DefaultsFirstOracle
+from dela_tf.experiments.roles import is_worker
 from dela_tf.files import PathLike, read_json, write_json
 from dela_tf.modeling.scoring import predict_scores
 from dela_tf.training import DivergedError
@@ -51,12 +52,6 @@ class SearchResult:
     trials: list[TrialResult]
     best: TrialResult
     classifier: Classifier  # Set to the best options; fitted unless `refit` was off.
-
-
-def is_worker() -> bool:
-    """Whether KerasTuner's environment variables make this process a chief's worker."""
-    distributed = "KERASTUNER_ORACLE_IP" in os.environ
-    return distributed and "chief" not in os.environ.get("KERASTUNER_TUNER_ID", "")
 
 
 def tune(

@@ -82,3 +82,9 @@ def unit_rows(x: Block) -> tf.Tensor:
 def joined(x: Block, other: tf.Tensor) -> tf.Tensor:
     """A dense or sparse (rows, a) beside a (rows, b), dense and in the type of the first."""
     return tf.concat([densify(x), tf.cast(other, x.dtype)], axis=-1)
+
+
+def row_ids(ragged: tf.RaggedTensor) -> tf.Tensor:
+    """Return each value's row, (values,). `value_rowids` would cost rows times the longest one."""
+    ends = ragged.row_splits[1:]
+    return tf.searchsorted(ends, tf.range(ragged.row_splits[-1]), "right", tf.int64)

@@ -14,26 +14,27 @@ from dela_tf.data import Schema
 from dela_tf.errors import InputError
 from dela_tf.files import (
     PathLike,
-    check_writable,
     checksum,
     flush,
     read_json,
     staged_folder,
     write_json,
+    write_text,
     writing,
 )
+from dela_tf.run.lock import locked
 
 FORMAT_VERSION = 2
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.npz"
 STAGED_PARTS = "parts"
+SEARCH = "search"
+_REPLACEABLE = Path(SEARCH, "replaceable.txt")
 _PART = re.compile(r"(model|encoder\d*)-[0-9a-f]{12}\.\w+")
 
 
 def check_target(folder: Path, overwrite: bool, resume: bool = False) -> None:
-    """Refuse, before any training, a folder that cannot be written or that holds a run."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; a RUN needs a folder.")
+    """Refuse, before any training, a folder that holds a run. It must be `locked`."""
     resumable = (folder / CHECKPOINT).exists()
     if not (overwrite or (resume and resumable)):
         if (folder / MANIFEST).exists():
@@ -41,7 +42,25 @@ def check_target(folder: Path, overwrite: bool, resume: bool = False) -> None:
             raise InputError(f"{folder} already holds a RUN; choose another, or {remedy}.")
         if resumable:
             raise InputError(f"{folder} holds an unfinished run; add --resume, or --overwrite.")
-    check_writable(folder / MANIFEST if folder.exists() else folder)
+
+
+def search_may_replace(folder: Path) -> bool:
+    """Say whether the folder holds a search, and no RUN but one that the search may replace."""
+    if not (folder / SEARCH / "search.json").is_file():
+        return False
+    if (folder / _REPLACEABLE).is_file():
+        return (folder / _REPLACEABLE).read_text() == _state(folder)
+    return not (folder / CHECKPOINT).exists()  # In format 1, only `train` left a checkpoint.
+
+
+def let_search_replace(folder: Path) -> None:
+    """Record that the folder's present RUN, if any, is one that its search may replace."""
+    write_text(folder / _REPLACEABLE, _state(folder))
+
+
+def _state(folder: Path) -> str:
+    has_checkpoint = (folder / CHECKPOINT).exists()
+    return f"{(folder / MANIFEST).exists() and checksum(folder / MANIFEST)} {has_checkpoint}"
 
 
 def write(folder: PathLike, manifest: dict[str, Any], write_parts: Callable[[Path], None]) -> None:
@@ -49,8 +68,12 @@ def write(folder: PathLike, manifest: dict[str, Any], write_parts: Callable[[Pat
 
     Files in `folder` that are no part of a RUN are left alone.
     """
-    folder, files = Path(folder), {}
-    check_target(folder, overwrite=True)
+    with locked(Path(folder)):
+        _write(Path(folder), manifest, write_parts)
+
+
+def _write(folder: Path, manifest: dict[str, Any], write_parts: Callable[[Path], None]) -> None:
+    files = {}
     with writing(folder), staged_folder(folder / STAGED_PARTS) as staged:
         write_parts(staged)
         for part in sorted(staged.iterdir()):

@@ -15,6 +15,7 @@ from dela_tf.data import Dataset, Schema, Stream
 from dela_tf.data.matrices import Features
 from dela_tf.data.stream import chunks_of
 from dela_tf.encoders import InputEncoder
+from dela_tf.encoders.unseen import UnseenValues
 from dela_tf.errors import InputError, notify, quote
 from dela_tf.files import PathLike
 from dela_tf.metrics.decisions import Decision
@@ -57,10 +58,19 @@ class Run:
 
     def scored(self, data: Dataset | Stream) -> Iterator[tuple[Dataset, np.ndarray]]:
         """Conformed rows or a stream in chunks, each with its scores (rows, labels)."""
-        first_row = 0
+        first_row, unseen = 0, UnseenValues(self.encoder)
         for chunk in chunks_of(data, self.schema):
             yield chunk, self.scores(chunk.x, first_row)
             first_row += len(chunk)
+            unseen.add(chunk.x)
+        unseen.notice()
+
+    def predict(self, x: Features) -> np.ndarray:
+        """Return `scores`, with a notice of the values that the model does not know."""
+        unseen = UnseenValues(self.encoder)
+        unseen.add(x)
+        unseen.notice()
+        return self.scores(x)
 
     def measure(self, data: Dataset | Stream) -> RunningMetrics:
         """The metrics on conformed rows or a stream. Only a stream's AUC may be binned."""

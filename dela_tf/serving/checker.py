@@ -5,15 +5,18 @@ export into a Session, as TF Serving does; a model can load in Python and still 
 last line printed is a JSON report.
 """
 
+import contextlib
+import functools
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
 CHECKS_FILE = Path("assets.extra", "checks.npz")
 TOLERANCE = 1e-5
@@ -95,6 +98,23 @@ def warmup_requests(folder: Path) -> Iterator[tuple[str, dict[str, np.ndarray]]]
         yield next(_fields(next(_fields(record, 1)), 3)).decode(), inputs
 
 
+def malformed(
+    inputs: dict[str, np.ndarray], shapes: dict[str, tf.TensorShape]
+) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
+    """Yield faults, each with a request that has it, made from the first and the last input."""
+    for key in dict.fromkeys((min(inputs), max(inputs))):
+        values, wrong = inputs[key], {"an extra axis": inputs[key][..., None]}
+        if len(inputs) > 1:
+            wrong["too few rows"] = values[:1]
+        if values.ndim > 1 and shapes[key][-1] is not None:
+            wrong["rows that are too wide"] = np.concatenate([values, values[..., :1]], axis=-1)
+            if values.shape[-1] > 1:
+                wrong["rows of one value"] = values[..., :1]
+        if key == "indices" and shapes[key].as_list() == [None, None]:
+            wrong["an index out of range"] = np.full_like(values, 2**40)
+        yield from ((f"{fault} in {key}", {**inputs, key: bad}) for fault, bad in wrong.items())
+
+
 def check(folder: Path) -> dict[str, Any]:
     """The signatures, the largest difference from the Keras model, and every problem found."""
     if _TEXT_OPERATIONS.search((folder / "saved_model.pb").read_bytes()):
@@ -108,10 +128,28 @@ def check(folder: Path) -> dict[str, Any]:
         if names != sorted({signature for signature, _ in cases}):
             problems.append(f"the signatures {names} are not those that were written")
 
-        def run(name: str, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-            feed = {loaded[name].inputs[key].name: value for key, value in inputs.items()}
-            return session.run({key: out.name for key, out in loaded[name].outputs.items()}, feed)
+        @functools.cache
+        def callable_for(name: str) -> Callable[..., list[np.ndarray]]:
+            # Unlike `Session.run`, and like a server, this checks no shapes before the graph.
+            feed, fetch = ([t.name for _, t in sorted(side.items())] for side in sides(name))
+            return session._make_callable_from_options(CallableOptions(feed=feed, fetch=fetch))
 
+        def sides(name: str) -> tuple[dict[str, Any], dict[str, Any]]:
+            return dict(loaded[name].inputs), dict(loaded[name].outputs)
+
+        def run(name: str, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+            fed, fetched = map(sorted, sides(name))
+            return dict(
+                zip(fetched, callable_for(name)(*(inputs[key] for key in fed)), strict=True)
+            )
+
+        metadata = json.loads((folder / "assets.extra" / "metadata.json").read_bytes())
+        for (name, rows), case in cases.items() if metadata.get("checks_shapes") else ():
+            shapes = {key: tf.TensorShape(t.tensor_shape) for key, t in sides(name)[0].items()}
+            for fault, inputs in malformed(case["in"], shapes) if rows != "1" else ():
+                with contextlib.suppress(tf.errors.InvalidArgumentError):
+                    run(name, inputs)
+                    problems.append(f"{name} answers a request with {fault}")
         for name, inputs in warmup_requests(folder):
             run(name, inputs)
         for (name, rows), case in cases.items():

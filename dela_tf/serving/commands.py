@@ -20,6 +20,7 @@ def serving_commands(version: Path) -> dict[str, str]:
     # Docker reads --mount as one CSV record, which is how a path may hold commas or colons.
     fields = ["type=bind", f"source={version.parent}", f"target=/models/{name}", "readonly"]
     csv.writer(mount := io.StringIO(), lineterminator="").writerow(fields)
+    docker = ["docker", "run", "--rm", "--init"]  # Without --init, the image ignores Ctrl-C.
     ports = ["-p", "127.0.0.1:8500:8500", "-p", "127.0.0.1:8501:8501"]
     model = ["--mount", mount.getvalue(), "-e", f"MODEL_NAME={name}"]
     body = json.dumps(read_json(version / REQUEST_FILE))
@@ -27,7 +28,7 @@ def serving_commands(version: Path) -> dict[str, str]:
         body = f"@{version / REQUEST_FILE}"
     url = f"http://localhost:8501/v1/models/{name}:predict"
     return {
-        "Serve it": shlex.join(["docker", "run", "--rm", *ports, *model, "tensorflow/serving"]),
+        "Serve it": shlex.join([*docker, *ports, *model, "tensorflow/serving"]),
         "Query it": shlex.join(["curl", url, "-d", body]),
     }
 

@@ -45,7 +45,10 @@ def export_saved_model(
         endpoints = signatures.endpoints(servable, top_k)
         signatures.write_saved_model(staged, endpoints, servable.run.encoder.parts)
         metadata = {"format_version": FORMAT_VERSION, **servable.metadata()}
-        write_json(staged / METADATA_FILE, {**metadata, "signatures": list(endpoints)})
+        write_json(
+            staged / METADATA_FILE,
+            {**metadata, "signatures": list(endpoints), "checks_shapes": True},
+        )
         write_json(staged / REQUEST_FILE, synthetic.rest_body(servable), indent=None)
         batches = [servable.sample(rows) for rows in _WARMUP_BATCHES]
         write_warmup(staged, ((n, synthetic.request_for(n, b)) for n in endpoints for b in batches))

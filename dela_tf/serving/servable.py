@@ -9,12 +9,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dela_tf.data.kinds import IMAGE
+from dela_tf.data.kinds import CATEGORY, CHARACTERS, IMAGE, WORDS
 from dela_tf.data.matrices import is_numbered
 from dela_tf.encoders.base import Arrays, Constant, Tensors, as_tensors
 from dela_tf.errors import require
 from dela_tf.run.run import Fitted, Run, run_of, versions
 from dela_tf.serving.keras_models import run_of_keras_model
+from dela_tf.serving.normalisation import cleaned
 
 Exportable: TypeAlias = Run | Fitted | keras.Model
 
@@ -63,7 +64,12 @@ class Servable:
 
     def scores(self, inputs: Tensors) -> tf.Tensor:
         """(rows, labels), from the export's inputs."""
-        return self.scores_of_features(self.run.encoder(as_tensors(self.by_column(inputs))))
+        columns, kinds = as_tensors(self.by_column(inputs)), self.run.schema.kinds or {}
+        if names := [name for name in columns if kinds.get(name) in (CATEGORY, WORDS, CHARACTERS)]:
+            cells = tf.stack([columns[name] for name in names])
+            cells = tf.reshape(cleaned(tf.reshape(cells, [-1])), tf.shape(cells))
+            columns |= zip(names, tf.unstack(cells, len(names)), strict=True)
+        return self.scores_of_features(self.run.encoder(columns))
 
     def scores_of_features(self, features: tf.Tensor) -> tf.Tensor:
         """(rows, labels), from encoded features."""

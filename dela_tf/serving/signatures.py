@@ -1,6 +1,7 @@
 """The SavedModel and its signatures. Every input and output has the batch as first dimension."""
 
-import math
+import shutil
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import tensorflow as tf
 from dela_tf.encoders import ColumnEncoder
 from dela_tf.encoders.base import Tensors
 from dela_tf.encoders.matrix import MATRIX_INPUT
+from dela_tf.serving.examples import parse_examples
+from dela_tf.serving.guards import required, with_checked_shapes
 from dela_tf.serving.servable import Servable
 
 DEFAULT, TOP_K, SPARSE, EXAMPLES = "serving_default", "top_k", "sparse", "examples"
@@ -37,20 +40,17 @@ def endpoints(servable: Servable, top_k: int) -> dict[str, Endpoint]:
         return {"labels": named(indices), "scores": scores, "indices": indices}
 
     def from_examples(inputs: Tensors) -> Tensors:
-        features = {name: _example_feature(spec) for name, spec in specs.items()}
-        parsed = tf.io.parse_example(inputs["examples"], features)
-        return default(
-            {
-                n: tf.reshape(tf.cast(parsed[n], s.dtype), (-1, *s.shape[1:]))
-                for n, s in specs.items()
-            }
-        )
+        return default(parse_examples(inputs["examples"], specs, servable.columns))
 
     def from_sparse(inputs: Tensors) -> Tensors:
         indices, width = inputs["indices"], specs[MATRIX_INPUT].shape[1]
         rows = tf.shape(indices, tf.int64)[0]
         row_of = tf.broadcast_to(tf.range(rows)[:, None], tf.shape(indices))
-        used = indices != -1
+        with (
+            required(tf.shape(indices) == tf.shape(inputs["values"]), "Give one value per index."),
+            required((indices >= -1) & (indices < width), f"Indices go from -1 to {width - 1}."),
+        ):
+            used = indices != -1
         cells = tf.boolean_mask(tf.stack([row_of, indices], axis=-1), used)
         dense = tf.scatter_nd(cells, tf.boolean_mask(inputs["values"], used), [rows, width])
         return default({MATRIX_INPUT: tf.ensure_shape(dense, (None, width))})
@@ -65,17 +65,11 @@ def endpoints(servable: Servable, top_k: int) -> dict[str, Endpoint]:
     if servable.run.encoder.is_matrix and len(specs[MATRIX_INPUT].shape) == 2:
         parts = (("indices", tf.int64), ("values", tf.float32))
         found[SPARSE] = (from_sparse, {n: tf.TensorSpec((None, None), t, n) for n, t in parts})
-    return found
+    return {name: _guarded(*endpoint) for name, endpoint in found.items()}
 
 
-def _example_feature(spec: tf.TensorSpec) -> tf.io.FixedLenFeature:
-    """A table's columns may be left out of an example, and are then missing."""
-    dtype = (
-        tf.string if spec.dtype == tf.string else tf.float32 if spec.dtype.is_floating else tf.int64
-    )
-    if len(spec.shape) > 1 or dtype == tf.int64:
-        return tf.io.FixedLenFeature([math.prod(spec.shape[1:])], dtype)
-    return tf.io.FixedLenFeature([], dtype, "" if dtype == tf.string else math.nan)
+def _guarded(function: Callable[[Tensors], Tensors], specs: dict[str, tf.TensorSpec]) -> Endpoint:
+    return lambda inputs: function(with_checked_shapes(inputs, specs)), specs
 
 
 def write_saved_model(
@@ -91,4 +85,8 @@ def write_saved_model(
         archive.track(resource)
     for name, (function, specs) in chosen.items():
         archive.add_endpoint(name, function, input_signature=[specs])
-    archive.write_out(str(folder), verbose=False)
+    # TensorFlow takes a path for a pattern, and fails on one such as `m[1]`.
+    with tempfile.TemporaryDirectory() as plain:
+        archive.write_out(plain, verbose=False)
+        for part in Path(plain).iterdir():
+            shutil.move(part, folder)

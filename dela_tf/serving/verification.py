@@ -102,10 +102,11 @@ def verify(path: PathLike) -> dict[str, Any]:
 
 
 def _check_in_a_new_process(folder: Path) -> dict[str, Any]:
-    # -P keeps the script's folder, and so this package's modules, off the path.
-    command = [sys.executable, "-P", checker.__file__, str(folder.absolute())]
+    # -P keeps the script's folder, and so this package's modules, off the path. It runs within
+    # the export, whose path TensorFlow might take for a pattern.
+    command = [sys.executable, "-P", checker.__file__, "."]
     try:
-        done = subprocess.run(command, capture_output=True, timeout=_TIME_LIMIT_SECONDS)
+        done = subprocess.run(command, cwd=folder, capture_output=True, timeout=_TIME_LIMIT_SECONDS)
         report = json.loads(done.stdout.splitlines()[-1])
     except subprocess.TimeoutExpired:
         report = {"problems": [f"it gave no answer in {_TIME_LIMIT_SECONDS} seconds"]}

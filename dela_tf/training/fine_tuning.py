@@ -25,8 +25,8 @@ from dela_tf.training.plan import Plan
 from dela_tf.training.task import Task
 from dela_tf.training.train import Conduct, train
 
-_TEXT_RATE, _PICTURE_RATE, _MODEL_RATE = 2e-4, 1e-5, 5e-4
-_STEPS, _EPOCHS, _WARM_UP_SHARE = 500, (3, 10), 0.1
+_TEXT_RATE, _PICTURE_RATE, _MODEL_RATE = 2e-4, 1e-5, 2e-3
+_STEPS, _EPOCHS, _WARM_UP_SHARE = 400, (3, 10), 0.1
 
 
 def has_bfloat16() -> bool:

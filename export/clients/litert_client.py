@@ -20,6 +20,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 PADDING = -1
+SPACES = " \t\r\n\f\v\xa0\u2009\u202f\u3000\u200b\ufeff"
 UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
 
@@ -48,15 +49,43 @@ def encode_text(text: str, spec: dict[str, Any]) -> np.ndarray:
     return weights * spec["row_length"] / (np.linalg.norm(weights) or 1)
 
 
+def cell(row: dict[str, Any], column: str) -> Any:
+    """Return a row's value under a key in any case, or None."""
+    keys = (
+        [column]
+        if column in row
+        else [k for k in row if as_text(k).casefold() == column.casefold()]
+    )
+    return row[keys[0]] if len(keys) == 1 else None
+
+
+def as_text(value: Any) -> str:
+    """Spell a value as `dela predict` does: without padding, composed, and 3.0 as "3"."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
+    return unicodedata.normalize("NFC", text.strip(SPACES))
+
+
+def category(text: str, known: list[str], spellings: dict[str, str]) -> str:
+    """Return the known value that a text spells, whatever its case and leading zeros."""
+    text = text.lower() if text.lower() in ("true", "false", "yes", "no") else text
+    loosely = re.sub(r"^0*([0-9]+)(\.0+)?$", r"\1", text.lower())
+    return text if text in known else spellings.get(loosely, text)
+
+
 def encode(row: dict[str, Any], encoding: dict[str, Any]) -> np.ndarray:
     """Raw numbers (NaN if missing), then category indicators, then each text's weights."""
-    blocks = [np.array([row.get(name) for name in encoding["numbers"]], float)]
+    numbers = (cell(row, name) for name in encoding["numbers"])
+    blocks = [np.array([None if value == "" else value for value in numbers], float)]
     if spec := encoding["categories"]:
-        for name, known in zip(spec["columns"], spec["vocabularies"], strict=True):
-            value = (row.get(name) or "").strip()
-            value = value.lower() if value.lower() in ("true", "false", "yes", "no") else value
+        for i, (name, known) in enumerate(zip(spec["columns"], spec["vocabularies"], strict=True)):
+            spellings = spec["spellings"][i] if "spellings" in spec else {}
+            value = category(as_text(cell(row, name)), known, spellings)
             blocks.append(np.array([spec["weight"] * (value == option) for option in known]))
-    blocks += [encode_text(row.get(text["column"]) or "", text) for text in encoding["texts"]]
+    blocks += [encode_text(as_text(cell(row, text["column"])), text) for text in encoding["texts"]]
     # For a kind of column that this client does not know, the row holds the encoded values.
     blocks += [np.asarray(row[block["columns"][0]]) for block in encoding.get("blocks", [])]
     return np.concatenate(blocks)
@@ -106,11 +135,11 @@ def file_input(rows: list[Any], column: str | None, encoding: dict[str, Any] | N
     """Compute one of the file's inputs: `features` if there is no `column`."""
     if column is None or encoding is None:
         return [encode(row, encoding) for row in rows] if encoding else rows
-    cells = [row.get(column) for row in rows]
+    cells = [cell(row, column) for row in rows]
     for spec in (spec for spec in encoding.get("pixels", []) if spec["column"] == column):
-        return [pixels(cell, spec) for cell in cells]
+        return [pixels(picture, spec) for picture in cells]
     for spec in (spec for spec in encoding.get("token_ids", []) if spec["column"] == column):
-        return token_ids([cell or "" for cell in cells], spec)
+        return token_ids(list(map(as_text, cells)), spec)
     return cells
 
 

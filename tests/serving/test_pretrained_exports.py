@@ -10,7 +10,6 @@ import tensorflow as tf
 
 import dela_tf
 from dela_tf import Classifier, InputError, serving
-from dela_tf.errors import InputError
 from dela_tf.serving import synthetic
 from export.clients import litert_client
 from tests.samples import table_task

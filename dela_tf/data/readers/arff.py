@@ -15,7 +15,7 @@ from dela_tf.data.indicators import no_labels_error, read_indicators
 from dela_tf.data.kinds import NUMBER
 from dela_tf.data.names import clean_name, unique_names
 from dela_tf.data.readers.arff_syntax import Attribute, Relation, parse
-from dela_tf.data.readers.text import read_text
+from dela_tf.data.readers.text import COMPRESSIONS, read_text, unpacked
 from dela_tf.data.request import Request
 from dela_tf.data.table import find_label_columns, interpret
 from dela_tf.errors import InputError, listing
@@ -81,7 +81,9 @@ def _stated(relation: Relation, request: Request) -> dict[str, Any]:
     names = [clean_name(attribute.name) for attribute in relation.attributes]
     if xml := _xml_beside(request.path):
         try:
-            nodes = ElementTree.parse(xml).getroot().iterfind(".//{*}label")
+            nodes = ElementTree.fromstring(b"".join(unpacked(xml, whole=True))).iterfind(
+                ".//{*}label"
+            )
         except ElementTree.ParseError as error:
             raise InputError(f"{xml.name} is not valid XML ({error}); correct it.") from None
         labels = {clean_name(node.get("name")) for node in nodes}
@@ -103,8 +105,8 @@ def _stated(relation: Relation, request: Request) -> dict[str, Any]:
 def _xml_beside(path: Path) -> Path | None:
     """`scene.xml` for `scene.arff`, `scene-train.arff` or `scene-sparse-test.arff.gz`."""
     stem = re.sub(r"\.arff(\.\w+)?$", "", path.name, flags=re.IGNORECASE)
-    while not (xml := path.with_name(f"{stem}.xml")).is_file():
-        if not _PART.search(stem):
-            return None
+    while True:
+        packings = (path.with_name(f"{stem}.xml{suffix}") for suffix in ("", *COMPRESSIONS))
+        if (xml := next(filter(Path.is_file, packings), None)) or not _PART.search(stem):
+            return xml
         stem = _PART.sub("", stem)
-    return xml

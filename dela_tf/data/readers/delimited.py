@@ -17,7 +17,7 @@ from dela_tf.data.readers.grid import Record, expected_names, names_found
 from dela_tf.data.readers.text import text_blocks
 from dela_tf.data.request import Request
 from dela_tf.data.table import Survey, from_piece
-from dela_tf.errors import InputError
+from dela_tf.errors import InputError, notify
 
 __all__ = ["Survey", "from_piece", "pieces", "read"]
 
@@ -35,7 +35,10 @@ class _UnclosedQuoteError(InputError):
 
 def read(request: Request) -> Dataset:
     """Read a delimited table, as the `pieces` that a stream would see."""
-    tables = list(pieces(request, whole=True))
+    tables, rows = [], 0
+    for table in pieces(request, whole=True):
+        limits.check_bytes((rows := rows + len(table)) * limits.BYTES_PER_ROW)
+        tables.append(table)
     if not tables:
         raise InputError("It is empty, or has no rows of data; check that it is the right file.")
     table = grid.without_empty_columns(pd.concat(tables))
@@ -50,7 +53,7 @@ def pieces(request: Request, whole: bool = False) -> Iterator[pd.DataFrame]:
     groups = _record_groups(itertools.chain([(1, head)], blocks), delimiter)
     header = None
     held: list[Record] = []  # The last three rows wait, since the file may end in totals.
-    for records in itertools.chain(filter(None, map(grid.without_blanks, groups)), [[]]):
+    for records in itertools.chain(grid.without_blanks(groups, request, "line"), [[]]):
         if not records:
             ready = grid.without_totals(held, "line")
         else:
@@ -91,10 +94,18 @@ def _records(text: str, delimiter: str, first: int = 1, strict: bool = True) -> 
     reader = csv.reader(
         io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict
     )
-    line = first
+    line, lines = first, text.split("\n")
     try:
         for cells in reader:
-            yield line, [cell.strip(PADDING) for cell in cells]
+            written = lines[line - first : reader.line_num]
+            if strict and len(written) > 1 and _are_rows(written, delimiter, len(cells)):
+                notify(
+                    f"Quotes join lines {line} to {line + len(written) - 1} into one row, though "
+                    "each looks like a row; if they are, put such cells in quotes and write each "
+                    '" as "".'
+                )
+            is_empty = len(cells) == 1 and not written[0].strip(PADDING)
+            yield line, [] if is_empty else [cell.strip(PADDING) for cell in cells]
             line = reader.line_num + first
     except csv.Error as error:
         message = (
@@ -108,12 +119,17 @@ def _records(text: str, delimiter: str, first: int = 1, strict: bool = True) -> 
         raise unclosed from None
 
 
+def _are_rows(lines: list[str], delimiter: str, width: int) -> bool:
+    # Such tab-separated lines are read as rows in any case.
+    return delimiter != "\t" and width > 1 and all(n.count(delimiter) == width - 1 for n in lines)
+
+
 def _all_records(text: str, delimiter: str, first: int) -> list[Record]:
     # Tab-separated files are often written without quoting, so that a quote is just a character.
     # That is certain when every line is a whole row, yet quoting would fail or swallow lines.
-    lines = [(n, line) for n, line in enumerate(text.split("\n"), first) if line.strip()]
-    tabs = {line.count("\t") for _, line in lines}
-    whole_rows = delimiter == "\t" and len(tabs) == 1 and tabs != {0}
+    lines = text.removesuffix("\n").split("\n") if delimiter == "\t" else []
+    tabs = Counter(line.count("\t") for line in lines if line.strip())
+    whole_rows = len(tabs) == 1 and 0 not in tabs
     try:
         try:
             records = list(_records(text, delimiter, first))
@@ -123,12 +139,13 @@ def _all_records(text: str, delimiter: str, first: int) -> list[Record]:
             # Spaces after a closing quote are the one fault that is safe to mend.
             mended = re.sub(rf'" +(?=[{delimiter}\n]|$)', '"', text)
             records = list(_records(mended, delimiter, first))
-        if not whole_rows or sum(len(cells) > 1 for _, cells in records) == len(lines):
+        if not whole_rows or sum(len(c) > 1 and any(c) for _, c in records) == tabs.total():
             return records
     except InputError:
         if not whole_rows:
             raise
-    return [(n, [cell.strip(PADDING) for cell in line.split("\t")]) for n, line in lines]
+    cells = ([c.strip(PADDING) for c in line.split("\t")] if "\t" in line else [] for line in lines)
+    return list(enumerate(cells, first))
 
 
 def _sniff(text: str, request: Request) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -13,7 +13,8 @@ from dela_tf.data.numbers import parse_number
 from dela_tf.data.request import Request
 from dela_tf.errors import InputError, listing, notify
 
-Record = tuple[int, Sequence[Any]]  # A line or row number, and its cells ("" where blank).
+# A line or row number, and its cells ("" where blank). A wholly empty line has none.
+Record = tuple[int, list[Any]]
 
 _MOST_TITLE_ROWS = 30
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
@@ -27,7 +28,7 @@ class Header(NamedTuple):
 
 
 def expected_names(request: Request) -> set[str]:
-    """Column names that the header should hold, so far as they are known."""
+    """Column names that the header should hold, so far as they are known, in folded case."""
     options = request.options
     names = {
         *options.labels,
@@ -38,26 +39,46 @@ def expected_names(request: Request) -> set[str]:
     }
     names |= {part for name in names for part in name.split(",")}
     names |= set(request.like.feature_names if request.like else ())
-    return {clean_name(name) for name in names if name and not name.isdecimal()}
+    return {clean_name(name).casefold() for name in names if name and not name.isdecimal()}
 
 
 def names_found(cells: Sequence[Any], expected: set[str]) -> int:
     """How many of the expected names a row holds."""
-    return len(expected.intersection(map(clean_name, cells)))
+    return len(expected.intersection(clean_name(cell).casefold() for cell in cells))
 
 
-def to_table(records: list[Record], request: Request, unit: str) -> pd.DataFrame:
-    """The table under its header, indexed by `unit` ("line" or "row"), without blank rows."""
-    records = without_blanks(records)
-    if not records:
-        raise InputError("It has no rows of data; check that it is the right file.")
-    header, body = find_header(records, request, unit)
-    return without_empty_columns(under_header(header, without_totals(body, unit), unit))
+def without_blanks(
+    groups: Iterable[list[Record]], request: Request, unit: str
+) -> Iterator[list[Record]]:
+    """Yield the records of each group that are rows of the table. No group is left empty.
+
+    Wholly empty lines are no rows. Empty cells are one if it is to be predicted, except for the
+    lines of bare separators that spreadsheets leave at a file's end.
+    """
+    predicting = request.like is not None and not request.with_labels
+    started, gap, waiting = False, False, list[Record]()
+    for records in groups:
+        rows: list[Record] = []
+        for record in records:
+            cells, begun = record[1], started or not request.options.header
+            if any(cell != "" for cell in cells) or (predicting and begun and len(cells) == 1):
+                if gap and predicting:
+                    notice_empty(unit)
+                rows += [*waiting, record]
+                started, gap, waiting = True, False, []
+            elif begun and predicting and cells:
+                waiting.append(record)
+            else:
+                gap = started
+        if rows:
+            yield rows
+    if waiting:
+        notify(f"Skipped the empty cells from {unit} {waiting[0][0]} to the end.")
 
 
-def without_blanks(records: list[Record]) -> list[Record]:
-    """The records that hold anything."""
-    return [record for record in records if any(cell != "" for cell in record[1])]
+def notice_empty(unit: str) -> None:
+    """Say that an empty line between rows gets no prediction."""
+    notify(f"Skipped empty {unit}s, which are not counted as rows and get no prediction.")
 
 
 def find_header(records: list[Record], request: Request, unit: str) -> tuple[Header, list[Record]]:
@@ -86,16 +107,23 @@ def without_totals(records: list[Record], unit: str) -> list[Record]:
 
 def under_header(found: Header, records: list[Record], unit: str) -> pd.DataFrame:
     """Records as a table. Repeats of the header are left out."""
-    header, records = found.names, [record for record in records if list(record[1]) != found.cells]
+    header = found.names
     width, needed = len(header), _filled_width(header)
+    if sum(map(bool, header)) > 1:  # One cell can spell its column's name by chance.
+        kept = [record for record in records if record[1] != found.cells]
+        if len(kept) < len(records):
+            notify("Skipped rows that repeat the header.")
+        records = kept
     for number, cells in records:
-        if len(cells) < needed or _filled_width(cells) > width:
+        if (len(cells) < needed and _filled_width(cells)) or (
+            len(cells) > width and _filled_width(cells) > width
+        ):
             raise InputError(
                 f"{unit.capitalize()} {number} has {len(cells)} cells where the table has "
                 f"{width}; quote cells that hold the separator, and remove notes and totals."
             )
     table = pd.DataFrame(
-        [[*cells[:width], *[""] * (width - len(cells))] for _, cells in records],
+        [c if len(c) == width else [*c[:width], *[""] * (width - len(c))] for _, c in records],
         index=pd.Index([number for number, _ in records], name=unit),
         columns=[name or f"unnamed_{index + 1}" for index, name in enumerate(header)],
         dtype=object,

@@ -1,9 +1,9 @@
-"""Files whose extension does not tell LIBSVM from a delimited table."""
+"""Files whose extension does not tell fastText, LIBSVM and a delimited table apart."""
 
 from types import ModuleType
 
 from dela_tf.data.dataset import Dataset
-from dela_tf.data.readers import delimited, libsvm
+from dela_tf.data.readers import delimited, fasttext, libsvm
 from dela_tf.data.readers.text import text_blocks
 from dela_tf.data.request import Request
 
@@ -16,4 +16,6 @@ def read(request: Request) -> Dataset:
 def reader_for(request: Request) -> ModuleType:
     """Choose a reader by the file's first lines."""
     _, head = next(text_blocks(request.path, request.options.encoding), (1, ""))
+    if fasttext.recognises(head, request):
+        return fasttext
     return libsvm if libsvm.recognises(head) else delimited

@@ -31,7 +31,7 @@ _NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")
 
 def read_text(path: Path, encoding: str | None = None) -> str:
     """The file's text, with every line break as `\\n`."""
-    data = b"".join(_unpacked(path, whole=True))
+    data = b"".join(unpacked(path, whole=True))
     text = _tidy("".join(_decoded(iter([data]), encoding)), 1)
     if not text.strip():
         raise InputError("It is empty; check that it is the right file.")
@@ -43,7 +43,7 @@ def text_blocks(
 ) -> Iterator[tuple[int, str]]:
     """The file's text in blocks of whole lines, each with the number of its first line."""
     line, rest = 1, ""
-    for text in _decoded(_unpacked(path, whole), encoding):
+    for text in _decoded(unpacked(path, whole), encoding):
         text = rest + text
         # A block must not end within "\r\n".
         cut = text.rfind("\n") + 1 or text.rstrip("\r").rfind("\r") + 1
@@ -64,7 +64,7 @@ def _tidy(text: str, first_line: int) -> str:
     return re.sub(r"\r+\n|\r", "\n", text) if "\r" in text else text
 
 
-def _unpacked(path: Path, whole: bool) -> Iterator[bytes]:
+def unpacked(path: Path, whole: bool = False) -> Iterator[bytes]:
     """Yield the file's bytes. A file that is to be kept `whole` in memory has a size limit."""
     limits.check_bytes(whole * path.stat().st_size)
     with path.open("rb") as file:

@@ -1,22 +1,35 @@
 """Excel workbooks."""
 
+import itertools
 import warnings
 import zipfile
 import zlib
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import openpyxl
+from openpyxl.utils.escape import unescape
+from openpyxl.worksheet._reader import WorkSheetParser
+from openpyxl.worksheet.cell_range import CellRange
 
 from dela_tf.data import limits
 from dela_tf.data.cells import PADDING
 from dela_tf.data.dataset import Dataset
+from dela_tf.data.readers import grid
 from dela_tf.data.readers.archive import check_archive
-from dela_tf.data.readers.grid import Record, to_table
+from dela_tf.data.readers.grid import Record
 from dela_tf.data.request import Request
 from dela_tf.data.table import interpret
 from dela_tf.errors import InputError, listing
+
+
+class _Sheet(NamedTuple):
+    """The cells that hold a value, by row and column counted from 1, and the merged ranges."""
+
+    rows: dict[int, dict[int, object]]
+    merged: list[CellRange]
 
 
 def read(request: Request) -> Dataset:
@@ -24,17 +37,27 @@ def read(request: Request) -> Dataset:
     check_archive(request.path, "xlsx")
     with _workbook(request, computed=True) as book:
         title = _choose_sheet(book, request.options.sheet)
-        rows = dict(_rows(book[title]))
-    if any(cell is None for row in rows.values() for cell in row):
-        with _workbook(request, computed=False) as book:
-            _refuse_uncomputed(book[title], rows)
-    width = max(map(len, rows.values()), default=0)
+        sheet = _parse(book[title])
+    rows = sheet.rows
+    width, values = max(map(max, rows.values()), default=0), sum(map(len, rows.values()))
+    limits.check_filling(len(rows), width, values)
     limits.check_bytes(len(rows) * width * 8)
-    records: list[Record] = [
-        (number, [_cell(value) for value in row] + [""] * (width - len(row)))
-        for number, row in rows.items()
-    ]
-    return interpret(to_table(records, request, "row"), request)
+    if not rows or values < (max(rows) - min(rows) + 1) * width:
+        with _workbook(request, computed=False) as book:
+            _refuse_uncomputed(_parse(book[title]), sheet)
+    records: list[Record] = []
+    for number, row in rows.items():
+        cells = [_cell(row.get(column)) for column in range(1, width + 1)]
+        if records and records[-1][0] < number - 1:
+            records.append((number - 1, []))
+        records.append((number, cells if any(cell != "" for cell in cells) else []))
+    records = next(grid.without_blanks([records], request, "row"), [])
+    if not records:
+        raise InputError("It has no rows of data; check that it is the right file.")
+    header, body = grid.find_header(records, request, "row")
+    body = grid.without_totals(body, "row")
+    _fill_merged(body, sheet.merged)
+    return interpret(grid.without_empty_columns(grid.under_header(header, body, "row")), request)
 
 
 @contextmanager
@@ -50,14 +73,38 @@ def _workbook(request: Request, computed: bool) -> Iterator[Any]:
         raise InputError(f"It is not a whole xlsx file ({error}); save it again.") from None
 
 
-def _rows(sheet: Any) -> Iterator[tuple[int, tuple]]:
-    sheet.reset_dimensions()  # The stated ones are often wrong.
-    cells = 0
-    for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
-        cells += len(row)
-        limits.check_bytes(cells * 8)
-        if row:
-            yield number, row
+def _parse(sheet: Any) -> _Sheet:
+    """Read a sheet through openpyxl's parser, since its rows are padded to the last styled cell."""
+    book, rows, values = sheet.parent, {}, 0
+    with sheet._get_source() as source:
+        parser = WorkSheetParser(
+            source,
+            sheet._shared_strings,
+            data_only=book.data_only,
+            epoch=book.epoch,
+            date_formats=book._date_formats,
+            timedelta_formats=book._timedelta_formats,
+        )
+        for number, cells in parser.parse():
+            if row := {
+                cell["column"]: cell["value"] for cell in cells if cell["value"] is not None
+            }:
+                rows[number] = row
+                limits.check_bytes((values := values + len(row)) * 8)
+    return _Sheet(rows, list(parser.merged_cells.mergeCell) if parser.merged_cells else [])
+
+
+def _fill_merged(body: list[Record], merged: list[CellRange]) -> None:
+    """Give each cell of a merged range its value. A heading across all columns stays one cell."""
+    numbers = [number for number, _ in body]
+    for area in merged:
+        rows = body[bisect_left(numbers, area.min_row) : bisect_right(numbers, area.max_row)]
+        if not rows or rows[0][0] != area.min_row:
+            continue
+        columns = range(area.min_col - 1, min(area.max_col, width := len(rows[0][1])))
+        if columns and (len(columns) < width or width == 1):
+            for (_, cells), column in itertools.product(rows, columns):
+                cells[column] = rows[0][1][columns[0]]
 
 
 def _choose_sheet(book: Any, wanted: str | None) -> str:
@@ -66,21 +113,22 @@ def _choose_sheet(book: Any, wanted: str | None) -> str:
     filled = [
         sheet.title
         for sheet in book.worksheets
-        if sheet.sheet_state == "visible"
-        and any(cell is not None for _, row in _rows(sheet) for cell in row)
+        if sheet.sheet_state == "visible" and (len(book.worksheets) == 1 or _parse(sheet).rows)
     ]
     if wanted is None and len(filled) < 2:
         return str((filled or book.sheetnames)[0])
     raise InputError(f"Its sheets with data are {listing(filled)}; choose one with --sheet.")
 
 
-def _refuse_uncomputed(formulas: Any, computed: dict[int, tuple]) -> None:
+def _refuse_uncomputed(formulas: _Sheet, computed: _Sheet) -> None:
     """A program may save formulas without any results, and those would read as blanks."""
     cells = [
-        (number, computed[number][column])
-        for number, row in _rows(formulas)
-        for column, value in enumerate(row)
-        if isinstance(value, str) and value.startswith("=") and value != computed[number][column]
+        (number, result)
+        for number, row in formulas.rows.items()
+        for column, value in row.items()
+        if isinstance(value, str)
+        and value.startswith("=")
+        and value != (result := computed.rows.get(number, {}).get(column))
     ]
     if cells and all(result is None for _, result in cells):
         raise InputError(
@@ -89,5 +137,8 @@ def _refuse_uncomputed(formulas: Any, computed: dict[int, tuple]) -> None:
         )
 
 
-def _cell(value: Any) -> Any:
-    return "" if value is None else value.strip(PADDING) if isinstance(value, str) else value
+def _cell(value: object) -> object:
+    if not isinstance(value, str):
+        return "" if value is None else value
+    # A workbook writes control characters as escapes, such as _x000D_ for a carriage return.
+    return unescape(value).replace("\r\n", "\n").strip(PADDING)
