@@ -48,6 +48,8 @@ def measure(name: str) -> dict[str, float]:
         return loss
 
     fast_step, plain_step = tf.function(fast.train_step), tf.function(plain.train_step)
+    (by_name := compiled("dela", *shape)).compile(optimizer="adam")
+    adam_step = tf.function(by_name.train_step)
     fast_predict = tf.function(fast.call)
     literal_predict = tf.function(lambda x: literal.predict(slow, x))
     square = tf.random.normal((MATMUL_SIDE, MATMUL_SIDE))
@@ -55,6 +57,7 @@ def measure(name: str) -> dict[str, float]:
         {
             "literal_step": lambda: literal_step(*next(batches)).numpy(),
             "fast_step": lambda: fast_step(next(batches))["loss"].numpy(),
+            "step_with_adam": lambda: adam_step(next(batches))["loss"].numpy(),
             "dela_nn_step": lambda: plain_step(next(batches))["loss"].numpy(),
             "literal_prediction": lambda: literal_predict(next(batches)[0]).numpy(),
             "fast_prediction": lambda: fast_predict(next(batches)[0]).numpy(),
@@ -66,6 +69,7 @@ def measure(name: str) -> dict[str, float]:
     return {
         **{f"{key}_ms": 1000 * value for key, value in seconds.items()},
         "step_speedup": seconds["literal_step"] / seconds["fast_step"],
+        "step_speedup_with_adam": seconds["literal_step"] / seconds["step_with_adam"],
         "prediction_speedup": seconds["literal_prediction"] / seconds["fast_prediction"],
         "step_over_dela_nn": seconds["fast_step"] / seconds["dela_nn_step"],
         "matmul_gflops": matmul_rate / 1e9,

@@ -17,6 +17,9 @@ def evaluate(
     data: Data,
     reading: Reading,
     per_label: Annotated[bool, typer.Option("--per-label", help="Add a row per label.")] = False,
+    propensity: Annotated[
+        bool, typer.Option("--propensity", help="Add P@k and nDCG@k that reward rare labels.")
+    ] = False,
     stream: Streaming = None,
     as_json: Json = False,
 ) -> None:
@@ -29,7 +32,7 @@ def evaluate(
     from dela_tf.classifier import load
 
     trained = load(run).trained_
-    running, names = trained.measure(source), trained.schema.label_names
+    running, names = trained.measure(source, propensity), trained.schema.label_names
     skipped = running.skipped()
     if skipped["unknown_labels"] == running.rows * len(names):
         raise InputError(f"Every label in {data} is unknown; `dela predict` needs none.")

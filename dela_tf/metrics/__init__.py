@@ -1,6 +1,7 @@
 """Multi-label metrics and decision rules, in NumPy. NaN marks an unknown label."""
 
 from dela_tf.metrics.diagnosis import calibration, confusions
+from dela_tf.metrics.propensity import inverse_propensities, propensity_scored
 from dela_tf.metrics.ranking import (
     average_precision,
     coverage,
@@ -34,6 +35,7 @@ __all__ = [
     "evaluate",
     "evaluate_all",
     "hamming_loss",
+    "inverse_propensities",
     "judge",
     "label_auc",
     "macro_auc",
@@ -41,6 +43,7 @@ __all__ = [
     "one_error",
     "per_label",
     "precision_at_k",
+    "propensity_scored",
     "ranking_loss",
     "set_metrics",
 ]

@@ -9,6 +9,7 @@ from scipy.special import logit
 
 from dela_tf.metrics.decisions import Decision
 from dela_tf.metrics.inputs import checked, mean_of_defined, ratio
+from dela_tf.metrics.propensity import propensity_totals
 from dela_tf.metrics.ranking import label_auc, ranking_totals
 from dela_tf.metrics.sets import Totals, metrics_of_totals, set_totals
 from dela_tf.metrics.summary import PAPER_METRICS, label_records
@@ -21,12 +22,18 @@ class RunningMetrics:
     """Takes labels and scores in batches, and gives what `judge` would for all of them.
 
     Only AUC needs every score. Past `exact_cells` (rows times labels) it is taken from a
-    histogram of each label's logits instead, and `auc_bins` says how fine that is.
+    histogram of each label's logits instead, and `auc_bins` says how fine that is. Given
+    `label_weights` from `inverse_propensities`, it adds the propensity-scored metrics.
     """
 
     def __init__(
-        self, decision: Decision, ks: Sequence[int] = (1, 3, 5), exact_cells: float = 2e7
+        self,
+        decision: Decision,
+        ks: Sequence[int] = (1, 3, 5),
+        exact_cells: float = 2e7,
+        label_weights: np.ndarray | None = None,
     ) -> None:
+        self.label_weights = label_weights
         self.decision, self.ks, self.exact_cells, self.rows = decision, ks, exact_cells, 0
         self._totals: dict[str, Totals] = {"ranking": {}, "sets": {}, "counts": {}}
         self._kept: list[tuple[np.ndarray, np.ndarray]] = []
@@ -46,6 +53,8 @@ class RunningMetrics:
                 "empty_rows": (~positive.any(axis=1)).sum(),
             },
         }
+        if self.label_weights is not None:
+            added["ranking"] |= propensity_totals(y, scores, self.label_weights, self.ks)
         for group, totals in self._totals.items():
             totals.update({k: totals.get(k, 0) + v for k, v in added[group].items()})
         self.rows += len(y)

@@ -26,6 +26,7 @@ from dela_tf.modeling.batches import (
     input_shape,
     leading_rows,
 )
+from dela_tf.modeling.optimizer import FusedAdam
 
 _KERAS_BATCH_SIZE = 32
 _BAD_LABELS = "Labels must lie between 0 and 1, with NaN for unknown; recode -1/+1 as 0/1."
@@ -71,6 +72,8 @@ class MultiLabelFitting(keras.Model):
         compiling.check_loss(type(self).__name__, loss, loss_weights)
         metrics, weighted = map(compiling.resolve_metrics, (metrics, weighted_metrics))
         self._strict_metrics = tuple(compiling.metrics_needing_all_labels(metrics, weighted))
+        if isinstance(optimizer, str) and optimizer.lower() == "adam":
+            optimizer = FusedAdam(name="adam")  # The same arithmetic, in fewer passes.
         super().compile(optimizer, metrics=metrics, weighted_metrics=weighted, **kwargs)
 
     def compile_from_config(self, config: dict[str, Any]) -> None:

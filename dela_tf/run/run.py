@@ -19,6 +19,7 @@ from dela_tf.encoders.unseen import UnseenValues
 from dela_tf.errors import InputError, notify, quote
 from dela_tf.files import PathLike
 from dela_tf.metrics.decisions import Decision
+from dela_tf.metrics.propensity import inverse_propensities
 from dela_tf.metrics.running import RunningMetrics
 from dela_tf.modeling.base import MultiLabelModel
 from dela_tf.modeling.scoring import predict_scores
@@ -72,9 +73,13 @@ class Run:
         unseen.notice()
         return self.scores(x)
 
-    def measure(self, data: Dataset | Stream) -> RunningMetrics:
+    def measure(self, data: Dataset | Stream, propensity: bool = False) -> RunningMetrics:
         """The metrics on conformed rows or a stream. Only a stream's AUC may be binned."""
         running = RunningMetrics(self.decision)
+        if propensity:
+            rows = self.record["rows"]["training"]
+            counts = np.array(self.record["label_frequencies"], float) * rows
+            running.label_weights = inverse_propensities(np.nan_to_num(counts), rows)
         if isinstance(data, Dataset):
             running.exact_cells = np.inf
         for chunk, scores in self.scored(data):

@@ -15,12 +15,12 @@ from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
 from dela_tf.errors import InputError, notify
 from dela_tf.modeling.base import MultiLabelModel
 from dela_tf.modeling.batches import input_shape
+from dela_tf.modeling.optimizer import FusedAdam
 from dela_tf.modeling.scoring import predict_scores
 from dela_tf.run.folder import fine_tuning_checkpoint
 from dela_tf.run.run import Run
 from dela_tf.training.cluster import any_worker
 from dela_tf.training.interruption import StopOnSignal
-from dela_tf.training.optimizer import FusedAdam
 from dela_tf.training.plan import Plan
 from dela_tf.training.task import Task
 from dela_tf.training.train import Conduct, train

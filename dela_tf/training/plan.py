@@ -12,7 +12,7 @@ from dela_tf.modeling import registry
 from dela_tf.modeling.base import MultiLabelModel
 from dela_tf.modeling.batches import fitting_rows, input_shape
 from dela_tf.modeling.label_statistics import prior_logits
-from dela_tf.training.optimizer import FusedAdam
+from dela_tf.modeling.optimizer import FusedAdam
 from dela_tf.training.settings import Settings
 from dela_tf.training.task import Task
 

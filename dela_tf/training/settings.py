@@ -33,7 +33,7 @@ class Settings:
         fine_tune_rate: The highest rate of the pretrained weights under `fine_tune`. By default,
             it depends on the kind of column.
         fine_tune_epochs: The passes over the data under `fine_tune`. By default, as many as
-            make about 500 steps, within 3 to 10.
+            make about 400 steps, within 3 to 10.
         fine_tune_batch_size: Rows per step under `fine_tune`.
         fine_tune_precision: A `precision`, or "auto" for bfloat16 where the processor has it.
     """

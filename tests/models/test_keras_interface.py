@@ -163,3 +163,17 @@ def test_f1_counts_every_label_of_a_row():
     assert logs["f1_score"] == pytest.approx(metrics.set_metrics(Y, model(X))["micro_f1"], abs=1e-5)
     with pytest.raises(InputError, match="top label alone"):
         compiled(metrics=[keras.metrics.F1Score("macro")])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "mixed_float16"])
+def test_adam_by_name_is_the_quick_one_with_the_same_arithmetic(dtype):
+    x, y = matrix_task(rows=64)
+    trained = []
+    for optimizer in ("adam", keras.optimizers.Adam()):
+        model = models.create("bce", y.shape[1], seed=0, dtype=dtype)
+        model.compile(optimizer)
+        model.fit(x, y, epochs=2, shuffle=False, verbose=0)
+        trained.append(model)
+    adams = [getattr(m.optimizer, "inner_optimizer", m.optimizer) for m in trained]
+    assert [type(adam).__name__ for adam in adams] == ["FusedAdam", "Adam"]
+    np.testing.assert_allclose(*(m(x) for m in trained), atol=1e-5 if dtype == "float32" else 2e-3)
