@@ -60,3 +60,10 @@ def flag(name: str, value: Any) -> bool:
     """Return `value` if it is a Boolean."""
     require(isinstance(value, bool), name, "true or false", value)
     return bool(value)
+
+
+def probability(name: str, value: object) -> float:
+    """Return `value` if it lies in (0, 1)."""
+    number = value if isinstance(value, Real) and is_number(value) else math.nan
+    require(0 < float(number) < 1, name, "above 0 and below 1, such as 0.9", value)
+    return float(number)

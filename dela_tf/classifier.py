@@ -1,12 +1,14 @@
 """The scikit-learn estimator: encoders, a model, thresholds and label names in one."""
 
+import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import keras
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -15,16 +17,20 @@ from dela_tf import checks, metrics
 from dela_tf.data import Dataset, ReadOptions, Schema, Stream
 from dela_tf.data.conform import GivenLabels, conform_features
 from dela_tf.data.matrices import is_numbered
+from dela_tf.data.roles import given_roles
 from dela_tf.data.trainable import label_counts
 from dela_tf.encoders import EncodingOptions
-from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
 from dela_tf.errors import InputError, notify, require
 from dela_tf.files import PathLike
-from dela_tf.metrics.decisions import DecisionRule
+from dela_tf.metrics.decisions import DecisionRule, names_of
+from dela_tf.metrics.guarantees import Target, Targets
+from dela_tf.metrics.intervals import Bootstrap
 from dela_tf.models import MultiLabelModel, registry
+from dela_tf.run import decide
 from dela_tf.run import folder as run_folder
-from dela_tf.run.run import Run
+from dela_tf.run.run import Run, run_of
 from dela_tf.training import direct_path, recipes
+from dela_tf.training.checkpoint import predates
 from dela_tf.training.fine_tuning import check_fine_tunable, fine_tune
 from dela_tf.training.inputs import (
     GivenData,
@@ -32,10 +38,13 @@ from dela_tf.training.inputs import (
     conformed,
     training_data,
     validation_rows,
+    with_given_roles,
 )
 from dela_tf.training.plan import Plan, storable
+from dela_tf.training.splitting import Holdout
 from dela_tf.training.task import Task
 from dela_tf.training.train import Conduct, train
+from dela_tf.training.updating import as_update, update_plan
 
 _SHORTCUTS = ("epochs", "learning_rate", "batch_size", "beta", "positive_weight")
 _LARGEST_BALANCED_WEIGHT = 100.0
@@ -68,6 +77,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
             `dela encoders` describes. A list may hold several, and a dict gives them by column.
         terms: Whether a text's TF-IDF terms are used beside its embedding.
         fine_tune: After training on the frozen encoders, train their weights too.
+        date, date_order, category_list, vector, weight, group, split_by_time, hierarchy: As for
+            `dela_tf.read`; see `ReadOptions`.
+        min_precision, min_recall: What the tags must reach on new rows: one number for all tags
+            together, or a dict by label, in which "*" stands for each label not named. A further
+            15% of the rows, or half of `validation_data`, is held out to set the thresholds. With
+            both, `predict_review` gives the tags for a person to check.
+        confidence: The probability with which those targets hold.
         validation_fraction: The share of rows held out, unless `fit` gets `validation_data`.
         random_state: The same seed gives the same scores.
         verbose: Show progress on standard error.
@@ -78,8 +94,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         model_: The Keras model, which takes encoded features.
         thresholds_: (labels,).
         validation_metrics_: Every metric on the validation rows; empty if there were none.
+        guarantee_: The targets, and the labels that they leave `unpromised`; or None.
         history_: The logs of each epoch, by name.
     """
+
+    trained_: Run
+    _as_first_release = False
 
     def __init__(
         self,
@@ -106,6 +126,17 @@ class Classifier(ClassifierMixin, BaseEstimator):
         encoder: str | Sequence[str] | Mapping[str, str] | None = None,
         terms: bool = True,
         fine_tune: bool = False,
+        date: Sequence[str] | None = None,
+        date_order: str | None = None,
+        category_list: Sequence[str] | None = None,
+        vector: Sequence[str] | None = None,
+        weight: str | None = None,
+        group: str | None = None,
+        split_by_time: str | None = None,
+        hierarchy: str | None = None,
+        min_precision: Target = None,
+        min_recall: Target = None,
+        confidence: float = 0.9,
         validation_fraction: float = 0.1,
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = False,
@@ -132,6 +163,17 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.encoder = encoder
         self.terms = terms
         self.fine_tune = fine_tune
+        self.date = date
+        self.date_order = date_order
+        self.category_list = category_list
+        self.vector = vector
+        self.weight = weight
+        self.group = group
+        self.split_by_time = split_by_time
+        self.hierarchy = hierarchy
+        self.min_precision = min_precision
+        self.min_recall = min_recall
+        self.confidence = confidence
         self.validation_fraction = validation_fraction
         self.random_state = random_state
         self.verbose = verbose
@@ -145,6 +187,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self.options = {**(self.options or {}), **added}
         return self
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        super().__setstate__({**vars(Classifier()), **state})  # An older pickle lacks parameters.
+
     # Training.
 
     def fit(
@@ -157,6 +202,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         checkpoint: PathLike | None = None,
         resume: bool = False,
         strategy: tf.distribute.Strategy | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        start_from: "Classifier | None" = None,
+        checkpoint_seconds: float = 0.0,
     ) -> Self:
         """Train.
 
@@ -167,24 +216,54 @@ class Classifier(ClassifierMixin, BaseEstimator):
             checkpoint: A file that is replaced after every epoch.
             resume: Go on from `checkpoint`, if it exists.
             strategy: Train on the replicas of this strategy. Every worker makes the same call.
+            sample_weight: How much each row counts in the loss, (rows,).
+            groups: Each row's group, (rows,). Held-out rows share none with training rows.
+            start_from: A fitted classifier to update. Its encoders are kept, its weights are the
+                start, and its labels keep their columns before any new ones.
+            checkpoint_seconds: Skip the checkpoint of an epoch that ends so soon after the last.
         """
         require(checkpoint or not resume, "checkpoint", "a file, to resume from it", checkpoint)
         if checkpoint is not None or strategy is not None:
             rule = "a whole number with `checkpoint` or `strategy`"
             seeded = isinstance(self.random_state, int | np.integer)
             require(seeded, "random_state", rule, self.random_state)
-        task = self.prepare(X, y, validation_data)
-        return self.fit_task(task, callbacks, checkpoint, resume, strategy)
+        trainer = self
+        if resume and checkpoint and predates(checkpoint, "shortlist"):
+            trainer = self.with_full_steps()
+        earlier = None if start_from is None else run_of(start_from)
+        task = trainer.prepare(X, y, validation_data, sample_weight, groups, earlier)
+        conduct = Conduct(callbacks, self.verbose, checkpoint, resume, strategy, checkpoint_seconds)
+        self.trained_ = trainer._trained(task, conduct, earlier)
+        return self
+
+    def with_full_steps(self) -> Self:
+        """Return a copy whose recipe never turns on a `shortlist`, as in the first release."""
+        other = copy.copy(self)
+        other._as_first_release = True
+        if "shortlist" in registry.options(self.model):
+            other.options = {"shortlist": None, **(self.options or {})}
+        return other
 
     def prepare(
         self,
         X: GivenData,
         y: GivenLabels | None = None,
         validation_data: GivenValidation | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        earlier: Run | None = None,
     ) -> Task:
         """The first half of `fit`: split and encode. Many fits can share the result."""
         self.check_params()
-        data = training_data(X, y, self._reading(), own_backbone="backbone" in self.overrides())
+        data: Dataset | Stream
+        if earlier is None or isinstance(X, Dataset | Stream):
+            data = training_data(X, y, self._reading(), own_backbone="backbone" in self.overrides())
+        else:
+            data = conformed(earlier.schema.with_open_labels(), X, y, self._reading())
+        data = with_given_roles(
+            data if earlier is None else as_update(data, earlier), sample_weight, groups
+        )
+        self._targets().check_labels(data.schema.label_names)
         if isinstance(data, Stream) and (self.fine_tune or registry.get(self.model).fits_by_solver):
             what = "Fine-tuning" if self.fine_tune else self.model
             notify(f"{what} cannot stream and needs all rows in memory; dela can.")
@@ -194,8 +273,19 @@ class Classifier(ClassifierMixin, BaseEstimator):
             if validation_data is None
             else validation_rows(validation_data, data.schema, self._reading())
         )
-        options = EncodingOptions(self._scaling(), self.max_features, self._encoders(), self.terms)
-        return Task.create(data, held, options, self.validation_fraction, self._seed())
+        labels = len(data.schema.label_names)
+        sparse = recipes.wants_shortlist(self.recipe, self.model, labels, self.overrides())
+        options = EncodingOptions(
+            self._scaling(),
+            self.max_features,
+            self._encoders(),
+            self.terms,
+            sparse and not self.encoder,
+        )
+        holdout = Holdout(
+            self.validation_fraction, self._seed(), bool(self._targets()), self._as_first_release
+        )
+        return Task.create(data, held, options, holdout, earlier)
 
     def check_params(self) -> None:
         """Refuse wrong names and values, so far as that needs no data."""
@@ -203,6 +293,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         checks.choice("scaling", self._scaling(), ("auto", "unit", "none"))
         checks.fraction("validation_fraction", self.validation_fraction)
         self._rule()
+        self._reading()
+        if self._targets() and (self.top_k or self.at_least_one):
+            raise InputError(
+                "--top-k and --at-least-one would break a precision or recall target; leave them "
+                "out."
+            )
         for name in ("terms", "fine_tune", "skip_bad_images"):
             checks.flag(name, getattr(self, name))
         require(self.terms or self.encoder, "terms", "true unless there is an `encoder`", False)
@@ -210,8 +306,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
             checks.positive("max_features", self.max_features)
 
     def _reading(self) -> ReadOptions:
-        names = ("text", "category", "ignore", "image", "image_root", "skip_bad_images")
-        return ReadOptions(**{name: getattr(self, name) for name in names})
+        names = (field.name for field in fields(ReadOptions))
+        return ReadOptions(**{name: getattr(self, name) for name in names if name in vars(self)})
+
+    def _targets(self) -> Targets:
+        return Targets(self.min_precision, self.min_recall, self.confidence)
 
     def _encoders(self) -> tuple[str, ...]:
         """Return `encoder` as items of the form `[COLUMN=]NAME`."""
@@ -246,9 +345,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
             positives, known = label_counts(task.y)
             odds = (known - positives) / np.maximum(1, positives)
             chosen["positive_weight"] = np.clip(odds, 1, _LARGEST_BALANCED_WEIGHT).tolist()
-        embedded = any(isinstance(part, EmbeddingEncoder) for part in task.encoder.parts)
-        linear = embedded and direct_path.is_affordable(task)
-        plan = recipes.plan(self.recipe, self.model, task.x, task.y, chosen, linear)
+        plan = recipes.plan(
+            self.recipe, self.model, task.x, task.y, chosen, direct_path.suits(task)
+        )
         return replace(plan, rule=self._rule())
 
     def fit_task(
@@ -260,15 +359,60 @@ class Classifier(ClassifierMixin, BaseEstimator):
         strategy: tf.distribute.Strategy | None = None,
     ) -> Self:
         """The second half of `fit`: train on what `prepare` returned."""
-        plan = self.plan(task)
-        conduct = Conduct(callbacks, self.verbose, checkpoint, resume, strategy)
+        self.trained_ = self._trained(
+            task, Conduct(callbacks, self.verbose, checkpoint, resume, strategy)
+        )
+        return self
+
+    def _trained(self, task: Task, conduct: Conduct, earlier: Run | None = None) -> Run:
+        plan = self.plan(task) if earlier is None else update_plan(self.plan(task))
         if self.fine_tune:
             check_fine_tunable(task, plan)
             task = replace(task, may_learn_from_validation=False)
-        if checkpoint is not None and not resume:
-            run_folder.fine_tuning_checkpoint(checkpoint).unlink(missing_ok=True)
-        run = train(task, plan, conduct=conduct)
-        self.trained_ = fine_tune(run, task, plan, conduct) if self.fine_tune else run
+        if conduct.checkpoint is not None and not conduct.resume:
+            run_folder.fine_tuning_checkpoint(conduct.checkpoint).unlink(missing_ok=True)
+        run = train(task, plan, earlier, conduct=conduct)
+        if self.fine_tune:
+            run = fine_tune(run, task, plan, conduct)
+        if task.calibration is not None and self._targets():
+            run = decide.calibrated(run, task.calibration, self._targets())
+        return run
+
+    def calibrate(
+        self,
+        X: GivenData | None = None,
+        y: GivenLabels | None = None,
+        *,
+        min_precision: Target = None,
+        min_recall: Target = None,
+        confidence: float = 0.9,
+        threshold: decide.Thresholds | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Give a fitted classifier other thresholds, and leave its weights as they are.
+
+        Args:
+            X, y: Labelled rows that played no part in `fit`. A `threshold` alone needs none.
+            min_precision, min_recall, confidence: See the class.
+            threshold: One number, one for each label, or a dict by label. No target covers these.
+            groups: Each row's group, (rows,), if the rows are not independent.
+        """
+        check_is_fitted(self)
+        targets = Targets(min_precision, min_recall, confidence)
+        if not targets and threshold is None:
+            raise InputError(
+                "Say what to calibrate for: --min-precision, --min-recall or --threshold."
+            )
+        if X is None and threshold is not None and not targets:
+            self.trained_ = decide.with_thresholds(self.trained_, threshold)
+            return self
+        if X is None:
+            raise InputError("A precision or recall target needs newly labelled rows; name them.")
+        data = validation_rows(
+            X if isinstance(X, Dataset | Stream) else (X, y), self.schema_, self._reading()
+        )
+        data = decide.new_rows(self.trained_, data.replace(**given_roles(len(data), None, groups)))
+        self.trained_ = decide.calibrated(self.trained_, data, targets, threshold)
         return self
 
     def _seed(self) -> int:
@@ -300,11 +444,44 @@ class Classifier(ClassifierMixin, BaseEstimator):
         scores = self.predict_proba(X)
         return self.trained_.decision.names(scores, self.label_names_)
 
-    def evaluate(self, X: GivenData, y: GivenLabels | None = None) -> dict[str, float]:
-        """Every metric, the paper's six first. `X` may be a `Stream`."""
+    def predict_review(self, X: GivenData) -> list[list[str]]:
+        """Each row's labels for a person to check, best first. It takes both targets to get any."""
+        scores = self.predict_proba(X)
+        return names_of(self.trained_.decision.to_review(scores), scores, self.label_names_)
+
+    def intervals(
+        self, X: GivenData, y: GivenLabels | None = None, confidence: float = 0.95
+    ) -> dict[str, list[float]]:
+        """Bootstrap intervals, as `[low, high]`, for what `evaluate` returns but `macro_auc`."""
+        self._measured(X, y, None, bootstrap := Bootstrap())
+        return bootstrap.intervals(confidence)
+
+    def _measured(
+        self,
+        X: GivenData,
+        y: GivenLabels | None,
+        threshold: decide.Thresholds | None,
+        bootstrap: Bootstrap | None = None,
+    ) -> metrics.RunningMetrics:
         check_is_fitted(self)
         data = X if isinstance(X, Stream) else conformed(self.schema_, X, y, self._reading())
-        return self.trained_.measure(data).result()
+        run = (
+            self.trained_ if threshold is None else decide.with_thresholds(self.trained_, threshold)
+        )
+        return run.measure(data, bootstrap=bootstrap)
+
+    def evaluate(
+        self,
+        X: GivenData,
+        y: GivenLabels | None = None,
+        *,
+        threshold: decide.Thresholds | None = None,
+    ) -> dict[str, float]:
+        """Every metric, the paper's six first. `X` may be a `Stream`.
+
+        A `threshold`, as for `calibrate`, takes the place of the classifier's own.
+        """
+        return self._measured(X, y, threshold).result()
 
     def score(
         self, X: GivenData, y: GivenLabels | None = None, sample_weight: None = None
@@ -360,6 +537,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def validation_metrics_(self) -> dict[str, float]:
         stored = self.trained_.record["validation_metrics"]
         return {name: np.nan if value is None else value for name, value in stored.items()}
+
+    @property
+    def guarantee_(self) -> dict[str, object] | None:
+        return self.trained_.record.get("guarantee")
 
     @property
     def history_(self) -> dict[str, list[float]]:

@@ -1,15 +1,18 @@
 """Every private name of Keras, KerasHub, KerasTuner and TensorFlow that this package needs.
 
 None of these has a public equivalent. `setup.cfg` bounds these libraries to the versions that
-were tested, so check this file when you raise a bound.
+were tested, so check this file when you raise a bound. The export's checker runs this file by its
+path, so it must import nothing of the package.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 import keras
+import numpy as np
 import tensorflow as tf
+from tensorflow.core.protobuf.config_pb2 import CallableOptions
 from tensorflow.python.trackable.base import Trackable
 
 if TYPE_CHECKING:
@@ -24,8 +27,8 @@ def direct_sublayers(layer: keras.Layer) -> list[keras.Layer]:
     return layer._flatten_layers(include_self=False, recursive=False)
 
 
-def autocast_scope(dtype: str) -> AbstractContextManager[object]:
-    """Return a context in which weights are read in `dtype`."""
+def autocast_scope(dtype: str | None) -> AbstractContextManager[object]:
+    """Return a context in which weights are read in `dtype`, or as they are stored."""
     return keras.src.backend.common.AutocastScope(dtype)
 
 
@@ -49,6 +52,13 @@ def converter_error() -> type[Exception]:
     from tensorflow.lite.python.convert_phase import ConverterError
 
     return ConverterError
+
+
+def unchecked_callable(
+    session: tf.compat.v1.Session, feed: list[str], fetch: list[str]
+) -> Callable[..., list[np.ndarray]]:
+    """Return a function that feeds a graph as a server does, with no shape check before it."""
+    return session._make_callable_from_options(CallableOptions(feed=feed, fetch=fetch))
 
 
 class OpenAdam(keras.optimizers.Adam):
@@ -85,6 +95,13 @@ def restore_oracle(
         oracle.trials[trial.trial_id] = trial if trial.trial_id in state["end_order"] else fresh
     oracle.set_state(state)
     oracle._retry_queue = [name for name in reversed(oracle.trials) if name not in oracle.end_order]
+
+
+def limit_waiting_for_chief(seconds: float) -> None:
+    """Set how long a search's worker waits for each answer. KerasTuner's own limit is an hour."""
+    from keras_tuner.src.distribute import oracle_client
+
+    oracle_client.TIMEOUT = seconds
 
 
 def lookup_tables(layer: keras.Layer) -> list[Trackable]:

@@ -29,6 +29,10 @@ SLOW = (
     "test_streaming",
     "test_precision",
     "test_fine_tuning",
+    "test_sparse_step",
+    "test_one_meaning",
+    "test_decisions",
+    "test_table_columns",
     "test_real_encoders",
     "test_pretrained_exports",
 )
@@ -96,7 +100,7 @@ def exports_checked_here(monkeypatch):
     """The same check, without the seconds that a new process takes to import TensorFlow."""
     from dela_tf.serving import checker, verification
 
-    monkeypatch.setattr(verification, "_check_in_a_new_process", checker.check)
+    monkeypatch.setattr(verification, "check_in_a_new_process", checker.check)
 
 
 @pytest.fixture

@@ -292,3 +292,25 @@ def reading_memory() -> Table:
         ratios = (extra / file["megabytes"] / 1e6, extra / file["rows"])
         rows.append([name, *size, *(f"{ratio:,.0f}" for ratio in ratios)])
     return rows
+
+
+def text() -> Table:
+    """The default without a pretrained encoder, and a peer, on each test file."""
+    keys = (AP, "precision_at_1", "precision_at_5")
+    rows = [["dataset", "model", *keys, "processor seconds"]]
+    for name, models in read_json(RESULTS / "text.json")["cases"].items():
+        for model, found in models.items():
+            rows.append(
+                [name, model, *(number(found[key]) for key in keys), f"{found['seconds']:.0f}"]
+            )
+    return rows
+
+
+def sparse_step() -> Table:
+    """A sparse step's time, also as a multiple of that at the smallest shape."""
+    steps = read_json(RESULTS / "sparse_step.json")["step_seconds"]
+    first = next(iter(steps.values()))
+    rows = [
+        [name, f"{1000 * seconds:.1f}", f"{seconds / first:.2f}"] for name, seconds in steps.items()
+    ]
+    return [["", "ms", "times the first"], *rows]

@@ -32,8 +32,7 @@ def audit(
     as_json: flags.Json = False,
 ) -> None:
     """List the labels most likely to be wrong, and those most likely to be missing."""
-    from dela_tf.data.writers import label_joiner, write_csv
-    from dela_tf.files import atomic_file
+    from dela_tf.data.writers import label_joiner, save_table
 
     if out is not None:
         if out.suffix.lower() != ".csv":
@@ -54,8 +53,7 @@ def audit(
     table = suspects(dataset, scores, top)
     flat = table.assign(given=table["given"].map(label_joiner(dataset.label_names)))
     if out is not None:
-        with atomic_file(out) as staged, staged.open("w", encoding="utf-8", newline="") as stream:
-            write_csv(stream, [list(flat), *flat.itertuples(index=False)])
+        save_table(out, flat)
         note(f"Wrote {len(flat)} entries to {out}.")
     if as_json:
         print_json({issue: table[table["issue"] == issue].to_dict("records") for issue in _TITLES})

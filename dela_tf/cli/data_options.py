@@ -31,6 +31,7 @@ _TASK_FLAGS: _Flags = {
     "blank_is_no": (bool, "--blank-is-no", None, "An empty label cell means no, not unknown."),
     "unknown": (str, "--unknown", "VALUE", "One more spelling of an unknown label."),
     "label_cutoff": (float, "--label-cutoff", "SHARE", "The least share of votes that means yes."),
+    "group": (str, "--group", "COLUMN", "Rows that belong together, such as one customer's."),
 }
 _COLUMN_FLAGS: _Flags = {
     "text": (list[str], "--text", "COLUMN", "Read a column as text."),
@@ -38,6 +39,12 @@ _COLUMN_FLAGS: _Flags = {
     "number": (list[str], "--number", "COLUMN", "Read a column as numbers."),
     "ignore": (list[str], "--ignore", "COLUMN", "Leave a column out."),
     "image": (list[str], "--image", "COLUMN", "Read a column as pictures, or as their paths."),
+    "date": (list[str], "--date", "COLUMN", "Read a column as dates."),
+    "category_list": (list[str], "--category-list", "COLUMN", "Read several categories a cell."),
+    "vector": (list[str], "--vector", "COLUMN", "Read a vector a cell, such as an embedding."),
+    "weight": (str, "--weight", "COLUMN", "How much each row counts in training."),
+    "split_by_time": (str, "--split-by-time", "COLUMN", "Hold out the latest rows."),
+    "hierarchy": (str, "--hierarchy", "SEPARATOR", "With /, the tag a/b implies the tag a."),
 }
 _FILE_FLAGS: _Flags = {
     "id_column": (str, "--id", "COLUMN", "The column that identifies a row."),
@@ -45,6 +52,7 @@ _FILE_FLAGS: _Flags = {
     "delimiter": (str, "--delimiter", "CHAR", "The field separator, or 'tab'."),
     "encoding": (str, "--encoding", "NAME", "The text encoding."),
     "decimal": (str, "--decimal", ".|,", "The decimal mark."),
+    "date_order": (str, "--date-order", "dmy|mdy|ymd", "How to read a date such as 03/04/24."),
     "sheet": (str, "--sheet", "NAME", "The sheet of a workbook."),
     "index_base": (int, "--index-base", "0|1", "The first feature's number in a LIBSVM file."),
     "orientation": (str, "--orientation", "WAY", "rows-by-labels or labels-by-rows, if square."),

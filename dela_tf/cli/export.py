@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from dela_tf.check_process import started_early
 from dela_tf.cli.data_options import Reading, reads_data_for_a_run
 from dela_tf.cli.loading import load_with_any_labels
 from dela_tf.cli.model_options import Json
@@ -14,6 +15,7 @@ from dela_tf.errors import InputError
 
 @reads_data_for_a_run
 def export(
+    context: typer.Context,
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A RUN folder, or a .keras file.")],
     to: Annotated[
         Path,
@@ -48,9 +50,13 @@ def export(
     schema = None if bare else run_folder.read_schema(run)
     rows = None if data is None else load_with_any_labels(data, reading, schema)
 
+    if not lite:
+        context.with_resource(started_early())
+
     from dela_tf import serving
     from dela_tf.classifier import load
     from dela_tf.modeling.loading import load_keras_file
+    from dela_tf.serving.publishing import changes_in
 
     source = load_keras_file(run) if bare else load(run)
     names = reading.get("label_names") if bare else None
@@ -59,13 +65,22 @@ def export(
         report = serving.export_tflite(source, to, quantize=quantize, data=rows, label_names=names)
     else:
         folder = serving.export_saved_model(source, to, top_k=top_k, label_names=names)
+        changes = changes_in(folder)
         report = {"path": folder, "version": int(folder.name)}
+        if changes is not None:
+            report["changes"] = [change._asdict() for change in changes]
     if as_json:
         print_json(report)
     elif lite:
         _print_tflite(report, synthetic=rows is None)
     else:
         say(f"Checked and published {report['path']}")
+        if "changes" in report:
+            sentences = [change["sentence"] for change in report["changes"]]
+            say(
+                "Against the version before: "
+                f"{' '.join(sentences) or 'the same labels, thresholds and inputs.'}"
+            )
         print_commands(report["path"])
 
 

@@ -1,12 +1,13 @@
 """Opens DATA for a command: a file, a folder of shards, or a data set's name."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from dela_tf.cli.data_options import Reading
 from dela_tf.cli.output import note
-from dela_tf.errors import InputError, TooManyCellsError, listing
+from dela_tf.errors import InputError, listing
 
 if TYPE_CHECKING:
     from dela_tf.data import Dataset, Schema, Stream
@@ -39,7 +40,7 @@ def open_data(
     scratch: Path | None = None,
 ) -> "Dataset | Stream":
     """Like `load_data`, but a stream if that is asked for, or if the data is too large."""
-    from dela_tf.data import Stream, sizes, sources
+    from dela_tf.data import Stream, limits, sizes, sources
 
     path = Path(source).expanduser()
     if not _is_path(source):
@@ -49,12 +50,11 @@ def open_data(
         pass  # Pictures are decoded a batch at a time in any case.
     elif stream or (stream is None and sizes.is_large(path)):
         return Stream(path, like=like, with_labels=with_labels, scratch=scratch, **reading)
-    try:
-        return load_data(source, reading, like, with_labels)
-    except TooManyCellsError:
-        if stream is None and sources.is_streamable(sources.files_of(path)[0]):
-            return open_data(source, reading, True, like, with_labels, scratch)
-        raise
+    data = load_data(source, reading, like, with_labels)
+    crowded = like is None and len(data) * len(data.label_names) > limits.MAX_LABEL_CELLS
+    if crowded and stream is None and sources.is_streamable(sources.files_of(path)[0]):
+        return open_data(source, reading, True, like, with_labels, scratch)
+    return data
 
 
 def load_data(
@@ -74,18 +74,29 @@ def load_data(
 
 
 def load_parts(
-    data: str,
+    data: Sequence[str],
     valid: str | None,
     reading: Reading,
     stream: bool | None,
     scratch: Path | None = None,
+    earlier: "Schema | None" = None,
+    new_tags_absent: bool = False,
 ) -> tuple["Dataset | Stream", "Dataset | Stream | None"]:
-    """The training data and any validation data: each a `Dataset` or a `Stream`."""
-    from dela_tf.data import Stream
+    """The training data and any validation data: each a `Dataset` or a `Stream`.
 
-    training = open_data(data, reading, stream, scratch=scratch)
+    Several files, or the rows that update a RUN with the `earlier` schema, are joined in memory.
+    """
+    from dela_tf.data import Stream, read_together
+
+    training: Dataset | Stream
+    if len(data) == 1 and (earlier is None or not _is_path(data[0])):
+        training = open_data(data[0], reading, stream, earlier, scratch=scratch)
+    elif stream:
+        raise InputError("Several files, and updates, are read into memory; leave out --stream.")
+    else:
+        training = read_together(data, like=earlier, new_tags_absent=new_tags_absent, **reading)
     if isinstance(training, Stream):
-        note(f"Streaming {data}.")
+        note(f"Streaming {data[0]}.")
         rows = training.overview.rows
     else:
         rows = len(training)
@@ -100,7 +111,7 @@ def load_whole_parts(
     data: str, valid: str | None, reading: Reading
 ) -> tuple["Dataset", "Dataset | None"]:
     """Like `load_parts`, for a command that needs all rows in memory."""
-    return cast(tuple["Dataset", "Dataset | None"], load_parts(data, valid, reading, False))
+    return cast(tuple["Dataset", "Dataset | None"], load_parts([data], valid, reading, False))
 
 
 def load_with_any_labels(source: str, reading: Reading, like: "Schema | None") -> "Dataset":

@@ -14,9 +14,12 @@ import typer
 
 import dela_tf
 from dela_tf.cli import audit, benchmark, demo, evaluate, explain, export, inspect, models, predict
+from dela_tf.cli.calibrate import calibrate
+from dela_tf.cli.compare import compare
 from dela_tf.cli.encoders import encoders
 from dela_tf.cli.output import note
 from dela_tf.cli.quiet import silence_tensorflow
+from dela_tf.cli.suggest import suggest
 from dela_tf.cli.train import train
 from dela_tf.cli.tune import tune
 from dela_tf.errors import DataNotice, InputError, VerificationError
@@ -46,6 +49,9 @@ for command in (
     evaluate.evaluate,
     predict.predict,
     explain.explain,
+    calibrate,
+    compare,
+    suggest,
     export.export,
     export.verify,
     tune,
@@ -87,6 +93,8 @@ def _root(
 def main() -> None:
     """Run `dela`. A fault in the input exits with 2; a failed check or a failed write with 1."""
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+    # Importing and tracing make millions of objects, and Python would collect after every 700.
+    gc.set_threshold(200_000, 20, 20)
     atexit.register(gc.freeze)  # Spares the exit a last walk through all of TensorFlow's objects.
     try:
         app(prog_name="dela")

@@ -55,14 +55,21 @@ def parse_value(text: str) -> Any:
     return text
 
 
+def parse_pairs(flag: str, pairs: list[str] | None) -> dict[str, object]:
+    """Parse a repeated `KEY=VALUE`."""
+    values = {}
+    for pair in pairs or ():
+        key, equals, text = pair.partition("=")
+        if not (key and equals):
+            raise InputError(f"{flag} takes KEY=VALUE, such as beta=0.01; received {quote(pair)}.")
+        values[key.strip().replace("-", "_")] = parse_value(text.strip())
+    return values
+
+
 def make_classifier(settings: list[str] | None, **flags: Any) -> "Classifier":
     """A classifier from its flags and the `--set` pairs, which are checked at once."""
     values = {name: value for name, value in flags.items() if value is not None}
-    for pair in settings or ():
-        key, equals, text = pair.partition("=")
-        if not (key and equals):
-            raise InputError(f"--set takes KEY=VALUE, such as beta=0.01; received {quote(pair)}.")
-        values[key.strip().replace("-", "_")] = parse_value(text.strip())
+    values |= parse_pairs("--set", settings)
 
     from dela_tf.classifier import Classifier
 

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from dela_tf.cli.data_options import Data, Reading, Streaming, reads_data_for_a_run
+from dela_tf.cli.decision_options import Threshold, thresholds
 from dela_tf.cli.loading import check_output_path, open_data
 from dela_tf.cli.model_options import Run
 from dela_tf.cli.output import note
@@ -28,9 +29,7 @@ def predict(
     ] = "csv",
     scores: Annotated[bool, typer.Option("--scores", help="Add every label's score.")] = False,
     top_k: Annotated[int | None, typer.Option(min=1, metavar="K", help="K labels a row.")] = None,
-    threshold: Annotated[
-        float | None, typer.Option(min=0, max=1, metavar="P", help="In place of the RUN's.")
-    ] = None,
+    threshold: Threshold = None,
     at_least_one: Annotated[bool, typer.Option("--at-least-one", help="No empty rows.")] = False,
     stream: Streaming = None,
 ) -> None:
@@ -41,7 +40,8 @@ def predict(
     from dela_tf.data.writers import Predictions, format_for, print_predictions, write_predictions
     from dela_tf.run import folder as run_folder
 
-    if top_k and threshold is not None:
+    by_hand = thresholds(threshold)
+    if top_k and by_hand is not None:
         raise InputError("--top-k and --threshold are two rules; give one of them.")
     if out is not None:
         format_for(out)
@@ -49,26 +49,34 @@ def predict(
     source = open_data(data, reading, stream, run_folder.read_schema(run), with_labels=False)
 
     from dela_tf.classifier import load
+    from dela_tf.metrics.decisions import names_of
+    from dela_tf.run.decide import with_thresholds
 
     trained = load(run).trained_
+    if "guarantee" in trained.record and (top_k or at_least_one or by_hand is not None):
+        note("Note: With these flags, the RUN's precision and recall targets no longer hold.")
+    if by_hand is not None:
+        trained = with_thresholds(trained, by_hand)
     rule, names = trained.decision, trained.schema.label_names
-    if threshold is not None:
-        rule = replace(rule, thresholds=np.full_like(rule.thresholds, threshold), top_k=None)
     rule = replace(rule, top_k=top_k or rule.top_k, at_least_one=at_least_one or rule.at_least_one)
 
     def parts() -> Iterator[Predictions]:
         first = 1
         for chunk, values in trained.scored(source):
             ids = chunk.ids
-            chosen = rule.names(values, names)
+            chosen, review = (
+                rule.names(values, names),
+                names_of(rule.to_review(values), values, names),
+            )
             for row in skipped_rows(chunk.x, chunk.kinds):
-                chosen[row], values[row] = [], np.nan
+                chosen[row], review[row], values[row] = [], [], np.nan
             yield Predictions(
                 "row" if ids is None else str(ids.name),
                 list(range(first, first + len(values))) if ids is None else ids.tolist(),
                 chosen,
                 names,
                 values if scores else None,
+                None if rule.review_thresholds is None else review,
             )
             first += len(values)
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from dela_tf.cli import decision_options as decisions
 from dela_tf.cli import model_options as flags
-from dela_tf.cli.data_options import Data, Reading, Streaming, reads_new_data
+from dela_tf.cli.data_options import Reading, Streaming, reads_new_data
 from dela_tf.cli.loading import load_parts
 from dela_tf.cli.output import note, print_json, print_metrics, say
 
@@ -15,10 +16,19 @@ if TYPE_CHECKING:
     from dela_tf.classifier import Classifier
 
 
+_CHECKPOINT_SECONDS = 3.0
+_ENCODING = ("max_features", "encoder", "terms")
+
+
 @reads_new_data
 def train(
     context: typer.Context,
-    data: Data,
+    data: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="DATA...", help="Files or folders, the oldest first; or a data set's name."
+        ),
+    ],
     out: flags.Out,
     reading: Reading,
     model: flags.Model = "dela",
@@ -31,6 +41,22 @@ def train(
     ] = None,
     top_k: Annotated[int | None, typer.Option(min=1, metavar="K", help="K labels a row.")] = None,
     at_least_one: Annotated[bool, typer.Option("--at-least-one", help="No empty rows.")] = False,
+    min_precision: decisions.MinPrecision = None,
+    min_recall: decisions.MinRecall = None,
+    per_label: decisions.PerLabel = False,
+    confidence: decisions.Confidence = 0.9,
+    earlier: Annotated[
+        Path | None,
+        typer.Option(
+            "--from", metavar="RUN", help="Update this RUN: its weights, encoders and settings."
+        ),
+    ] = None,
+    new_tags_absent: Annotated[
+        bool,
+        typer.Option(
+            "--new-tags-absent", help="A later file's new tags are absent from earlier files."
+        ),
+    ] = False,
     candidates: Annotated[
         bool, typer.Option("--candidates", help="Some given labels are false; learn which.")
     ] = False,
@@ -57,6 +83,11 @@ def train(
     from dela_tf.run import folder as run_folder
     from dela_tf.run.lock import locked
 
+    targets = {
+        "min_precision": decisions.target("--min-precision", min_precision, per_label),
+        "min_recall": decisions.target("--min-recall", min_recall, per_label),
+    }
+    schema = None if earlier is None else run_folder.read_schema(earlier)
     strategy, chief = None, True
     if distribute:
         from dela_tf.training import is_chief, strategy_from_environment
@@ -72,19 +103,29 @@ def train(
             files.check_writable(tensorboard / "train")
     # The system's temporary folder is often small, or lies in memory.
     scratch = (out if out.is_dir() else out.absolute().parent) if chief else None
-    training, validation = load_parts(data, valid, reading, stream, scratch)
-    classifier = flags.make_classifier(
-        settings,
-        model=model,
-        recipe=recipe,
-        epochs=epochs,
-        random_state=seed,
-        threshold=threshold and flags.parse_value(threshold),
-        top_k=top_k,
-        at_least_one=at_least_one,
+    training, validation = load_parts(
+        data, valid, reading, stream, scratch, schema, new_tags_absent
+    )
+    chosen = {
+        "model": model,
+        "recipe": recipe,
+        "epochs": epochs,
+        "threshold": threshold and flags.parse_value(threshold),
+        "top_k": top_k,
+        "at_least_one": at_least_one,
+        "confidence": confidence,
+        "candidates": candidates or None,
+        **targets,
         **flags.encoding_flags(max_features, encoder, no_terms, fine_tune),
-        candidates=candidates or None,
-        verbose=True,
+    }
+
+    from dela_tf.classifier import load
+
+    start = None if earlier is None else load(earlier)
+    if start is not None:
+        chosen = _inherited(start, chosen, context)
+    classifier = flags.make_classifier(
+        settings, **{**chosen, "random_state": seed, "verbose": True}
     )
 
     import keras
@@ -101,6 +142,8 @@ def train(
             checkpoint=out / run_folder.CHECKPOINT,
             resume=resume,
             strategy=strategy,
+            start_from=start,
+            checkpoint_seconds=_CHECKPOINT_SECONDS,
         )
         if chief:
             save_and_report(
@@ -111,21 +154,47 @@ def train(
         raise typer.Exit(128 + stopped_by)
 
 
+def _inherited(
+    start: "Classifier", chosen: dict[str, object], context: typer.Context
+) -> dict[str, object]:
+    """Return the earlier RUN's settings and targets, under the flags that were given."""
+    from dela_tf.data import ReadOptions
+
+    def is_given(name: str) -> bool:
+        source = context.get_parameter_source("no_terms" if name == "terms" else name)
+        return source is not None and source.name == "COMMANDLINE"
+
+    params = {k: v for k, v in start.get_params().items() if k not in vars(ReadOptions())}
+    options, guarantee = params.pop("options") or {}, start.guarantee_ or {}
+    if guarantee:
+        targets = {name: guarantee[name] for name in ("min_precision", "min_recall", "confidence")}
+        params |= {**targets, "top_k": None, "at_least_one": False}
+    if any(map(is_given, _ENCODING)):
+        note(
+            "Note: An update keeps the earlier RUN's encoders; train without --from to change them."
+        )
+    given = {
+        name: value for name, value in chosen.items() if is_given(name) and name not in _ENCODING
+    }
+    return {**options, **{k: v for k, v in params.items() if v is not None}, **given}
+
+
 def save_and_report(
     classifier: "Classifier", out: Path, as_json: bool, *, resumable: bool = False, **more: Any
 ) -> None:
     """Save the RUN, and print its validation metrics and what to do next."""
-    from dela_tf.run.folder import CHECKPOINT, fine_tuning_checkpoint
+    from dela_tf.run.folder import remove_checkpoints
 
     classifier.save(out)
     if not resumable:  # Any checkpoint there is of the RUN that this one replaced.
-        (out / CHECKPOINT).unlink(missing_ok=True)
-        fine_tuning_checkpoint(out / CHECKPOINT).unlink(missing_ok=True)
+        remove_checkpoints(out)
     scores = classifier.validation_metrics_
     if as_json:
-        print_json({"run": out, "validation": scores, **more})
+        promised = {"guarantee": classifier.guarantee_} if classifier.guarantee_ else {}
+        print_json({"run": out, "validation": scores, **promised, **more})
         return
     if scores:
         print_metrics({"validation": scores})
+    decisions.note_guarantee(classifier)
     run = shlex.quote(str(out))
     say(f"Saved {out}. Next: dela predict {run} DATA, or dela export {run} --to PATH")

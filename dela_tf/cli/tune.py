@@ -9,7 +9,7 @@ import typer
 from dela_tf.cli import model_options as flags
 from dela_tf.cli.data_options import Data, Reading, reads_new_data
 from dela_tf.cli.loading import load_whole_parts
-from dela_tf.cli.output import note, print_table
+from dela_tf.cli.output import note, print_table, say
 from dela_tf.cli.train import save_and_report
 from dela_tf.errors import InputError, quote
 
@@ -39,6 +39,12 @@ def tune(
     wide: Annotated[
         bool, typer.Option("--wide", help="Also search decay, L2, dropout and latent width.")
     ] = False,
+    start: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=VALUE", help="A searched option's value to beat. Default: the recipe's."
+        ),
+    ] = None,
     recipe: flags.Recipe = "default",
     valid: flags.Valid = None,
     epochs: flags.Epochs = None,
@@ -88,6 +94,11 @@ def tune(
         wide=wide,
         overwrite=overwrite,
         on_trial=lambda trial: note(f"trial {trial.number}  {_describe(trial, objective)}"),
+        start=flags.parse_pairs("--start", start),
+        on_confirmation=lambda numbers: note(
+            f"Training the defaults and the best trials ({', '.join(map(str, numbers))}) on other "
+            "splits..."
+        ),
     )
     if result is None:
         note("This worker is done; the chief saves the RUN.")
@@ -109,22 +120,34 @@ def _short(value: Any) -> str:
 
 def _describe(trial: "TrialResult", objective: str) -> str:
     options = " ".join(f"{name}={_short(value)}" for name, value in trial.options.items())
-    return f"{options}  {trial.note if trial.score is None else f'{objective} {trial.score:.4f}'}"
+    score = "" if trial.score is None else f"{objective} {trial.score:.4f}  "
+    return f"{options}  {score}{trial.note}".rstrip()
 
 
 def _report(result: "SearchResult", out: Path, as_json: bool) -> None:
+    from dela_tf.experiments.search_folder import PICTURE
+    from dela_tf.reports.search import search_plot
+    from dela_tf.run.folder import SEARCH
+
+    picture = out / SEARCH / PICTURE
+    search_plot(result.trials, result.best, result.objective).savefig(picture, dpi=120)
     if not as_json:
         rows = [["trial", *result.best.options, result.objective, ""]]
         for trial in result.trials:
-            marks = ["defaults"] * (trial.number == 1) + ["best"] * (trial == result.best)
+            marks = ["defaults"] * (trial.number == 1) + ["kept"] * (trial == result.best)
             score = "failed" if trial.score is None else f"{trial.score:.4f}"
             values = [_short(trial.options[name]) for name in result.best.options]
             rows.append([str(trial.number), *values, score, ", ".join(marks) or trial.note])
         print_table(rows)
+        say(result.verdict)
+        say(f"The trials are drawn in {picture}.")
     trials = [vars(trial) for trial in result.trials]
     more: dict[str, Any] = {
         "objective": result.objective,
         "best": vars(result.best),
         "trials": trials,
+        "verdict": result.verdict,
+        "confirmations": [vars(each) for each in result.confirmations],
+        "picture": picture,
     }
     save_and_report(result.classifier, out, as_json, **more)

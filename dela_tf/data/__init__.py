@@ -2,6 +2,7 @@
 
 from dela_tf.data.dataset import Dataset, Schema
 from dela_tf.data.labels import Labels
+from dela_tf.data.merging import read_together
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.reading import read
 from dela_tf.data.splits import protocol_folds, stratified_split
@@ -15,5 +16,6 @@ __all__ = [
     "Stream",
     "protocol_folds",
     "read",
+    "read_together",
     "stratified_split",
 ]

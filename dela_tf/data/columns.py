@@ -5,9 +5,11 @@ from collections.abc import Mapping
 import pandas as pd
 
 from dela_tf.data.column import Column
+from dela_tf.data.dates import order_of, to_dates
 from dela_tf.data.habits import Habits
-from dela_tf.data.kinds import ADDED_KINDS, IMAGE, NUMBER, is_used
-from dela_tf.data.names import but_for_case, clean_name
+from dela_tf.data.kinds import ADDED_KINDS, DATETIME, IMAGE, LIST, NUMBER, VECTOR, is_used
+from dela_tf.data.list_columns import to_lists, to_vectors
+from dela_tf.data.names import but_for_case, clean_name, respelt
 from dela_tf.data.numbers import Readings, common_mark, shown_mark, to_numbers
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.picture_columns import to_pictures
@@ -61,6 +63,11 @@ def convert(
             values[name] = column.cells.array
         elif kinds[name] == IMAGE:
             values[name] = to_pictures(column, options)
+        elif kinds[name] == DATETIME:
+            order = options.date_order or (learnt.date_orders.get(name) if learnt else None)
+            values[name] = to_dates(column, order).to_numpy()
+        elif kinds[name] in (LIST, VECTOR):
+            values[name] = to_lists(column) if kinds[name] == LIST else to_vectors(column)
         elif added is not None and added.convert is not None:
             values[name] = added.convert(column)
         else:
@@ -81,6 +88,18 @@ def decimal_marks(table: Columns, kinds: Mapping[str, str], forced: str | None) 
     likely = common_mark(written.values())
     marks = {name: forced or shown_mark(readings, likely) for name, readings in written.items()}
     return {name: mark for name, mark in marks.items() if mark}
+
+
+def date_orders(
+    table: pd.DataFrame, kinds: Mapping[str, str], options: ReadOptions
+) -> dict[str, str]:
+    """Return the order of day, month and year that each column of dates is read in."""
+    names = [name for name, kind in kinds.items() if kind == DATETIME]
+    names += respelt([options.split_by_time], table.columns) if options.split_by_time else []
+    orders = {
+        name: order_of(Column(table[name]), options.date_order) for name in names if name in table
+    }
+    return {name: order for name, order in orders.items() if order}
 
 
 class _Kinds(dict[str, str]):

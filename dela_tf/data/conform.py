@@ -15,6 +15,7 @@ from dela_tf.data.cells import is_collection
 from dela_tf.data.columns import Columns
 from dela_tf.data.dataset import Dataset, Schema
 from dela_tf.data.habits import Habits
+from dela_tf.data.hierarchy import with_parents
 from dela_tf.data.indicators import read_indicators, read_label_matrix
 from dela_tf.data.inference import infer_kinds
 from dela_tf.data.kinds import IMAGE, NUMBER, is_used
@@ -24,8 +25,9 @@ from dela_tf.data.names import match, with_clean_names
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.picture_columns import skipped_rows
 from dela_tf.data.pictures import SUFFIXES, is_picture
+from dela_tf.data.roles import read_roles, role_columns, without_roles
 from dela_tf.data.tag_column import read_tags
-from dela_tf.errors import InputError, listing, notify
+from dela_tf.errors import InputError, listing, notify, require
 
 # What callers may pass: also a dict of columns, a list of records or texts, and lists of tags.
 GivenFeatures: TypeAlias = Features | Mapping[str, ArrayLike] | Sequence[object]
@@ -94,23 +96,39 @@ def from_memory(x: GivenFeatures, y: GivenLabels | None, options: ReadOptions) -
     """A `Dataset` from what scikit-learn users pass to `fit`."""
     table = _as_table(x)
     if table is None:
-        x, kinds, habits = as_matrix(x), None, None
+        require(not options.roles, "X", f"a DataFrame, for {listing(options.roles)}", "a matrix")
+        x, kinds, habits, by_row = as_matrix(x), None, None, {}
         names = numbered(x.shape[1])
     else:
         if list(table.columns) == [_TEXT_COLUMN] and not isinstance(x, pd.DataFrame | dict):
             options = replace(options, text=[_TEXT_COLUMN])
         declared = table.attrs.get(columns.KINDS_ATTRIBUTE)
-        table = table.drop(columns=match(options.ignore, list(table.columns), "ignore"))
-        kinds = infer_kinds(cells := Columns(table), options, declared)
+        roles = role_columns(list(table.columns), options, required=True)
+        features = table.drop(columns=match(options.ignore, list(table.columns), "ignore"))
+        features = without_roles(features, roles, options)
+        kinds = infer_kinds(cells := Columns(features), options, declared)
         x, names = columns.convert(cells, kinds, options), list(kinds)
-        habits = Habits(columns.decimal_marks(cells, kinds, options.decimal))
+        marks = columns.decimal_marks(cells, kinds, options.decimal)
+        habits = Habits(marks, date_orders=columns.date_orders(table, kinds, options))
+        by_row = read_roles(table, roles, options, habits)
     labels = as_labels(y, x.shape[0])
     if isinstance(y, pd.DataFrame):
         options = replace(options, labels=labels.names)
     elif isinstance(y, pd.Series) and y.name is not None:
         options = replace(options, label_list=str(y.name))
     data = Dataset(x, labels, labels.names, names, kinds, options=options, habits=habits)
-    return without_skipped_rows(data)
+    return without_skipped_rows(with_hierarchy(data.replace(**by_row), options.hierarchy))
+
+
+def with_hierarchy(data: Dataset, separator: str | None) -> Dataset:
+    """Return `data` with the parents that its tags imply, if a `separator` divides their levels."""
+    if not (separator and data.has_labels):
+        return data
+    y, options = (
+        with_parents(data.sparse_labels, separator),
+        replace(data.options, hierarchy=separator),
+    )
+    return data.replace(y=y, label_names=y.names, options=options)
 
 
 def as_labels(y: GivenLabels | None, rows: int, names: list[str] | None = None) -> Labels:
@@ -152,9 +170,9 @@ def _indicator_matrix(y: GivenLabels) -> Matrix | None:
 
 
 def conform_labels(y: Labels, wanted: list[str]) -> Labels:
-    """Return the labels `wanted`, in that order."""
+    """Return the labels `wanted`, in that order, or all of them if none is named."""
     found = y.names
-    if found == wanted:
+    if found == wanted or not wanted:
         return y
     position = {name: index for index, name in enumerate(found)}
     absent = [name for name in wanted if name not in position]
@@ -221,6 +239,7 @@ def conform_features(
 def conform(data: Dataset, schema: Schema, converted: bool = False) -> Dataset:
     """Return `data` with the schema's features and labels. Its table may be `converted` already."""
     x = data.x if converted else conform_features(data.x, schema, data.feature_names)
+    data = with_hierarchy(data, schema.options.hierarchy)
     y = conform_labels(data.sparse_labels, schema.label_names) if data.has_labels else None
     names = list(x.columns) if isinstance(x, pd.DataFrame) else schema.feature_names
     return data.replace(
@@ -228,6 +247,6 @@ def conform(data: Dataset, schema: Schema, converted: bool = False) -> Dataset:
         y=y,
         feature_names=names,
         kinds=schema.kinds,
-        label_names=schema.label_names,
+        label_names=schema.label_names or data.label_names,
         habits=schema.habits,
     )

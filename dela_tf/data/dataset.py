@@ -1,7 +1,7 @@
 """What a reader returns, and what a trained model remembers of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -13,6 +13,8 @@ from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import Features, RowIndex, nonzero_count, stack_rows, take_rows
 from dela_tf.data.options import ReadOptions
 from dela_tf.errors import InputError
+
+_BY_ROW = ("x", "ids", "candidates", "weights", "groups", "times")
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Schema:
     label_names: list[str]
     options: ReadOptions = field(default_factory=ReadOptions)
     habits: Habits | None = field(default=None, compare=False)
+
+    def with_open_labels(self) -> "Schema":
+        """Return a schema that reads the same features, and whichever labels the data has."""
+        return replace(self, label_names=[])
 
     def to_dict(self) -> dict[str, Any]:
         """As plain JSON values."""
@@ -74,6 +80,9 @@ class Dataset:
         name: For display.
         candidates: Like `y` but with false positives, if a file of arrays holds both.
         habits: How a table wrote its numbers and tags.
+        weights: How much each row counts in training, float32 of shape (rows,).
+        groups: A number for each row's group, uint64 of shape (rows,). A split parts no group.
+        times: Each row's time, float64 of shape (rows,). A split holds out the latest rows.
     """
 
     x: Features
@@ -86,6 +95,9 @@ class Dataset:
     name: str = "data"
     candidates: np.ndarray | None = None
     habits: Habits | None = None
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
 
     def __len__(self) -> int:
         return int(self.x.shape[0])
@@ -142,14 +154,14 @@ class Dataset:
 
     def take(self, rows: RowIndex) -> "Dataset":
         """Return the rows at these positions."""
-        parts = {name: vars(self)[name] for name in ("x", "y", "ids", "candidates")}
+        parts = {name: vars(self)[name] for name in ("y", *_BY_ROW)}
         return self.replace(**{k: take_rows(v, rows) for k, v in parts.items() if v is not None})
 
 
 def join(parts: Sequence[Dataset]) -> Dataset:
     """Join the rows of data sets that share a schema."""
     stacked = {}
-    for name in ("x", "ids", "candidates"):
+    for name in _BY_ROW:
         values = [getattr(part, name) for part in parts]
         stacked[name] = None if any(value is None for value in values) else stack_rows(values)
     labelled = all(part.has_labels for part in parts)

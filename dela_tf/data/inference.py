@@ -6,19 +6,22 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from dela_tf.data.cells import is_collection, place
 from dela_tf.data.column import Column
 from dela_tf.data.kinds import (
     ADDED_KINDS,
     CATEGORY,
     CHARACTERS,
     DATE,
+    DATETIME,
     EMPTY,
     IDENTIFIER,
     IMAGE,
+    LIST,
     NUMBER,
+    VECTOR,
     WORDS,
 )
+from dela_tf.data.list_columns import kind_of_lists
 from dela_tf.data.names import (
     clean_name,
     is_frame_index,
@@ -48,12 +51,15 @@ def infer_kinds(
 ) -> dict[str, str]:
     """Each column's kind: from `options`, else from `declared`, else from its values."""
     names, asked = list(table), {}
-    for kind, wanted in (
-        (NUMBER, options.number),
-        (CATEGORY, options.category),
-        (IMAGE, options.image),
+    for kind, flag, wanted in (
+        (NUMBER, "--number", options.number),
+        (CATEGORY, "--category", options.category),
+        (IMAGE, "--image", options.image),
+        (DATETIME, "--date", options.date),
+        (LIST, "--category-list", options.category_list),
+        (VECTOR, "--vector", options.vector),
     ):
-        asked.update(dict.fromkeys(match(wanted, names, f"--{kind}"), kind))
+        asked.update(dict.fromkeys(match(wanted, names, flag), kind))
     for name in match(options.text, names, "--text"):
         asked[name] = _text_kind(table[name].filled)
     if options.id_column and options.id_column in names:
@@ -66,12 +72,26 @@ def infer_kinds(
         notice_lookalikes(map(clean_name, table[name].filled.unique()), f"values of {name!r}")
     for kind, reason in (
         (IDENTIFIER, "as identifiers; --text, --category or --number brings a column back"),
-        (DATE, "as dates; turn them into numbers or categories to use them"),
+        (DATE, "as dates; --date brings a column back"),
         (EMPTY, "as empty"),
     ):
         if left_out := [name for name in names if kinds[name] == kind and name not in settled]:
             notify(f"Left out {listing(left_out)} {reason}.")
+    if lists := [name for name in free if kinds[name] == LIST]:
+        notify(
+            f"Read {listing(lists)} as inputs that list categories; --ignore leaves a column out."
+        )
+    strings = (name for name in free if kinds[name] in (CATEGORY, WORDS, CHARACTERS, IDENTIFIER))
+    if printed := [name for name in strings if _are_printed_lists(table[name])]:
+        notify(
+            f"The cells of {listing(printed)} look like lists; see --vector and --category-list."
+        )
     return kinds
+
+
+def _are_printed_lists(column: Column) -> bool:
+    first = column.filled[:_ENOUGH_ROWS]
+    return len(first) > 0 and all(text[0] + text[-1] == "[]" for text in first)
 
 
 def _infer(parsed: Column) -> str:
@@ -87,12 +107,8 @@ def _infer(parsed: Column) -> str:
         return DATE
     if pd.api.types.is_numeric_dtype(column.dtype) and column.dtype.kind != "b":
         return _number_kind(parsed.readings, named_like_id)
-    for row, cell in enumerate(column.tolist() if column.dtype == object else ()):
-        if is_collection(cell):
-            raise InputError(
-                f"Column {column.name!r} holds a list at {place(column, row)}; give each value "
-                "its own column, or name it in --label-list, --text or --ignore."
-            )
+    if of_lists := kind_of_lists(parsed):
+        return of_lists
     texts = parsed.filled
     if texts.empty:
         return EMPTY

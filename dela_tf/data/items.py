@@ -5,8 +5,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from dela_tf.data.dataset import Dataset
-from dela_tf.data.digest import row_hashes
-from dela_tf.data.kinds import is_used
+from dela_tf.data.digest import input_hashes
 from dela_tf.data.labels import Labels
 from dela_tf.errors import notify
 
@@ -19,7 +18,7 @@ def repeated_items(data: Dataset) -> np.ndarray | None:
     if not _has_single_tags(data) or not data.options.id_column or data.ids is None:
         return None
     items, ids = pd.factorize(data.ids)
-    same_inputs = len(pd.MultiIndex.from_arrays([items, _input_hashes(data)]).unique()) == len(ids)
+    same_inputs = len(pd.MultiIndex.from_arrays([items, input_hashes(data)]).unique()) == len(ids)
     several_tags = len(pd.MultiIndex.from_arrays([items, _tags(data)]).unique()) > len(ids)
     return items if same_inputs and several_tags and "" not in ids else None
 
@@ -54,13 +53,8 @@ def _tags(data: Dataset) -> np.ndarray:
     return data.sparse_labels.cells @ np.arange(1, len(data.label_names) + 1)
 
 
-def _input_hashes(data: Dataset) -> np.ndarray:
-    kinds = {name: kind for name, kind in (data.kinds or {}).items() if is_used(kind)}
-    return row_hashes(data.table[list(kinds)], kinds) if kinds else np.zeros(len(data), np.uint64)
-
-
 def _deny_each_other(data: Dataset) -> bool:
-    rows = pd.DataFrame({"inputs": _input_hashes(data), "tag": _tags(data)})
+    rows = pd.DataFrame({"inputs": input_hashes(data), "tag": _tags(data)})
     items, pairs = rows["inputs"].nunique(), len(rows.drop_duplicates())
     return bool(
         items > _FEWEST_ITEMS_PER_ROW * len(rows) and pairs - items > _NOTICEABLE_SHARE * len(rows)

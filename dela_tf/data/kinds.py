@@ -8,7 +8,7 @@ import numpy as np
 from dela_tf.data.column import Column
 
 NUMBER, CATEGORY, WORDS, CHARACTERS = "number", "category", "text", "characters"
-IMAGE = "image"
+IMAGE, DATETIME, LIST, VECTOR = "image", "datetime", "list", "vector"
 IDENTIFIER, DATE, EMPTY = "identifier", "date", "empty"
 
 

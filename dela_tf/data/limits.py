@@ -45,7 +45,7 @@ def check_shape(rows: int = 0, features: int = 0, labels: int = 0) -> None:
     if rows * labels > MAX_LABEL_CELLS:
         raise TooManyCellsError(
             f"The data has {rows * labels:,} label cells (rows times labels), past the limit of "
-            f"{MAX_LABEL_CELLS:,} in memory; stream it, or reduce it."
+            f"{MAX_LABEL_CELLS:,} for one array; use `sparse_labels`, stream it, or reduce it."
         )
 
 

@@ -78,14 +78,16 @@ def notice_lookalikes(values: Iterable[str], what: str) -> None:
         notify(f"{listing(example)} count as different {what}; spell them alike if they are one.")
 
 
-def match(wanted: Sequence[str], names: Sequence[str], flag: str) -> list[str]:
+def match(
+    wanted: Sequence[str], names: Sequence[str], flag: str, required: bool = True
+) -> list[str]:
     """The columns that `wanted` names, in its order. Items may be patterns or comma lists."""
     present, found = set(names), []
     for item in map(clean_name, wanted):
         for part in [item] if item in present else map(clean_name, item.split(",")):
             hits = [part] if part in present else [n for n in names if fnmatchcase(n, part)]
             hits = hits or but_for_case(part, names)
-            if not hits:
+            if required and not hits:
                 close = get_close_matches(part, names, n=1)
                 hint = f"did you mean {quote(close[0])}?" if close else f"it has {listing(names)}."
                 if part.isdecimal():

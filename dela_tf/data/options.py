@@ -8,9 +8,11 @@ from dela_tf import checks
 from dela_tf.errors import require
 from dela_tf.files import PathLike
 
-_LISTS = ("labels", "label_names", "text", "category", "number", "ignore", "image")
+_KINDS = ("text", "category", "number", "image", "date", "category_list", "vector")
+_LISTS = ("labels", "label_names", "ignore", *_KINDS)
+DATE_ORDERS = ("dmy", "mdy", "ymd")
 # These describe one file and not the task, so a RUN does not remember them.
-_PER_FILE = ("delimiter", "encoding", "decimal", "sheet", "orientation", "image_root")
+_PER_FILE = ("delimiter", "encoding", "decimal", "sheet", "orientation", "image_root", "date_order")
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,14 @@ class ReadOptions:
         image_root: The folder in which relative paths start. Defaults to the table's own.
         skip_bad_images: Skip the rows whose picture is missing or damaged, instead of stopping.
         label_cutoff: For labels that are shares of votes: the least share that means yes.
+        date, category_list, vector: Columns of dates, of several categories a cell, and of
+            vectors such as a stored embedding.
+        date_order: "dmy", "mdy" or "ymd", for dates such as 03/04/2024.
+        weight: A column that says how much each row counts in training.
+        group: A column, such as the customer, of which held-out rows share no value with others.
+        split_by_time: A column of dates or numbers. The latest rows are the ones held out.
+        hierarchy: What divides the levels of a tag such as `billing/refund`, which then implies
+            its parent `billing`.
     """
 
     labels: Sequence[str] = ()
@@ -62,6 +72,14 @@ class ReadOptions:
     image_root: PathLike | None = None
     skip_bad_images: bool = False
     label_cutoff: float | None = None
+    date: Sequence[str] = ()
+    category_list: Sequence[str] = ()
+    vector: Sequence[str] = ()
+    date_order: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    split_by_time: str | None = None
+    hierarchy: str | None = None
 
     def __post_init__(self) -> None:
         for name in _LISTS:
@@ -79,6 +97,13 @@ class ReadOptions:
         require(single, "delimiter", "one character, or 'tab'", self.delimiter)
         share = self.label_cutoff is None or 0 < self.label_cutoff <= 1
         require(share, "label_cutoff", "above 0 and at most 1", self.label_cutoff)
+        require(self.hierarchy != "", "hierarchy", "at least one character", "")
+        apart = not self.hierarchy or self.hierarchy != self.tag_separator
+        require(apart, "hierarchy", "other than `tag_separator`", self.hierarchy)
+        alone = not (self.group and self.split_by_time)
+        require(alone, "group", "left out with `split_by_time`", self.group)
+        if self.date_order is not None:
+            checks.choice("date_order", self.date_order, DATE_ORDERS)
         if self.decimal is not None:
             checks.choice("decimal", self.decimal, (".", ","))
         if self.orientation is not None:
@@ -88,6 +113,17 @@ class ReadOptions:
     def locates_labels(self) -> bool:
         """Whether these options say where the labels are."""
         return bool(self.labels or self.label_list or self.label_count)
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The columns that weight or split the rows, by option."""
+        names = ("weight", "group", "split_by_time")
+        return {name: getattr(self, name) for name in names if getattr(self, name)}
+
+    @property
+    def named_inputs(self) -> list[str]:
+        """The columns, or patterns, whose kind these options state."""
+        return [name for kind in _KINDS for name in getattr(self, kind)]
 
     def given(self) -> dict[str, Any]:
         """The options that differ from their defaults."""

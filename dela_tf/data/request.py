@@ -33,10 +33,11 @@ class Request:
         options, features = self.options, self.like.feature_names if self.like else []
         kinds = self.like.kinds if self.like else None
         named = [options.label_list, options.id_column, *options.labels, *options.ignore]
+        named += options.roles.values()
         return [name for name in (*features, *(kinds or ()), *named) if name]
 
     def tag_labels(self, rows: list[Tags]) -> Labels:
         """Convert each row's tags to labels, under the names that this request settles."""
         names = self.options.label_names
         rows = named(rows, names) if names else rows
-        return tag_labels(rows, self.like.label_names if self.like else names or None)
+        return tag_labels(rows, (self.like and self.like.label_names) or names or None)

@@ -7,8 +7,9 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from dela_tf.data.conform import conform
+from dela_tf.data.conform import conform, with_hierarchy
 from dela_tf.data.dataset import Dataset
+from dela_tf.data.hierarchy import with_parent_names
 from dela_tf.data.matrices import is_numbered
 from dela_tf.data.pictures import SUFFIXES
 from dela_tf.data.readers.text import COMPRESSIONS
@@ -131,9 +132,14 @@ def errors_with_path(path: Path) -> Iterator[None]:
 def finished(data: Dataset, request: Request) -> Dataset:
     """What a reader returned, under the user's label names and in the form of `like`."""
     names, found = list(data.options.label_names), data.label_names
+    separator = request.options.hierarchy
     if len(set(names)) < len(names):
         raise InputError("--label-names holds a name twice; make them all different.")
-    if names and data.has_labels and set(names) != set(found):
+    if (
+        names
+        and data.has_labels
+        and set(found) not in (set(names), set(with_parent_names(names, separator)))
+    ):
         if len(names) != len(found) or not (is_numbered(found) or not data.options.header):
             raise InputError(
                 f"--label-names gives {len(names)} names, but the labels are {listing(found)}; it "
@@ -142,6 +148,13 @@ def finished(data: Dataset, request: Request) -> Dataset:
         data = data.replace(label_names=names)
     if like := request.like:
         data = conform(data, like, converted=like.kinds is not None and data.kinds == like.kinds)
+    elif request.options.roles and all(v is None for v in (data.weights, data.groups, data.times)):
+        raise InputError(
+            f"It has no named columns for {listing(request.options.roles)}; save it as a table, or "
+            "give `fit` the arrays `sample_weight` and `groups`."
+        )
+    else:
+        data = with_hierarchy(data, separator)
     return data.replace(name=unpacked_name(request.path).stem)
 
 

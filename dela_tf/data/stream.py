@@ -15,6 +15,7 @@ import pandas as pd
 from dela_tf.data import limits, sizes, sources
 from dela_tf.data.dataset import Dataset, Schema, join
 from dela_tf.data.habits import Habits
+from dela_tf.data.hierarchy import with_parent_names
 from dela_tf.data.items import repeated_items
 from dela_tf.data.names import respelt, unique_names
 from dela_tf.data.options import ReadOptions
@@ -87,12 +88,16 @@ class Stream:
         table, positions = reservoir.sample()
         with sources.errors_with_path(self.path):
             sample, label_names = survey.describe(table)
-        schema = replace(sample.schema, label_names=list(self.options.label_names or label_names))
+        names = with_parent_names(self.options.label_names or label_names, self.options.hierarchy)
+        schema = replace(sample.schema, label_names=names)
         return Overview(schema, reservoir.seen, sample, positions)
 
-    def chunks(self, like: Schema | None = None) -> Iterator[Dataset]:
-        """All rows in order, a few thousand at a time, in the form of `like` or of `schema`."""
-        for data in self._chunks(like):
+    def chunks(self, like: Schema | None = None, rows: int | None = None) -> Iterator[Dataset]:
+        """Yield all rows in order, in the form of `like` or of `schema`.
+
+        A chunk has at most `rows` rows. By default it has so few that their scores fit in memory.
+        """
+        for data in self._chunks(like, rows):
             if repeated_items(data) is not None:
                 raise InputError(
                     f"{self.path} has a row for each item and tag, which a stream cannot join; add "
@@ -100,9 +105,9 @@ class Stream:
                 )
             yield data
 
-    def _chunks(self, like: Schema | None) -> Iterator[Dataset]:
+    def _chunks(self, like: Schema | None, rows: int | None) -> Iterator[Dataset]:
         schema, unknown, noticed = like or self.schema, 0, set()
-        step = limits.rows_per_chunk(len(schema.label_names))
+        step = rows or limits.rows_per_chunk(len(schema.label_names))
         for piece, request in self._pieces(schema):
             for start in range(0, len(piece), step):
                 with warnings.catch_warnings(record=True) as notices:
@@ -127,12 +132,11 @@ class Stream:
         """All rows in memory, within the limits of `read`."""
         with sources.errors_with_path(self.path):
             limits.check_bytes(sum(file.stat().st_size for file in self._files))
-        parts, rows, size = [], 0, 0
-        for part in self._chunks(None):
+        parts, size = [], 0
+        for part in self._chunks(None, SAMPLE_ROWS):
             parts.append(part)
-            rows, size = rows + len(part), size + part.feature_bytes
+            size += part.feature_bytes
             with sources.errors_with_path(self.path):
-                limits.check_shape(rows, labels=len(part.label_names) if self.with_labels else 0)
                 limits.check_bytes(size // 4)
         name = sources.unpacked_name(self.path.absolute()).stem
         options = self.options.over(self.schema.options)
@@ -174,9 +178,11 @@ class Stream:
             return sources.finished(self._reader.from_piece(piece, request), request)
 
 
-def chunks_of(data: Dataset | Stream, like: Schema | None = None) -> Iterator[Dataset]:
-    """Rows in order, few enough at a time to score. `like` applies to a stream."""
+def chunks_of(
+    data: Dataset | Stream, like: Schema | None = None, rows: int | None = None
+) -> Iterator[Dataset]:
+    """Yield at most `rows` rows at a time, or few enough to score. `like` applies to a stream."""
     if isinstance(data, Stream):
-        return data.chunks(like)
-    step = limits.rows_per_chunk(len(like.label_names if like else data.label_names))
+        return data.chunks(like, rows)
+    step = rows or limits.rows_per_chunk(len(like.label_names if like else data.label_names))
     return (data.take(slice(start, start + step)) for start in range(0, len(data), step))

@@ -7,7 +7,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from dela_tf.data.dataset import Dataset
-from dela_tf.data.kinds import IMAGE, NUMBER
+from dela_tf.data.kinds import IMAGE, NUMBER, VECTOR
 from dela_tf.data.limits import rows_per_chunk
 from dela_tf.data.stream import SAMPLE_ROWS, Stream
 
@@ -47,6 +47,8 @@ def summarize(data: Dataset | Stream) -> dict[str, Any]:
 
 
 def _column(column: pd.Series, kind: str) -> dict[str, Any]:
+    if kind == VECTOR:
+        column = column.map(lambda cell: " ".join(f"{value:.4g}" for value in cell[:8]))
     values = (column.map(str) if kind == IMAGE else column).to_numpy()
     filled = values[~np.isnan(values)] if kind == NUMBER else values[values != ""]
     facts = {"missing": len(values) - len(filled), "distinct": len(pd.unique(filled))}

@@ -22,6 +22,7 @@ from dela_tf.data.matrices import is_numbered
 from dela_tf.data.names import is_named_like_id, match, respelt, with_clean_names
 from dela_tf.data.picture_columns import holds_pictures
 from dela_tf.data.request import Request
+from dela_tf.data.roles import read_roles, role_columns, without_roles
 from dela_tf.data.tag_cells import ANY_COMMA, COMMAS
 from dela_tf.data.tag_column import TagColumn, read_tags
 from dela_tf.data.tag_separators import unclear_separator
@@ -35,6 +36,8 @@ def find_label_columns(names: Sequence[str], request: Request) -> list[str]:
     if not request.with_labels and like and not options.label_count:
         known = set(wanted)
         return [name for name in names if name in known]
+    if like and not like.label_names and options.labels:  # Each file may have labels of its own.
+        return match(options.labels, names, "--labels", required=False)
     if not options.label_list:
         return label_columns(names, options)
     found = match(wanted, names, "--label-list")
@@ -77,16 +80,24 @@ def interpret(
         y = read_indicators(table[held], options)
         options = replace(options, labels=held, label_count=None)
 
+    roles = (
+        role_columns(names, options, required=like is None)
+        if request.with_labels or not like
+        else {}
+    )
     features = table.drop(columns=held)
     folder = request.path if request.path.is_dir() else request.path.parent
     rooted = replace(options, image_root=options.image_root or folder)
     if like is None:
         features = features.drop(columns=match(options.ignore, names, "--ignore"))
+        features = without_roles(features, roles, options)
         kinds = infer_kinds(cells := Columns(features), rooted, declared)
     elif like.kinds is not None:
         kinds = like.kinds
     elif is_numbered(like.feature_names):
-        features = features.drop(columns=[*options.ignore, options.id_column], errors="ignore")
+        features = features.drop(
+            columns=[*options.ignore, options.id_column, *options.roles.values()], errors="ignore"
+        )
         kinds = dict.fromkeys(features.columns, NUMBER)
     else:
         kinds = dict.fromkeys(like.feature_names, NUMBER)
@@ -95,10 +106,27 @@ def interpret(
         marks = columns.decimal_marks(cells, kinds, options.decimal)
     else:
         x = columns.convert(Columns(features), kinds, rooted, semicolons, like.habits)
-    habits = like.habits if like else Habits(marks, semicolons, vectors)
+    habits = (
+        like.habits
+        if like
+        else Habits(marks, semicolons, vectors, columns.date_orders(table, kinds, options))
+    )
     ids = _identifiers(table, request, kinds)
     data = Dataset(x, y, label_names, list(x.columns), kinds, ids, options, habits=habits)
-    return without_skipped_rows(data)
+    if like and not like.label_names:
+        _notice_new_columns(features, replace(request, options=options))
+    return without_skipped_rows(
+        data.replace(**read_roles(table, roles, options, habits or Habits()))
+    )
+
+
+def _notice_new_columns(features: pd.DataFrame, request: Request) -> None:
+    known = set(request.known_columns)
+    if request.like and request.like.kinds and (new := [n for n in features if n not in known]):
+        notify(
+            f"Left out the new columns {listing(new)}, since the inputs stay as they were. If they "
+            "are labels, name them with the others in --labels."
+        )
 
 
 def from_piece(table: pd.DataFrame, request: Request) -> Dataset:
@@ -132,10 +160,11 @@ def _tags(table: pd.DataFrame, column: str, request: Request) -> TagColumn:
     """Read the tags, with the names that the file gives to their numbers, if it does."""
     options, like = request.options, request.like
     stated = table.attrs.get("class_names", {}).get(column, ())
-    if set(stated) & set(like.label_names) if like else not options.label_names:
+    known = like.label_names if like else None
+    if set(stated) & set(known) if known else stated and (like or not options.label_names):
         options = replace(options, label_names=stated)
     vectors = bool(like and like.habits and like.habits.tag_vectors)
-    return read_tags(table[column], options, like.label_names if like else None, vectors)
+    return read_tags(table[column], options, known, vectors)
 
 
 class Survey:

@@ -47,7 +47,7 @@ class TagColumn(NamedTuple):
         """Convert the tags to a trained model's `known` labels, or else to those that occur."""
         names = self.options.label_names
         tags = named(self.distinct, names) if names else self.distinct
-        return tag_labels(tags, known or names or None, len(self.codes))[self.codes]
+        return tag_labels(tags, known or names or None)[self.codes]
 
 
 def read_tags(
@@ -73,7 +73,7 @@ def read_tags(
         cells = _unwrapped(cells, labels)
         separator = find_separator(name, {c for c in cells if isinstance(c, str)} - labels)
     distinct = [None if cell is None else _tags(cell, separator, labels) for cell in cells]
-    if not (known or options.tag_separator):
+    if not (known or options.tag_separator or options.hierarchy):
         written = [
             tags or [] if isinstance(c, str) else []
             for c, tags in zip(cells, distinct, strict=True)

@@ -21,18 +21,15 @@ def named(rows: list[Tags], names: Sequence[str]) -> list[Tags]:
     return [None if row is None else [lookup[tag] for tag in row] for row in rows]
 
 
-def tag_labels(rows: list[Tags], names: Sequence[str] | None = None, height: int = 0) -> Labels:
-    """Convert each row's tags to labels. Given `names`, other tags are left out.
-
-    `height` is the number of rows in all, if `rows` holds only the distinct ones.
-    """
+def tag_labels(rows: list[Tags], names: Sequence[str] | None = None) -> Labels:
+    """Convert each row's tags to labels. Given `names`, other tags are left out."""
     seen = _distinct(rows)
     if names is None:
         names = sorted(seen, key=lambda tag: (0, len(tag), tag) if tag.isdecimal() else (1, 0, tag))
         notice_lookalikes(names, "tags")
     elif new := seen - set(names):
         notify(f"Left out {len(new)} tags that the model never saw: {listing(sorted(new))}.")
-    limits.check_shape(rows=height or len(rows), labels=len(names))
+    limits.check_shape(labels=len(names))
     return Labels.from_tags(rows, names)
 
 

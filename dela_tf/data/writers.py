@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
+import pandas as pd
 
 from dela_tf.errors import InputError, listing
 from dela_tf.files import atomic_file, to_json
@@ -35,6 +36,17 @@ def write_csv(stream: TextIO, rows: Iterable[Sequence[Any]]) -> None:
         (quoted if hidden else plain).writerow(map(as_plain_cell, row))
 
 
+def write_table(stream: TextIO, table: pd.DataFrame) -> None:
+    """Write a table with its header, as `write_csv` does."""
+    write_csv(stream, [list(table), *table.itertuples(index=False)])
+
+
+def save_table(path: Path, table: pd.DataFrame) -> None:
+    """Replace a CSV file with this table."""
+    with atomic_file(path) as staged, staged.open("w", encoding="utf-8", newline="") as stream:
+        write_table(stream, table)
+
+
 def label_joiner(names: Sequence[str]) -> Callable[[list[str]], str]:
     """Puts some of `names` into one cell: joined by "|", or as JSON if that would be misread."""
     joinable = not any(re.search(r"[,;|\n]|^[\[({]", name) for name in names)
@@ -43,20 +55,26 @@ def label_joiner(names: Sequence[str]) -> Callable[[list[str]], str]:
 
 @dataclass(frozen=True)
 class Predictions:
-    """Each row's identifier and label names, and optionally its scores (rows, labels)."""
+    """Each row's identifier and label names, and optionally its scores and labels to review."""
 
     id_name: str
     ids: list[Any]
     labels: list[list[str]]
     label_names: list[str]
     scores: np.ndarray | None = None
+    review: list[list[str]] | None = None
+
+    def _lists(self) -> dict[str, list[list[str]]]:
+        return {"labels": self.labels, **({} if self.review is None else {"review": self.review})}
 
     def _score_columns(self) -> list[str]:
         return [] if self.scores is None else [f"score_{name}" for name in self.label_names]
 
     def _id_column(self) -> str:
         return (
-            "id" if self.id_name in ("labels", "scores", *self._score_columns()) else self.id_name
+            "id"
+            if self.id_name in (*self._lists(), "scores", *self._score_columns())
+            else self.id_name
         )
 
     def _row_scores(self, row: int) -> list[float]:
@@ -65,10 +83,11 @@ class Predictions:
 
     def to_stream(self, stream: TextIO, format_name: str, header: bool = True) -> None:
         """Write "csv" or "jsonl"."""
-        rows, id_column = enumerate(zip(self.ids, self.labels, strict=True)), self._id_column()
+        lists, id_column = self._lists(), self._id_column()
+        rows = enumerate(zip(self.ids, *lists.values(), strict=True))
         if format_name == "jsonl":
-            for row, (key, labels) in rows:
-                record: dict[str, Any] = {id_column: key, "labels": labels}
+            for row, cells in rows:
+                record: dict[str, Any] = dict(zip([id_column, *lists], cells, strict=True))
                 if self.scores is not None:
                     record["scores"] = dict(
                         zip(self.label_names, self._row_scores(row), strict=True)
@@ -76,15 +95,17 @@ class Predictions:
                 stream.write(to_json(record, indent=None) + "\n")
             return
         join = label_joiner(self.label_names)
-        write_csv(stream, [[id_column, "labels", *self._score_columns()]] * header)
-        write_csv(stream, ([key, join(labels), *self._row_scores(i)] for i, (key, labels) in rows))
+        write_csv(stream, [[id_column, *lists, *self._score_columns()]] * header)
+        write_csv(
+            stream, ([key, *map(join, tags), *self._row_scores(i)] for i, (key, *tags) in rows)
+        )
 
     def to_arrow(self) -> Any:
         """As a PyArrow table."""
         import pyarrow as pa
 
-        lists = pa.array(self.labels, pa.list_(pa.string()))
-        columns = {self._id_column(): self.ids, "labels": lists}
+        lists = {name: pa.array(v, pa.list_(pa.string())) for name, v in self._lists().items()}
+        columns = {self._id_column(): self.ids, **lists}
         if self.scores is not None:
             columns |= dict(zip(self._score_columns(), self.scores.T, strict=True))
         return pa.table(columns)

@@ -8,17 +8,23 @@ from dela_tf.encoders.categories import CategoryEncoder
 from dela_tf.encoders.terms import TermEncoder
 from dela_tf.encoders.pretrained.text import TextEmbeddingEncoder
 from dela_tf.encoders.pretrained.pictures import PictureEncoder
+from dela_tf.encoders.dates import DateEncoder
+from dela_tf.encoders.lists import ListEncoder
+from dela_tf.encoders.vectors import VectorEncoder
 from dela_tf.encoders.input_encoder import InputEncoder
 
 __all__ = [
     "CategoryEncoder",
     "ColumnEncoder",
+    "DateEncoder",
     "EncodingOptions",
     "Feature",
     "InputEncoder",
+    "ListEncoder",
     "NumberEncoder",
     "PictureEncoder",
     "TermEncoder",
     "TextEmbeddingEncoder",
+    "VectorEncoder",
     "register",
 ]

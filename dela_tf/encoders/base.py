@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
@@ -35,6 +35,8 @@ class EncodingOptions:
     max_features: float | None = None
     encoders: tuple[str, ...] = ()
     terms: bool = True
+    subwords: bool = False
+    date_orders: Mapping[str, str] = field(default_factory=dict)
 
 
 class Feature(NamedTuple):
@@ -132,6 +134,10 @@ class ColumnEncoder(Generic[Spec]):
     def unseen(self, x: Features) -> dict[str, Counter[str]]:
         """Count, by column, the values in these rows that the encoder does not know."""
         return {}
+
+    def novelty(self, x: Features) -> np.ndarray | None:
+        """Return the share of each row that the encoder does not know, (rows,), if it can tell."""
+        return None
 
     @property
     def batch_rows(self) -> int:

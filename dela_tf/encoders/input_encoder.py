@@ -91,9 +91,21 @@ class InputEncoder:
         samples = [part.sample(random, rows, gaps) for part in self.parts]
         return {name: values for sample in reversed(samples) for name, values in sample.items()}
 
-    def __call__(self, inputs: Tensors) -> tf.Tensor:
-        """Encode raw inputs to dense features (rows, width) with TensorFlow ops."""
-        return self.model_input([part.graph(inputs) for part in self.parts])
+    def __call__(self, inputs: Tensors, keep_sparse: bool = False) -> Block:
+        """Encode raw inputs to features (rows, width) with TensorFlow ops.
+
+        They are dense, unless some block is sparse and the caller would `keep_sparse`.
+        """
+        blocks = [part.graph(inputs) for part in self.parts]
+        is_sparse = [isinstance(block, tf.SparseTensor) for block in blocks]
+        if not (keep_sparse and any(is_sparse)):
+            return self.model_input(blocks)
+        pairs = zip(blocks, is_sparse, strict=True)
+        features = tf.sparse.concat(
+            1, [tf.sparse.reorder(b) if sparse else tf.sparse.from_dense(b) for b, sparse in pairs]
+        )
+        features.set_shape((None, self.width))
+        return features
 
     def model_input(self, blocks: list[Block]) -> tf.Tensor:
         """Join one block per part into what the model takes."""

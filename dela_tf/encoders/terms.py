@@ -1,7 +1,7 @@
 """Text: TF-IDF of word or character n-grams, in any script."""
 
-from collections.abc import Iterator, Mapping
-from typing import Self, TypedDict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NotRequired, Self, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from dela_tf.data import Schema
 from dela_tf.data.kinds import CHARACTERS, WORDS, ColumnKind, is_used
-from dela_tf.data.matrices import Matrix
+from dela_tf.data.matrices import Features, Matrix
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
 from dela_tf.encoders.pretrained.embedding import chosen_encoders
@@ -18,8 +18,10 @@ from dela_tf.layers.tensors import row_ids, rows_per_batch, to_matrix
 MOST_TERMS = 10_000
 _LONGEST_NGRAM = {WORDS: 2, CHARACTERS: 4}
 _STEM = 4
+MOST_TERMS_WITH_SUBWORDS, _SUBWORDS, _LONGEST_WORD = 100_000, (4, 5), 40
 _PAIR_WEIGHT = 0.5  # Pairs are rare, so their IDF would drown the words that they are made of.
 _FEWEST_ROWS_TO_PRUNE = 100
+_MOST_ROWS_WITH_SUBWORDS = 50_000  # To choose the terms from, since all of theirs are in memory.
 _TERMS_PER_SAMPLE_TEXT = 6
 _SPACE = r"[\p{Z}\p{Cc}]+"
 # A token of its own: any symbol, and each character of a script that is written without spaces.
@@ -39,6 +41,7 @@ class TermSpec(TypedDict):
     vocabulary: list[str]
     idf: list[float]
     row_length: float
+    subwords: NotRequired[list[int]]
 
 
 def _spaced_tokens(texts: tf.Tensor, kind: str) -> tf.Tensor:
@@ -52,18 +55,34 @@ def _spaced_tokens(texts: tf.Tensor, kind: str) -> tf.Tensor:
     return tf.strings.regex_replace(" " + texts + " ", "[' ]* [' ]*", " ")
 
 
-def terms_of(texts: tf.Tensor, kind: str, longest: int, stem: int) -> tuple[tf.Tensor, tf.Tensor]:
+def terms_of(
+    texts: tf.Tensor, kind: str, longest: int, stem: int, subwords: Sequence[int] = ()
+) -> tuple[tf.Tensor, tf.Tensor]:
     """Every term in (rows,) strings, and the row that each is from; both (terms,).
 
     Terms are runs of up to `longest` tokens, and the first `stem` characters of each token that
-    has as many, marked by "~". That lets "thanks" and "thankful" meet, in any language.
+    has as many, marked by "~". That lets "thanks" and "thankful" meet, in any language. With
+    `subwords`, so are all runs of that many characters within "<token>", marked by "#".
     """
     tokens = tf.strings.split(_spaced_tokens(texts, kind))
     ngrams = tf.strings.ngrams(tokens, list(range(1, longest + 1)))
     long_enough = tf.strings.length(tokens.flat_values, unit="UTF8_CHAR") >= stem
     words, rows = (tf.boolean_mask(t, long_enough) for t in (tokens.flat_values, row_ids(tokens)))
     stems = tf.strings.substr(words, 0, stem, unit="UTF8_CHAR") + "~"
-    return tf.concat([ngrams.flat_values, stems], 0), tf.concat([row_ids(ngrams), rows], 0)
+    found = [(ngrams.flat_values, row_ids(ngrams)), (stems, rows)]
+    for size in subwords:
+        marked = (
+            "<" + tf.strings.substr(tokens.flat_values, 0, _LONGEST_WORD, unit="UTF8_CHAR") + ">"
+        )
+        runs = tf.ragged.range(
+            tf.strings.length(marked, unit="UTF8_CHAR") - size + 1, row_splits_dtype=tf.int64
+        )
+        word, starts = row_ids(runs), runs.flat_values
+        lengths = tf.fill(tf.shape(starts), size)
+        pieces = tf.strings.substr(tf.gather(marked, word), starts, lengths, unit="UTF8_CHAR")
+        found.append(("#" + pieces, tf.gather(row_ids(tokens), word)))
+    terms, term_rows = zip(*found, strict=True)
+    return tf.concat(terms, 0), tf.concat(term_rows, 0)
 
 
 @base.register("terms")
@@ -88,18 +107,25 @@ class TermEncoder(ColumnEncoder[TermSpec]):
     ) -> Iterator[tuple[Self, Matrix]]:
         embedded = {} if options.terms else chosen_encoders(kinds, options.encoders)
         for name in (name for name in cls.own_columns(kinds) if name not in embedded):
-            kind, texts = kinds[name], tf.constant(base.utf8(table[name]))
-            found, rows = terms_of(texts, kind, _LONGEST_NGRAM[kind], _STEM)
+            kind = kinds[name]
+            subwords = _SUBWORDS if options.subwords and kind == WORDS else ()
+            most = options.max_features or (MOST_TERMS_WITH_SUBWORDS if subwords else MOST_TERMS)
+            texts = table[name].iloc[
+                :: -(-len(table) // _MOST_ROWS_WITH_SUBWORDS) if subwords else 1
+            ]
+            found, rows = terms_of(
+                tf.constant(base.utf8(texts)), kind, _LONGEST_NGRAM[kind], _STEM, subwords
+            )
             terms, ids = (part.numpy() for part in tf.unique(found, out_idx=tf.int64))
             in_row = np.unique(rows.numpy() * len(terms) + ids)
             rows_with = np.bincount(in_row % max(1, len(terms)), minlength=len(terms))
-            best = np.argsort(-rows_with, kind="stable")[: int(options.max_features or MOST_TERMS)]
+            best = np.argsort(-rows_with, kind="stable")[: int(most)]
             if len(table) >= _FEWEST_ROWS_TO_PRUNE:
                 best = best[rows_with[best] > 1]
             if not len(best):
                 continue
             vocabulary = [term.decode() for term in terms[best]]
-            idf = np.log((1 + len(table)) / (1 + rows_with[best])) + 1
+            idf = np.log((1 + len(texts)) / (1 + rows_with[best])) + 1
             if kind == WORDS:
                 idf *= [_PAIR_WEIGHT if " " in term else 1 for term in vocabulary]
             encoder = cls(
@@ -111,9 +137,13 @@ class TermEncoder(ColumnEncoder[TermSpec]):
                     "vocabulary": vocabulary,
                     "idf": idf.round(6).tolist(),
                     "row_length": base.ROW_LENGTH,
+                    "subwords": list(subwords),
                 }
             )
-            yield encoder, to_matrix(encoder._weights(found, rows, len(table)))
+            if len(texts) < len(table):
+                yield encoder, encoder.encode(table)
+            else:
+                yield encoder, to_matrix(encoder._weights(found, rows, len(table)))
 
     @property
     def width(self) -> int:
@@ -125,8 +155,17 @@ class TermEncoder(ColumnEncoder[TermSpec]):
 
     def graph(self, inputs: Tensors) -> tf.SparseTensor:
         spec, texts = self.spec, inputs[self.columns[0]]
-        found, rows = terms_of(texts, spec["kind"], spec["longest_ngram"], spec["stem"])
+        found, rows = terms_of(
+            texts, spec["kind"], spec["longest_ngram"], spec["stem"], spec.get("subwords", ())
+        )
         return self._weights(found, rows, tf.size(texts, tf.int64))
+
+    def novelty(self, x: Features) -> np.ndarray:
+        """Return the share of each row's words, or characters, that are not in the vocabulary."""
+        tokens = tf.strings.split(_spaced_tokens(base.utf8(x[self.columns[0]]), self.spec["kind"]))
+        rows, unknown = row_ids(tokens).numpy(), self.table.lookup(tokens.flat_values).numpy() < 0
+        counts = np.bincount(rows, minlength=x.shape[0])
+        return np.bincount(rows, unknown, x.shape[0]) / np.maximum(1, counts)
 
     def _weights(self, found: tf.Tensor, rows: tf.Tensor, height: tf.Tensor) -> tf.SparseTensor:
         """Weigh the result of `terms_of` for `height` rows."""
@@ -149,6 +188,9 @@ class TermEncoder(ColumnEncoder[TermSpec]):
     def _feature(self, term: str, prefix: str) -> Feature:
         if self.spec["kind"] != WORDS:
             return Feature(f"{prefix}“{term.replace(' ', '')}”")
+        if term[0] == "#" and term[1:2] not in " ":
+            run = term[1:].replace("<", "").replace(">", "")
+            return Feature(f"{prefix}“{'…' * (term[1] != '<')}{run}{'…' * (term[-1] != '>')}”")
         if " " in term or len(term) < self.spec["stem"]:
             return Feature(f"{prefix}“{term}”")
         start = term[: self.spec["stem"]]
@@ -156,7 +198,9 @@ class TermEncoder(ColumnEncoder[TermSpec]):
         return Feature(f"{prefix}“{f'{start}…' if is_stem else term}”", (prefix, start), is_stem)
 
     def sample(self, random: np.random.Generator, rows: int, gaps: bool) -> Arrays:
-        words = [term for term in self.spec["vocabulary"][:200] if not term.endswith("~")]
+        words = [
+            term for term in self.spec["vocabulary"][:200] if term[-1] != "~" and term[0] != "#"
+        ]
         texts = [
             " ".join(base.pick(random, words, _TERMS_PER_SAMPLE_TEXT, gaps)) for _ in range(rows)
         ]

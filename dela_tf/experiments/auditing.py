@@ -9,7 +9,8 @@ from sklearn.linear_model import LogisticRegression
 
 from dela_tf import checks
 from dela_tf.classifier import Classifier
-from dela_tf.data import Dataset, stratified_split
+from dela_tf.data import Dataset
+from dela_tf.data.holdout import split_rows
 from dela_tf.data.kinds import WORDS
 from dela_tf.errors import InputError
 from dela_tf.experiments.folds import fit_copy
@@ -29,7 +30,7 @@ def out_of_fold_scores(
         raise InputError(f"{folds} folds need {2 * folds} rows; there are {len(data)}.")
     seed = classifier.random_state if isinstance(classifier.random_state, int) else None
     scores = np.empty(data.labels.shape, np.float32)
-    for number, held in enumerate(stratified_split(data.labels, [1 / folds] * folds, seed), 1):
+    for number, held in enumerate(split_rows(data, [1 / folds] * folds, seed), 1):
         on_fold(number)
         fitted = fit_copy(classifier, data.take(np.setdiff1d(np.arange(len(data)), held)))
         scores[held] = fitted.predict_proba(data.take(held))

@@ -14,7 +14,8 @@ from dela_tf import checks, metrics
 from dela_tf.classifier import Classifier
 from dela_tf.data import Dataset
 from dela_tf.data.digest import data_digest
-from dela_tf.data.splits import PROTOCOL_FOLDS, Fold, protocol_folds
+from dela_tf.data.holdout import benchmark_folds
+from dela_tf.data.splits import PROTOCOL_FOLDS, Fold
 from dela_tf.errors import InputError, require
 from dela_tf.experiments import paper
 from dela_tf.experiments.fingerprint import chosen_params, digest
@@ -79,7 +80,7 @@ def cross_validate(
     """
     require(checks.count("folds", folds) <= PROTOCOL_FOLDS, "folds", "at most 10", folds)
     checks.optional_count("tune_trials", tune_trials)
-    splits = protocol_folds(len(data))[:folds]
+    splits = benchmark_folds(data)[:folds]
     seed = classifier.random_state if isinstance(classifier.random_state, int) else 0
     params = chosen_params(classifier := clone(classifier).set_params(random_state=seed))
     identity = [dela_tf.__version__, data_digest(data), params]

@@ -2,6 +2,7 @@
 
 import gc
 import warnings
+from collections.abc import Mapping
 
 import keras
 from sklearn.base import clone
@@ -14,6 +15,11 @@ def free_earlier_models() -> None:
     """Release what Keras and TensorFlow still hold of models that are no longer in use."""
     keras.backend.clear_session()
     gc.collect()
+
+
+def with_options(classifier: Classifier, options: Mapping[str, object]) -> Classifier:
+    """An unfitted copy with these settings or model options added."""
+    return clone(classifier).set_params(options={**(classifier.options or {}), **options})
 
 
 def fit_copy(

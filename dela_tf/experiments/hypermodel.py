@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import keras
 import keras_tuner
 
 from dela_tf import metrics
-from dela_tf.data.matrices import Matrix
+from dela_tf.classifier import Classifier
+from dela_tf.data import Dataset
+from dela_tf.data.matrices import Matrix, dense_array
 from dela_tf.errors import InputError
-from dela_tf.models import MultiLabelModel, registry
+from dela_tf.experiments.folds import with_options
+from dela_tf.experiments.space import search_space
+from dela_tf.models import MultiLabelModel
 from dela_tf.training import DivergedError, recipes
 from dela_tf.training.plan import Plan
 from dela_tf.training.task import Task
@@ -20,27 +24,6 @@ from dela_tf.training.train import Conduct, train
 def objective_for(metric: str) -> keras_tuner.Objective:
     """One of `dela_tf.metrics` on validation data, with its direction."""
     return keras_tuner.Objective(f"val_{metric}", metrics.direction(metric))
-
-
-def search_space(
-    model: str, wide: bool, defaults: Mapping[str, Any], fixed: Sequence[str] = ()
-) -> keras_tuner.HyperParameters:
-    """The model's space, centred on the recipe.
-
-    Args:
-        model: Its name.
-        wide: Whether to search more than the few options that matter most.
-        defaults: The recipe's values. They become the hyperparameters' defaults.
-        fixed: Options to leave out, because the user has set them.
-    """
-    declared = keras_tuner.HyperParameters()
-    registry.get(model).search_space(declared, wide)
-    space = keras_tuner.HyperParameters()
-    for parameter in declared.space:
-        if parameter.name not in fixed:
-            config = {**parameter.get_config(), "default": defaults[parameter.name]}
-            space.merge([type(parameter).from_config(config)])
-    return space
 
 
 class HyperModel(keras_tuner.HyperModel):
@@ -76,8 +59,46 @@ class HyperModel(keras_tuner.HyperModel):
         self.objective = objective_for(objective)
         self._task, self._recipe = Task.of_features(x, y, None), recipe
         self._options = {"monitor": objective, **(options or {})}
+        self._classifier = Classifier(model, recipe=recipe, options=self._options)
         defaults = recipes.plan(recipe, model, x, self._task.y, self._options).values()
         self._space = search_space(model, wide, defaults, list(self._options))
+
+    @classmethod
+    def of(
+        cls,
+        classifier: Classifier,
+        data: Dataset,
+        *,
+        validation: Dataset | None = None,
+        objective: str = "average_precision",
+        wide: bool = False,
+    ) -> Self:
+        """Search on pictures, text or a table, which `classifier` splits and encodes once.
+
+        `tuner.search()` then needs no arguments, and `classifier_for` gives the result.
+        """
+        if classifier.fine_tune:
+            raise InputError(
+                "The stock tuners search on frozen encoders; fine-tune afterwards, or use `tune`."
+            )
+        task = classifier.prepare(data, validation_data=validation)
+        seeded = {"seed": classifier.plan(task).values()["seed"], **classifier.overrides()}
+        made = cls(
+            classifier.model,
+            task.x,
+            dense_array(task.y),
+            objective=objective,
+            recipe=classifier.recipe,
+            wide=wide,
+            options=seeded,
+        )
+        made._task, made._classifier = task, classifier
+        return made
+
+    def classifier_for(self, hp: keras_tuner.HyperParameters) -> Classifier:
+        """Return an unfitted classifier with these hyperparameters."""
+        names = recipes.option_names(self.name)
+        return with_options(self._classifier, {k: v for k, v in hp.values.items() if k in names})
 
     def _plan(self, hp: keras_tuner.HyperParameters, **more: Any) -> Plan:
         hp.merge(self._space, overwrite=False)
@@ -105,10 +126,13 @@ class HyperModel(keras_tuner.HyperModel):
         **settings: Any,
     ) -> keras.callbacks.History:
         """Train by the recipe. Further arguments, such as `epochs`, are `Settings`."""
-        if validation_data is None:
+        task = self._task
+        if validation_data is not None:
+            x, y = (task.x, task.y) if x is None else (x, y)
+            task = Task.of_features(x, y, validation_data)
+        elif task.validation is None or x is not None:
             raise InputError("A search needs `validation_data=(x, y)` to score its trials on.")
-        x, y = (self._task.x, self._task.y) if x is None else (x, y)
-        task, plan = Task.of_features(x, y, validation_data), self._plan(hp, **settings)
+        plan = self._plan(hp, **settings)
         plan = replace(plan, asked_settings=())  # Tuners set epochs for every model.
         try:
             train(task, plan, model, initial_epoch=initial_epoch, conduct=Conduct(callbacks))

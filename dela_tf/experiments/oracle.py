@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from dela_tf.internals import Trial
 
 
+# KerasTuner sends no message from a worker to its chief, so one travels as this hyperparameter.
+FAILURE = "dela/failure"
+
+
 class DefaultsFirstOracle(
     internals.WithoutTrialFiles, keras_tuner.oracles.BayesianOptimizationOracle
 ):
@@ -50,6 +54,7 @@ class DefaultsFirstOracle(
         return super().populate_space(trial_id)
 
     def end_trial(self, trial: "Trial") -> None:
+        trial.message = trial.hyperparameters.values.get(FAILURE, trial.message)
         # A worker sends its values back in single precision; keep the exact ones.
         trial.hyperparameters = self.trials[trial.trial_id].hyperparameters
         super().end_trial(trial)

@@ -11,7 +11,9 @@ from dela_tf.layers.stochastic_perturbation import bounded
 _SMALLEST_GATE = 1e-6
 
 
-def gated_kl(z: tf.Tensor, log_variance: tf.Tensor, gates: tf.Tensor) -> tf.Tensor:
+def gated_kl(
+    z: tf.Tensor, log_variance: tf.Tensor, gates: tf.Tensor, shares: tf.Tensor | None = None
+) -> tf.Tensor:
     """Mean over labels k of `KL(N(z, gates_k^2 * variance) || N(0, I))`, in float32.
 
     The mean passes through to the gates, so no rows x labels x latent tensor is formed.
@@ -20,14 +22,17 @@ def gated_kl(z: tf.Tensor, log_variance: tf.Tensor, gates: tf.Tensor) -> tf.Tens
         z, log_variance: (rows, latent).
         gates: (labels, latent) or (rows, labels, latent). A gate of 0 has an infinite
             divergence, and counts as 1e-6.
+        shares: If the labels are a sample, the share of all that each stands for, (labels,).
 
     Returns:
         (rows,).
     """
     z, log_variance, gates = (tf.cast(t, tf.float32) for t in (z, bounded(log_variance), gates))
     gates = tf.maximum(gates, _SMALLEST_GATE)
-    mean_square = tf.reduce_mean(tf.square(gates), axis=-2)
-    mean_log = tf.reduce_mean(tf.math.log(gates), axis=-2)
+    mean_square, mean_log = (
+        tf.reduce_mean(part, axis=-2) if shares is None else tf.tensordot(shares, part, [[0], [-2]])
+        for part in (tf.square(gates), tf.math.log(gates))
+    )
     terms = tf.square(z) + mean_square * tf.exp(log_variance) - log_variance - (1 + 2 * mean_log)
     return 0.5 * tf.reduce_sum(terms, axis=-1)
 

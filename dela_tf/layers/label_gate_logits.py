@@ -33,7 +33,11 @@ class LabelGateLogits(keras.layers.Layer):
         self.bias = self.add_weight((width,), keras.initializers.Constant(2.0), name="bias")
 
     def call(self, z: tf.Tensor) -> tf.Tensor:
-        return tf.nn.bias_add(tf.matmul(self.table, self.kernel), self.bias)
+        return self.of_rows(self.table)
+
+    def of_rows(self, rows: tf.Tensor) -> tf.Tensor:
+        """Return the logits of some rows of the table, (labels, latent)."""
+        return tf.nn.bias_add(tf.matmul(rows, self.kernel), self.bias)
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return self.num_labels, input_shape[-1]

@@ -50,8 +50,12 @@ class ReLUStack(keras.layers.Layer):
             self.last.build((None, self.widths[-1]))
 
     def call(self, x: tf.Tensor, training: bool | None = False) -> tf.Tensor:
-        for layer in self.dense:
-            x = layer(x)
+        return self.after_first(self.dense[0](x) if self.dense else x, training)
+
+    def after_first(self, x: tf.Tensor, training: bool | None = False) -> tf.Tensor:
+        """Go on from the first layer's output, (rows, its width)."""
+        for number, layer in enumerate(self.dense):
+            x = layer(x) if number else x
             if training and self.dropout:
                 x = keras.random.dropout(x, self.dropout, seed=self.seed_generator)
         return x if self.last is None else self.last(x)

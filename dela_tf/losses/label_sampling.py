@@ -11,6 +11,10 @@ from dela_tf.losses.cross_entropy import Targets, cell_cross_entropy, label_cros
 _UNIFORM_SHARE = 0.1
 
 
+def _width(x: tf.Tensor) -> int | tf.Tensor:
+    return x.shape[-1] or tf.cast(tf.shape(x)[-1], tf.float32)
+
+
 def proposal(targets: Targets, logits: tf.Tensor) -> tf.Tensor:
     """Where to look: the root of each label's error, mixed 9:1 with uniform. (rows, labels).
 
@@ -19,7 +23,7 @@ def proposal(targets: Targets, logits: tf.Tensor) -> tf.Tensor:
     scores = tf.stop_gradient(tf.sigmoid(tf.cast(logits, tf.float32)))
     error = tf.sqrt(tf.abs(scores - targets.values)) * targets.weights + 1e-12
     share = (1 - _UNIFORM_SHARE) / tf.reduce_sum(error, axis=-1, keepdims=True)
-    return error * share + _UNIFORM_SHARE / logits.shape[-1]
+    return error * share + _UNIFORM_SHARE / _width(logits)
 
 
 def systematic_sample(q: tf.Tensor, offsets: tf.Tensor, draws: int) -> tuple[tf.Tensor, tf.Tensor]:
@@ -34,8 +38,12 @@ def systematic_sample(q: tf.Tensor, offsets: tf.Tensor, draws: int) -> tuple[tf.
         The labels and their importance weights `1 / (draws * q)`, both (rows, draws).
     """
     points = (offsets + tf.range(draws, dtype=tf.float32)) / draws
-    # Running sums are slow, so find a block of labels first and then a label within it.
     count = q.shape[-1]
+    if count is None:  # A shortlist, whose length varies.
+        labels = tf.searchsorted(tf.cumsum(q, axis=-1, exclusive=True)[:, 1:], points, "right")
+        labels = tf.ensure_shape(labels, (None, draws))
+        return labels, 1 / (draws * tf.gather(q, labels, batch_dims=1))
+    # Running sums are slow, so find a block of labels first and then a label within it.
     width = math.isqrt(count - 1) + 1
     padded = tf.pad(q, ((0, 0), (0, -count % width)))
     blocks = tf.reshape(padded, (-1, padded.shape[-1] // width, width))

@@ -1,14 +1,18 @@
 """From scores to label sets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dela_tf import checks
 from dela_tf.errors import require
+from dela_tf.metrics.cells import Cells
 from dela_tf.metrics.inputs import checked
+from dela_tf.metrics.label_tree import LabelTree
 
 # A label with this many validation positives gets half its own threshold and half the common one.
 _SHRINKAGE_POSITIVES = 10
@@ -23,32 +27,79 @@ class Decision:
         thresholds: A label is on above its threshold; float32, (labels,).
         top_k: If set, each row gets exactly its best k labels, and thresholds play no part.
         at_least_one: A row that would get no label gets its best one.
+        review_thresholds: A label that is not on is for a person to review above these, (labels,).
+        parents: The position of each label's parent, or -1. A label that is on turns its parent on.
     """
 
     thresholds: np.ndarray
     top_k: int | None = None
     at_least_one: bool = False
+    review_thresholds: np.ndarray | None = None
+    parents: list[int] | None = None
+
+    def to_dict(self) -> dict[str, object]:
+        """Return the fields. The last two are left out if they are not set."""
+        always = ("thresholds", "top_k", "at_least_one")
+        return {k: v for k, v in asdict(self).items() if k in always or v is not None}
+
+    @classmethod
+    def from_dict(cls, values: dict[str, list[float]]) -> Self:
+        """Restore what `to_dict` returned, from plain JSON values."""
+        arrays = {k: np.array(v, np.float32) for k, v in values.items() if k.endswith("thresholds")}
+        return cls(**{**values, **arrays})  # type: ignore[arg-type]
+
+    @cached_property
+    def tree(self) -> LabelTree | None:
+        """The hierarchy of the labels, if they have one."""
+        return None if self.parents is None else LabelTree(self.parents)
+
+    def coherent(self, scores: np.ndarray) -> np.ndarray:
+        """Return (rows, labels) scores in which no label is above its parent."""
+        return self.tree.capped(scores) if self.tree else scores
 
     def apply(self, scores: np.ndarray) -> np.ndarray:
         """(rows, labels) scores -> (rows, labels) Booleans."""
         if self.top_k is not None:
-            chosen = np.zeros(scores.shape, bool)
-            np.put_along_axis(chosen, best_first(scores)[:, : self.top_k], True, axis=1)
-            return chosen
-        chosen = scores > self.thresholds
-        if self.at_least_one:
-            empty = np.flatnonzero(~chosen.any(axis=1))
-            chosen[empty, scores[empty].argmax(axis=1)] = True
-        return chosen
+            chosen = _best(scores, self.top_k)
+        else:
+            chosen = scores > self.thresholds
+            if self.at_least_one:
+                empty = np.flatnonzero(~chosen.any(axis=1))
+                chosen[empty, scores[empty].argmax(axis=1)] = True
+        return self.tree.with_ancestors(chosen) if self.tree else chosen
+
+    def to_review(self, scores: np.ndarray) -> np.ndarray:
+        """Return (rows, labels) Booleans for the labels that are neither applied nor ruled out."""
+        if self.review_thresholds is None:
+            return np.zeros(scores.shape, bool)
+        likely = scores > self.review_thresholds
+        return (self.tree.with_ancestors(likely) if self.tree else likely) & ~self.apply(scores)
 
     def names(self, scores: np.ndarray, label_names: Sequence[str]) -> list[list[str]]:
         """Each row's chosen labels by name, best first."""
-        rows, labels = np.nonzero(self.apply(scores))
-        order = np.lexsort((-scores[rows, labels], rows))
-        found: list[list[str]] = [[] for _ in scores]
-        for row, label in zip(rows[order].tolist(), labels[order].tolist(), strict=True):
-            found[row].append(label_names[label])
-        return found
+        return names_of(self.apply(scores), scores, label_names)
+
+
+def names_of(chosen: np.ndarray, scores: np.ndarray, names: Sequence[str]) -> list[list[str]]:
+    """Name each row's `chosen` labels, best first. Both arrays are (rows, labels)."""
+    rows, labels = np.divmod(np.flatnonzero(chosen), chosen.shape[1])
+    order = np.lexsort((-scores[rows, labels], rows))
+    found: list[list[str]] = [[] for _ in scores]
+    for row, label in zip(rows[order].tolist(), labels[order].tolist(), strict=True):
+        found[row].append(names[label])
+    return found
+
+
+def _best(scores: np.ndarray, count: int) -> np.ndarray:
+    """Mark each row's `count` best labels, without sorting the rest."""
+    count = min(count, scores.shape[1])
+    last = np.partition(scores, -count, axis=1)[:, [-count]]
+    chosen = scores >= last
+    tied = np.flatnonzero(np.count_nonzero(chosen, axis=1) > count)
+    above, level = scores[tied] > last[tied], scores[tied] == last[tied]
+    room = count - above.sum(axis=1, keepdims=True)
+    chosen[tied] = above | (level & (level.cumsum(axis=1) <= room))
+    return chosen
 
 
 @dataclass(frozen=True)
@@ -66,14 +117,14 @@ class DecisionRule:
         checks.optional_count("top_k", self.top_k)
         require(self.at_least_one in (True, False), "at_least_one", "a Boolean", self.at_least_one)
 
-    def fit(self, y: np.ndarray, scores: np.ndarray) -> Decision:
-        """Choose by (rows, labels) labels and scores. With too few positives, it cuts at 0.5."""
+    def fit(self, cells: Cells, parents: list[int] | None = None) -> Decision:
+        """Choose by the scores of labelled rows. With too few positives, it cuts at 0.5."""
         threshold = self.threshold
-        if isinstance(threshold, str) and (y == 1).sum() >= _FEWEST_POSITIVES:
-            thresholds = tune_thresholds(y, scores, per_label=threshold == "per-label")
+        if isinstance(threshold, str) and cells.truth.sum() >= _FEWEST_POSITIVES:
+            thresholds = best_f1_thresholds(cells, per_label=threshold == "per-label")
         else:
-            thresholds = np.full(y.shape[1], 0.5 if isinstance(threshold, str) else threshold, "f")
-        return Decision(thresholds, self.top_k, bool(self.at_least_one))
+            thresholds = np.full(cells.width, 0.5 if isinstance(threshold, str) else threshold, "f")
+        return Decision(thresholds, self.top_k, bool(self.at_least_one), parents=parents)
 
 
 def best_first(scores: np.ndarray) -> np.ndarray:
@@ -87,24 +138,27 @@ def tune_thresholds(y_true: ArrayLike, scores: ArrayLike, per_label: bool = Fals
     One threshold for all labels maximises micro-F1. With `per_label`, each label's own best
     threshold is pulled towards that one, the more so the fewer positives it has.
     """
-    y, scores = checked(y_true, scores)
-    common = _best_cut(y.ravel(), scores.ravel(), fallback=0.5)
-    thresholds = np.full(y.shape[1], common)
+    return best_f1_thresholds(Cells.of(*checked(y_true, scores)), per_label)
+
+
+def best_f1_thresholds(cells: Cells, per_label: bool = False) -> np.ndarray:
+    """Do as `tune_thresholds` does, on `cells`."""
+    common = _best_cut(cells, fallback=0.5)
+    thresholds = np.full(cells.width, common)
     if per_label:
-        own = np.array([_best_cut(*pair, common) for pair in zip(y.T, scores.T, strict=True)])
-        positives = (y == 1).sum(axis=0)
+        own = np.array([_best_cut(part, common) for part in cells.by_label()])
+        positives = np.bincount(cells.label[cells.truth], minlength=cells.width)
         thresholds += positives / (positives + _SHRINKAGE_POSITIVES) * (own - common)
     return thresholds.astype(np.float32)
 
 
-def _best_cut(y: np.ndarray, scores: np.ndarray, fallback: float) -> float:
-    """The F1-optimal threshold of one vector, midway between two distinct scores."""
-    known = ~np.isnan(y)
-    order = np.argsort(-scores[known])
-    hit, ordered = y[known][order] == 1, scores[known][order].astype(np.float64)
+def _best_cut(cells: Cells, fallback: float) -> float:
+    """Return the threshold with the best F1, midway between two distinct scores."""
+    order = np.argsort(-cells.score)
+    hit, ordered = cells.truth[order], cells.score[order].astype(np.float64)
     if not hit.any():
         return fallback
     below = np.append(ordered[1:], min(0.0, 2 * ordered[-1] - 1e-6))
-    f1 = hit.cumsum() / (np.arange(1, len(hit) + 1) + hit.sum())
+    f1 = hit.cumsum() / (cells.weight[order].cumsum(dtype=np.float64) + hit.sum())
     best = np.where(ordered > below, f1, -1).argmax()
     return float(ordered[best] + below[best]) / 2

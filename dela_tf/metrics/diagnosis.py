@@ -6,54 +6,94 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from dela_tf.data.matrices import to_csr
 from dela_tf.metrics.baseline import frequency_scores
+from dela_tf.metrics.cells import ScoredChunks
 from dela_tf.metrics.decisions import Decision
-from dela_tf.metrics.running import RunningMetrics, judge
+from dela_tf.metrics.inputs import ratio
+from dela_tf.metrics.intervals import Bootstrap
+from dela_tf.metrics.running import RunningMetrics
 
-_BINS, _MOST_CONFUSIONS = 10, 15
+_BINS, _MOST_CONFUSIONS, _POINTS = 10, 15, 20
 
 
 def diagnose(
-    y: np.ndarray,
-    scores: np.ndarray,
-    decision: Decision,
-    names: Sequence[str],
-    frequencies: np.ndarray,
+    chunks: ScoredChunks, decision: Decision, names: Sequence[str], frequencies: np.ndarray
 ) -> dict[str, Any]:
-    """`y` and `scores` are (rows, labels); `frequencies`, (labels,), are those in training."""
-    running = RunningMetrics(decision, exact_cells=np.inf)
-    running.update(y, scores)
+    """Judge chunks of (rows, labels) labels and scores. `frequencies` are those in training."""
+    running, bootstrap = RunningMetrics(decision), Bootstrap()
+    baseline = RunningMetrics(frequency_scores(frequencies, 0)[1])
+    bins, pairs, rows = np.zeros((3, _BINS)), sp.csr_matrix((len(names),) * 2, dtype=np.int32), []
+    for y, scores in chunks:
+        predicted = decision.apply(scores)
+        running.update(y, scores)
+        bootstrap.update(y, scores, predicted)
+        baseline.update(y, frequency_scores(frequencies.astype(np.float32), len(y))[0])
+        bins, pairs = bins + _bin_totals(y, scores), pairs + _confused(y, predicted)
+        rows.append(_row_outcomes(y, scores, predicted))
     return {
-        "rows": len(y),
+        "rows": running.rows,
         "metrics": running.result(),
-        "baseline": judge(y, *frequency_scores(frequencies, len(y))),
+        "intervals": bootstrap.intervals(),
+        "baseline": baseline.result(),
         "per_label": running.per_label(names),
-        "calibration": calibration(y, scores),
-        "confusions": confusions(y, decision.apply(scores), names),
+        "calibration": _filled_bins(bins),
+        "confusions": _commonest(pairs, names),
+        "automation": _automation(np.hstack(rows)),
     }
 
 
 def calibration(y: np.ndarray, scores: np.ndarray) -> list[dict[str, float]]:
     """For each tenth of [0, 1] that holds scores: their count and mean, and the share that hold."""
+    return _filled_bins(_bin_totals(y, scores))
+
+
+def _bin_totals(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
     known = ~np.isnan(y)
-    bins = np.minimum(scores[known] * _BINS, _BINS - 1).astype(np.int8)
-    totals = (
-        np.bincount(bins, weights, _BINS).tolist() for weights in (None, scores[known], y[known])
-    )
+    bins = np.minimum(scores[known] * _BINS, _BINS - 1).astype(np.intp)
+    return np.array([np.bincount(bins, part, _BINS) for part in (None, scores[known], y[known])])
+
+
+def _filled_bins(totals: np.ndarray) -> list[dict[str, float]]:
     return [
-        {"cells": cells, "score": total / cells, "share": positives / cells}
-        for cells, total, positives in zip(*totals, strict=True)
+        {"cells": int(cells), "score": total / cells, "share": positives / cells}
+        for cells, total, positives in totals.T.tolist()
         if cells
     ]
 
 
 def confusions(y: np.ndarray, predicted: np.ndarray, names: Sequence[str]) -> list[dict[str, Any]]:
     """The commonest pairs of a label that was missed and one wrongly given to the same row."""
-    missed, extra = (
-        sp.csr_matrix((y == truth) & (predicted != truth), dtype=np.int32) for truth in (1, 0)
-    )
-    pairs = (missed.T @ extra).tocoo()
+    return _commonest(_confused(y, predicted), names)
+
+
+def _confused(y: np.ndarray, predicted: np.ndarray) -> sp.csr_matrix:
+    missed, extra = (to_csr((y == truth) & (predicted != truth)) for truth in (1, 0))
+    return (missed.T @ extra).astype(np.int32)
+
+
+def _commonest(counts: sp.csr_matrix, names: Sequence[str]) -> list[dict[str, Any]]:
+    pairs = counts.tocoo()
     return [
         {"missed": names[pairs.row[i]], "given": names[pairs.col[i]], "rows": int(pairs.data[i])}
         for i in np.argsort(-pairs.data, kind="stable")[:_MOST_CONFUSIONS]
+    ]
+
+
+def _row_outcomes(y: np.ndarray, scores: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Return, for rows that get a label: its lowest score, and its right and wrong labels."""
+    weakest = np.min(scores, axis=1, where=predicted, initial=np.inf)
+    counts = (np.count_nonzero(predicted & (y == truth), axis=1) for truth in (1, 0))
+    return np.stack([weakest, *counts])
+
+
+def _automation(outcomes: np.ndarray) -> list[dict[str, float]]:
+    """Tag the surest rows first, and give the precision of their labels at each share of rows."""
+    tagged = outcomes[:, np.isfinite(outcomes[0])]
+    weakest, right, wrong = tagged[:, np.argsort(-tagged[0], kind="stable")]
+    precision = ratio(right.cumsum(), (right + wrong).cumsum())
+    ends = np.unique(np.ceil(np.linspace(0, len(weakest), _POINTS + 1)).astype(int))[1:]
+    return [
+        {"share": n / outcomes.shape[1], "precision": precision[n - 1], "score": weakest[n - 1]}
+        for n in ends.tolist()
     ]

@@ -28,41 +28,45 @@ def ranking_totals(
     y_true: ArrayLike, scores: ArrayLike, ks: Sequence[int] = ()
 ) -> dict[str, np.ndarray]:
     """For each row-wise metric, its sum and the number of rows that define it."""
+    return {k: total_of_defined(v) for k, v in ranking_by_row(y_true, scores, ks).items()}
+
+
+def ranking_by_row(
+    y_true: ArrayLike, scores: ArrayLike, ks: Sequence[int] = ()
+) -> dict[str, np.ndarray]:
+    """Return each row-wise metric's values, (rows,), with NaN where a row does not define it."""
     y, scores = checked(y_true, scores)
     ks = [checks.count("k", k) for k in ks]
     step = max(1, _CELLS_PER_CHUNK // max(1, y.shape[1]))
     starts = range(0, max(1, len(y)), step)
     chunks = [_per_row(y[i : i + step], scores[i : i + step], ks) for i in starts]
-    return {key: sum(total_of_defined(chunk[key]) for chunk in chunks) for key in chunks[0]}  # type: ignore[misc]
+    return {key: np.concatenate([chunk[key] for chunk in chunks]) for key in chunks[0]}
 
 
 def _per_row(y: np.ndarray, scores: np.ndarray, ks: Sequence[int]) -> dict[str, np.ndarray]:
     known, width = ~np.isnan(y), y.shape[1]
     keys = np.where(known, -scores, np.inf)
-    order = np.argsort(keys, axis=1)
-    keys, hit = np.take_along_axis(keys, order, 1), np.take_along_axis(y == 1, order, 1)
-
-    ends_group = np.ones_like(hit)
-    ends_group[:, :-1] = keys[:, :-1] != keys[:, 1:]
-    places = np.where(ends_group, np.arange(1, width + 1, dtype=np.int32), width)
-    rank = np.minimum.accumulate(places[:, ::-1], axis=1)[:, ::-1]
-    running_hits = hit.cumsum(axis=1, dtype=np.int32)
-
-    # From here on, one entry per positive cell.
-    row, column = np.nonzero(hit)
-    worst = rank[row, column]
-    hits_above = running_hits[row, worst - 1]
-    place = worst - hits_above + running_hits[row, column]  # Negatives go first within a tie.
+    # From here on there is one entry per positive cell, best first within each row.
+    row, column = np.divmod(np.flatnonzero(y == 1), max(1, width))
+    own = keys[row, column][np.lexsort((keys[row, column], row))]
+    worst = _count_up_to(np.sort(keys, axis=1), row, own)
+    positives = np.bincount(row, minlength=len(y))
+    first, ties = (np.cumsum(positives) - positives)[row], row * (width + 1) + worst
+    hits_above = np.searchsorted(ties, ties, "right") - first
+    # Negatives go first within a tie.
+    place = worst - hits_above + np.arange(1, len(row) + 1) - first
+    deepest = np.zeros(len(y))
+    np.maximum.at(deepest, row, worst)
 
     def row_sum(values: np.ndarray) -> np.ndarray:
         return np.bincount(row, weights=values, minlength=len(y))
 
-    positives, counted = hit.sum(axis=1), known.sum(axis=1)
+    counted = np.count_nonzero(known, axis=1)
     if_positive = np.where(positives > 0, 1.0, np.nan)
     result = {
         "average_precision": ratio(row_sum(hits_above / worst), positives),
         "one_error": (row_sum(place == 1) == 0) * if_positive,
-        "coverage": ratio(np.where(hit, rank, 0).max(axis=1) - 1, counted) * if_positive,
+        "coverage": ratio(deepest - 1, counted) * if_positive,
         "ranking_loss": ratio(row_sum(worst - hits_above), positives * (counted - positives)),
     }
     ideal = np.concatenate([[0], np.cumsum(1 / np.log2(np.arange(2, width + 2)))])
@@ -71,6 +75,15 @@ def _per_row(y: np.ndarray, scores: np.ndarray, ks: Sequence[int]) -> dict[str, 
         result[f"precision_at_{k}"] = row_sum(place <= k) / k * if_positive
         result[f"ndcg_at_{k}"] = ratio(gain, ideal[np.minimum(positives, k)])
     return result
+
+
+def _count_up_to(ordered: np.ndarray, row: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Count the entries of each value's row that are at most that value, by binary search."""
+    count, width = np.zeros(len(row), np.int64), ordered.shape[1]
+    for bit in reversed(range(width.bit_length())):
+        trial = np.minimum(count + 2**bit, width)
+        count = np.where(ordered[row, trial - 1] <= values, trial, count)
+    return count
 
 
 def average_precision(y_true: ArrayLike, scores: ArrayLike) -> float:

@@ -53,8 +53,13 @@ def compute(
         return macro_auc(y_true, scores)
     if needs_decisions(name):
         return set_metrics(y_true, scores if predicted is None else predicted)[name]
-    at_k = _AT_K.fullmatch(name)
-    return ranking_metrics(y_true, scores, [int(at_k[1])] if at_k else [])[name]
+    k = top_count(name)
+    return ranking_metrics(y_true, scores, [k] if k else [])[name]
+
+
+def top_count(name: str) -> int | None:
+    """Return the K of a metric such as `precision_at_K`."""
+    return int(found[1]) if (found := _AT_K.fullmatch(name)) else None
 
 
 def evaluate(

@@ -109,6 +109,15 @@ class MultiLabelModel(MultiLabelFitting):
         logits = self.logits(features)
         return label_cross_entropy(targets, logits), logits
 
+    def sparse_row_losses(self, features: Block, y: Block) -> tf.Tensor:
+        """Estimate the objective per row, (rows,), in a model that `has_sparse_step`."""
+        raise NotImplementedError
+
+    @property
+    def sparse_tables(self) -> list[keras.Variable]:
+        """The weights of which such a step reads only some rows."""
+        return []
+
     def training_logits(self, features: tf.Tensor) -> tf.Tensor:
         """Return logits (rows, labels) for training inside another model, which has the loss.
 
@@ -265,15 +274,29 @@ class MultiLabelModel(MultiLabelFitting):
             else:
                 logits = self._with_direct(self.logits(features), features)
                 row_losses = label_cross_entropy(targets, logits)
+        return self._batch_loss(row_losses, sample_weight), tf.sigmoid(tf.cast(logits, tf.float32))
+
+    def _sparse_objective(
+        self, x: Batch, y: Block, sample_weight: tf.Tensor | None
+    ) -> tuple[tf.Tensor, tf.Tensor | None]:
+        """Like `objective` in training, but only compiled metrics get the scores of all labels."""
+        if not self.built:
+            self(x)
+        self._check_width(x)
+        self._check_label_shape(y.shape)
+        with precision.autocast(self):
+            row_losses = self.sparse_row_losses(self.features(x, training=True), y)
+        return self._batch_loss(row_losses, sample_weight), self(x) if self._has_metrics else None
+
+    def _batch_loss(self, row_losses: tf.Tensor, sample_weight: tf.Tensor | None) -> tf.Tensor:
         if sample_weight is not None:
             shape = sample_weight.shape
             require(all(size == 1 for size in shape[1:]), "sample_weight", "(rows,)", shape)
             row_losses *= tf.reshape(tf.cast(sample_weight, tf.float32), (-1,))
         penalties = [penalty for layer in self._input_layers for penalty in layer.losses]
-        loss = tf.reduce_mean(row_losses) + sum(
+        return tf.reduce_mean(row_losses) + sum(
             tf.reduce_sum(tf.cast(penalty, tf.float32)) for penalty in penalties
         )
-        return loss, tf.sigmoid(tf.cast(logits, tf.float32))
 
     def compute_loss(
         self,
@@ -289,7 +312,8 @@ class MultiLabelModel(MultiLabelFitting):
     def train_step(self, data: tuple[Batch, ...]) -> dict[str, tf.Tensor]:
         x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
         with tf.GradientTape() as tape:
-            loss, scores = self.objective(x, y, sample_weight)
+            objective = self._sparse_objective if self.has_sparse_step else self.objective
+            loss, scores = objective(x, y, sample_weight)
             # Replicas' gradients are summed.
             share = loss / tf.distribute.get_strategy().num_replicas_in_sync
             scaled = self.optimizer.scale_loss(share)
@@ -307,11 +331,13 @@ class MultiLabelModel(MultiLabelFitting):
         loss: tf.Tensor,
         x: Batch,
         y: Block,
-        scores: tf.Tensor,
+        scores: tf.Tensor | None,
         sample_weight: tf.Tensor | None,
     ) -> dict[str, tf.Tensor]:
         tracker = next(metric for metric in self.metrics if metric.name == "loss")
-        tracker.update_state(loss, sample_weight=tf.shape(scores)[0])
+        tracker.update_state(loss, sample_weight=tf.shape(y)[0])
+        if scores is None:
+            return {"loss": tracker.result()}
         return self.compute_metrics(x, densify(y), scores, sample_weight=sample_weight)
 
     # Saving.

@@ -14,7 +14,14 @@ from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import Blocks, Matrix, RowSource, dense_array
 from dela_tf.data.trainable import AnyLabels
 from dela_tf.errors import InputError
-from dela_tf.layers.tensors import Block, densify, rows_per_batch, sparse_cells, sparse_tensor
+from dela_tf.layers.tensors import (
+    Block,
+    densify,
+    is_sparse,
+    rows_per_batch,
+    sparse_cells,
+    sparse_tensor,
+)
 
 _LEADING_ROWS, _LEADING_FLOATS = 100_000, 50_000_000
 _SAMPLED_LABEL_CELLS = 10_000_000
@@ -43,6 +50,7 @@ def batch_rows(
     keep_first_sparse: bool = False,
     fill_last: bool = False,
     share: Share | None = None,
+    keep_labels_sparse: bool = False,
 ) -> tf.data.Dataset:
     """Batch aligned arrays as float32. Sparse matrices are made dense one batch at a time.
 
@@ -74,7 +82,12 @@ def batch_rows(
 
     def take(index: tf.Tensor) -> tuple[Batch, ...]:
         first = _take(parts[0], index, keep_first_sparse)
-        return first, *(_take_dense(part, index) for part in parts[1:])
+        return first, *(
+            _take_sparse(part, index)
+            if keep_labels_sparse and _is_sparse(part)
+            else _take_dense(part, index)
+            for part in parts[1:]
+        )
 
     # Not `from_generator`: it changes the process's malloc settings, and every later training step
     # then pays page faults for its tensors.
@@ -113,6 +126,10 @@ def _indexable(part: ModelInput | AnyLabels) -> ModelInput | AnyLabels:
     return sp.csr_matrix(part) if sp.issparse(part) else np.asarray(part)
 
 
+def _is_sparse(part: ModelInput | AnyLabels) -> bool:
+    return isinstance(part, Labels) or is_sparse(part)
+
+
 def _dense_block(rows: Matrix) -> np.ndarray:
     """Token ids and pixels keep their dtype. All else becomes float32."""
     return dense_array(rows) if sp.issparse(rows) or rows.dtype.kind in "fb" else rows
@@ -137,12 +154,19 @@ def _take_dense(
     return tf.ensure_shape(batch, (None, *part.shape[1:]))
 
 
-def _take_sparse(part: Matrix | RowSource, index: tf.Tensor) -> tf.SparseTensor:
+def _take_sparse(part: ModelInput | AnyLabels, index: tf.Tensor) -> tf.SparseTensor:
     cells, values = tf.numpy_function(
-        lambda rows: sparse_cells(part[rows]), [index], (tf.int64, tf.float32)
+        lambda rows: sparse_cells(_stored_cells(part[rows])), [index], (tf.int64, tf.float32)
     )
     shape = tf.stack([tf.size(index, tf.int64), part.shape[1]])
     return tf.SparseTensor(tf.reshape(cells, (-1, 2)), tf.reshape(values, (-1,)), shape)
+
+
+def _stored_cells(rows: sp.csr_matrix | Labels) -> sp.csr_matrix:
+    """A row without labels stores no cells, but must show as unknown in each."""
+    if not isinstance(rows, Labels):
+        return rows
+    return sp.csr_matrix(rows.toarray()) if rows.unlabelled.any() else rows.cells
 
 
 def fitting_rows(*parts: ModelInput | AnyLabels) -> tuple[Matrix, ...]:

@@ -72,6 +72,9 @@ class MultiLabelFitting(keras.Model):
         compiling.check_loss(type(self).__name__, loss, loss_weights)
         metrics, weighted = map(compiling.resolve_metrics, (metrics, weighted_metrics))
         self._strict_metrics = tuple(compiling.metrics_needing_all_labels(metrics, weighted))
+        self._has_metrics = bool(metrics or weighted)
+        if self.has_sparse_step:
+            kwargs["jit_compile"] = False  # XLA needs fixed shapes.
         if isinstance(optimizer, str) and optimizer.lower() == "adam":
             optimizer = FusedAdam(name="adam")  # The same arithmetic, in fewer passes.
         super().compile(optimizer, metrics=metrics, weighted_metrics=weighted, **kwargs)
@@ -146,6 +149,11 @@ class MultiLabelFitting(keras.Model):
             return (traced if plain else standard)(batches)
 
         self.train_function = step
+
+    @property
+    def has_sparse_step(self) -> bool:
+        """Whether a training step takes sparse labels, and scores only some of them."""
+        return False
 
     @property
     def reads_training_labels(self) -> bool:
@@ -231,14 +239,21 @@ class MultiLabelFitting(keras.Model):
     ) -> tf.data.Dataset:
         sparse = self.takes_sparse_batches(arrays[0])
         return batch_rows(
-            arrays, size or _KERAS_BATCH_SIZE, shuffle, self.seed, epoch, sparse, fill
+            arrays,
+            size or _KERAS_BATCH_SIZE,
+            shuffle,
+            self.seed,
+            epoch,
+            sparse,
+            fill,
+            keep_labels_sparse=self.has_sparse_step,
         )
 
     def takes_sparse_batches(self, x: ModelInput) -> bool:
         """Whether batches of `x` are best left sparse. XLA and backbones need them dense."""
         blocks = x.parts.values() if isinstance(x, Blocks) else [x]
         plain = not (self.jit_compile or self.backbone or self.front_ends)
-        return plain and all(map(is_very_sparse, blocks))
+        return plain and all(map(is_sparse if self.has_sparse_step else is_very_sparse, blocks))
 
     def _shuffles_itself(self, x: Any) -> bool:
         return self.seed is not None and _is_numeric_array(x)

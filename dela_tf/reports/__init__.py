@@ -7,6 +7,8 @@ _HOMES = {
     "label_drivers": "attribution",
     "row_drivers": "attribution",
     "learning_curves": "plots",
+    "automation_plot": "plots",
+    "search_plot": "search",
     "calibration_plot": "plots",
     "confusion_plot": "plots",
     "drivers_plot": "plots",

@@ -22,7 +22,7 @@ from dela_tf.run.run import Fitted, Run, run_of
 
 _MOST_ROWS, _FEWEST_ROWS = 3000, 20
 _SPARE = 200  # Features past the top ones, among which a stem looks for its word.
-_MOST_PASSES = 80_000  # Rows to score.
+_MOST_PASSES, _MOST_SCORES = 80_000, 200_000_000  # Rows to score, and their cells.
 _MOST_CELLS = 20_000_000  # Of a features-by-labels table.
 
 
@@ -50,7 +50,8 @@ def label_drivers(
         x, usual = _sample(run, data)
     offsets = _offsets(x, usual, features)
     if data is not None:
-        rows = max(_FEWEST_ROWS, np.searchsorted(offsets.indptr, _MOST_PASSES) - 1)
+        passes = min(_MOST_PASSES, _MOST_SCORES // run.model.num_labels)
+        rows = max(_FEWEST_ROWS, np.searchsorted(offsets.indptr, passes) - 1)
         x, offsets = x[:rows], offsets[:rows]
     counts = np.bincount(offsets.indices, minlength=len(features))
     kept = np.argsort(-counts, kind="stable")[: _MOST_CELLS // run.model.num_labels]

@@ -16,12 +16,14 @@ from dela_tf.data.conform import conform, conform_features
 from dela_tf.data.kinds import IMAGE, is_used
 from dela_tf.errors import printable
 from dela_tf.files import PathLike, write_text
-from dela_tf.metrics import PAPER_METRICS, direction
+from dela_tf.metrics import direction
+from dela_tf.metrics.cells import ScoredChunks
 from dela_tf.metrics.diagnosis import diagnose
 from dela_tf.models import DELA
-from dela_tf.reports import plots
+from dela_tf.reports import plots, summary
 from dela_tf.reports.attribution import label_drivers, row_drivers
-from dela_tf.reports.tables import number
+from dela_tf.reports.mistakes import WorstMistakes
+from dela_tf.reports.tables import number, span
 from dela_tf.reports.thumbnails import gallery
 from dela_tf.reports.words import embedded_columns
 from dela_tf.run.run import Fitted, Run, run_of
@@ -52,15 +54,17 @@ def write_report(
     run = run_of(classifier)
     names = run.schema.label_names
     record, frequencies = run.record, np.array(run.record["label_frequencies"])
-    diagnosis, measured_on = record["diagnosis"], "the validation rows"
-    pictures = {}
+    diagnosis, measured_on = record["diagnosis"], record.get("measured_on", "the validation rows")
+    pictures, mistakes = {}, {}
+    has_pictures = IMAGE in (run.schema.kinds or {}).values()
     if data is not None:
         data = conform(data, run.schema)
-        scores = run.scores(data.x)
-        pictures = gallery(run, data, scores)
-        if data.y is not None and not np.isnan(data.y).all():
-            measured_on = data.name
-            diagnosis = diagnose(data.labels, scores, run.decision, names, frequencies)
+        if has_pictures:
+            pictures = gallery(run, data, run.scores(data.x))
+        if data.has_labels and data.sparse_labels.unknown_count < len(data) * len(names):
+            measured_on, worst = data.name, WorstMistakes()
+            diagnosis = diagnose(_scored(run, data, worst), run.decision, names, frequencies)
+            mistakes = _mistakes(run, data, worst)
     features = run.encoder.features(run.schema) if run.encoder.width else []
     has_words = data is not None and bool(embedded_columns(run))
     nameable = has_words or not all(feature.is_opaque for feature in features)
@@ -85,18 +89,53 @@ def write_report(
         diagnosis=diagnosis,
         measured_on=measured_on,
         on_validation=diagnosis is record["diagnosis"],
-        metrics={name: direction(name) for name in (*PAPER_METRICS, "micro_f1", "macro_f1")},
+        metrics={name: (direction(name), meaning) for name, meaning in summary.MEANINGS.items()},
+        summary=summary.sentences(diagnosis) if diagnosis else [],
+        promise=summary.promise(record),
+        mistakes=mistakes,
         labels=labels,
         has_data=data is not None,
         nameable=nameable,
         pictures=pictures,
-        has_pictures=IMAGE in (run.schema.kinds or {}).values(),
+        has_pictures=has_pictures,
         row=_row(run, data, row) if data is not None and nameable else None,
         gates=_gates(run, commonest[:MOST_DRAWN_LABELS]),
         curves=plots.learning_curves(record["history"]) if has_epochs else None,
         plots=plots,
     )
     write_text(path, page)
+
+
+def _scored(run: Run, data: Dataset, worst: WorstMistakes) -> ScoredChunks:
+    for chunk, scores in run.scored(data):
+        worst.update(y := chunk.sparse_labels.toarray(), scores, run.decision.apply(scores))
+        yield y, scores
+
+
+def _mistakes(run: Run, data: Dataset, worst: WorstMistakes) -> dict[str, list[dict[str, object]]]:
+    names = run.schema.label_names
+    return {
+        title: [
+            {**_described(run, data, row), "label": names[k], "score": score}
+            for score, row, k in found
+        ]
+        for title, found in (("wrongly given", worst.wrongly_given), ("missed", worst.missed))
+    }
+
+
+def _described(run: Run, data: Dataset, row: int) -> dict[str, object]:
+    one = data.take([row])
+    columns = [] if one.kinds is None else _used_columns(run)
+    shown = [name for name in columns if name in one.x][:_SHOWN_COLUMNS]
+    cells = {name: str(one.table[name].iloc[0])[:_SHOWN_CHARACTERS] for name in shown}
+    return {
+        "number": row + 1,
+        "id": None if one.ids is None else one.ids.iloc[0],
+        "cells": {f"column {k}" if k.isdecimal() else k: v for k, v in cells.items()},
+        "given": None
+        if one.y is None
+        else np.array(one.label_names, object)[one.y[0] == 1].tolist(),
+    }
 
 
 def _used_columns(run: Run) -> list[str]:
@@ -112,16 +151,8 @@ def _row(run: Run, data: Dataset, row: int) -> dict[str, Any]:
         plots.drivers_plot(drivers[names[i]], f"{scores[i]:.2f}  {names[i]}", "log-odds added")
         for i in np.argsort(-scores, kind="stable")[:_LABELS_OF_A_ROW]
     ]
-    columns = [] if one.kinds is None else _used_columns(run)
-    shown = [name for name in columns if name in one.x][:_SHOWN_COLUMNS]
-    cells = {name: str(one.table[name].iloc[0])[:_SHOWN_CHARACTERS] for name in shown}
     return {
-        "number": row + 1,
-        "id": None if one.ids is None else one.ids.iloc[0],
-        "cells": {f"column {k}" if k.isdecimal() else k: v for k, v in cells.items()},
-        "given": None
-        if one.y is None
-        else np.array(one.label_names, object)[one.y[0] == 1].tolist(),
+        **_described(run, data, row),
         "predicted": run.decision.names(scores[None], names)[0],
         "figures": figures,
     }
@@ -154,5 +185,5 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(figure=number, text=printable, image=_image_address)
+    environment.filters.update(figure=number, span=span, text=printable, image=_image_address)
     return environment.get_template("report.html")

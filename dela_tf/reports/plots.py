@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from dela_tf.errors import printable
@@ -45,6 +45,23 @@ def calibration_plot(bins: Sequence[Mapping[str, float]]) -> Figure:
     axes.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     counts.bar(np.minimum(np.floor(score * 10), 9) / 10 + 0.05, cells, 0.09, color=BLUE, log=True)
     counts.set(xlabel="score", ylabel="row and label pairs", xlim=(0, 1), ylim=(0.8, None))
+    return figure
+
+
+def automation_plot(points: Sequence[Mapping[str, float]]) -> Figure:
+    """The precision of the applied tags against the share of rows that are tagged, surest first."""
+    share, precision = (np.array([p[key] for p in points], float) for key in ("share", "precision"))
+    figure, (axes,) = _figure(_WIDTH, 3.2)
+    axes.plot(share, precision, "o-", color=BLUE, clip_on=False)
+    axes.set(
+        xlabel="share of rows tagged without a person, surest first",
+        ylabel="precision",
+        xlim=(0, 1),
+    )
+    axes.set_ylim(max(0, min(0.9, np.nanmin([*precision, 1]) - 0.03)), 1)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.grid(alpha=0.3)
     return figure
 
 

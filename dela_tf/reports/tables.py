@@ -35,6 +35,11 @@ def number(value: float | None, digits: int = 4) -> str:
     return "n/a" if value is None or math.isnan(value) else f"{value:.{digits}f}"
 
 
+def span(interval: Sequence[float | None] | None, digits: int = 4) -> str:
+    """An interval as "low to high", or nothing where there is none."""
+    return " to ".join(number(end, digits) for end in interval) if interval else ""
+
+
 def spread(result: dict[str, Any], metric: str, digits: int = 4) -> str:
     """Mean ± deviation over the folds."""
     return f"{number(result['mean'][metric], digits)} ± {number(result['std'][metric], digits)}"

@@ -30,7 +30,7 @@ CHECKPOINT = "checkpoint.npz"
 STAGED_PARTS = "parts"
 SEARCH = "search"
 _REPLACEABLE = Path(SEARCH, "replaceable.txt")
-_PART = re.compile(r"(model|encoder\d*)-[0-9a-f]{12}\.\w+")
+_PART = re.compile(r"(model|trained|validated|encoder\d*)-[0-9a-f]{12}\.\w+")
 
 
 def check_target(folder: Path, overwrite: bool, resume: bool = False) -> None:
@@ -142,3 +142,9 @@ def remove_leftovers(folder: Path) -> None:
             path.unlink()
         elif path.name.startswith(f".{STAGED_PARTS}."):
             shutil.rmtree(path)
+
+
+def remove_checkpoints(folder: Path) -> None:
+    """Delete the checkpoints of a RUN that has been replaced."""
+    (folder / CHECKPOINT).unlink(missing_ok=True)
+    fine_tuning_checkpoint(folder / CHECKPOINT).unlink(missing_ok=True)

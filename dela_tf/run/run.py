@@ -1,7 +1,8 @@
 """The outcome of training: encoders, model, decision rule and label names together."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, Self, runtime_checkable
@@ -12,20 +13,25 @@ import tensorflow as tf
 
 import dela_tf
 from dela_tf.data import Dataset, Schema, Stream
-from dela_tf.data.matrices import Features
+from dela_tf.data.limits import rows_per_chunk
+from dela_tf.data.matrices import Features, Matrix
 from dela_tf.data.stream import chunks_of
 from dela_tf.encoders import InputEncoder
+from dela_tf.encoders.drift import Drift
 from dela_tf.encoders.unseen import UnseenValues
 from dela_tf.errors import InputError, notify, quote
 from dela_tf.files import PathLike
 from dela_tf.metrics.decisions import Decision
+from dela_tf.metrics.intervals import Bootstrap
 from dela_tf.metrics.propensity import inverse_propensities
 from dela_tf.metrics.running import RunningMetrics
 from dela_tf.modeling.base import MultiLabelModel
 from dela_tf.modeling.scoring import predict_scores
 from dela_tf.run import folder as run_folder
+from dela_tf.run.known_rows import KnownRows
 
 _MODEL_FILE = "model.keras"
+_FEWEST_ROWS_TO_ENCODE, _MOST_EXACT_CELLS = 4096, 100_000_000
 
 
 def versions() -> dict[str, str]:
@@ -46,44 +52,74 @@ class Run:
     model: MultiLabelModel
     decision: Decision
     record: dict[str, Any]
+    known_rows: KnownRows | None = None
 
     def scores(self, x: Features, first_row: int = 0) -> np.ndarray:
         """Scores (rows, labels) for features that conform to the schema."""
-        scores = predict_scores(self.model, self.encoder.transform(x))
+        return self.scores_of_encoded(self.encoder.transform(x), first_row)
+
+    def scores_of_encoded(self, encoded: Matrix, first_row: int = 0) -> np.ndarray:
+        """Scores (rows, labels) for what the encoder returned."""
+        scores = predict_scores(self.model, encoded)
         if not (finite := np.isfinite(scores).all(axis=1)).all():
             row = finite.argmin()
             raise InputError(
                 f"Row {first_row + row + 1} has values too extreme to score; correct them."
             )
-        return scores
+        return self.decision.coherent(scores)
 
     def scored(self, data: Dataset | Stream) -> Iterator[tuple[Dataset, np.ndarray]]:
         """Conformed rows or a stream in chunks, each with its scores (rows, labels)."""
-        first_row, unseen = 0, UnseenValues(self.encoder)
-        for chunk in chunks_of(data, self.schema):
-            yield chunk, self.scores(chunk.x, first_row)
-            first_row += len(chunk)
-            unseen.add(chunk.x)
-        unseen.notice()
+        first_row, step = 0, rows_per_chunk(len(self.schema.label_names))
+        with self._watched() as encode:
+            for chunk in chunks_of(data, self.schema, max(step, _FEWEST_ROWS_TO_ENCODE)):
+                encoded = encode(chunk.x)
+                for rows in (slice(i, i + step) for i in range(0, len(chunk), step)):
+                    yield (
+                        chunk.take(rows),
+                        self.scores_of_encoded(encoded[rows], first_row + rows.start),
+                    )
+                first_row += len(chunk)
 
     def predict(self, x: Features) -> np.ndarray:
-        """Return `scores`, with a notice of the values that the model does not know."""
-        unseen = UnseenValues(self.encoder)
-        unseen.add(x)
-        unseen.notice()
-        return self.scores(x)
+        """Return `scores`, with a notice of what is unlike the training data."""
+        with self._watched() as encode:
+            return self.scores_of_encoded(encode(x))
 
-    def measure(self, data: Dataset | Stream, propensity: bool = False) -> RunningMetrics:
-        """The metrics on conformed rows or a stream. Only a stream's AUC may be binned."""
+    @contextmanager
+    def _watched(self) -> Iterator[Callable[[Features], Matrix]]:
+        """Give a function that encodes rows, and at the end a notice of the unusual ones."""
+        unseen = UnseenValues(self.encoder)
+        drift = Drift(self.encoder, self.record.get("usual_novelty", []))
+
+        def encode(x: Features) -> Matrix:
+            encoded = self.encoder.transform(x)
+            unseen.add(x)
+            drift.add(x, encoded)
+            return encoded
+
+        yield encode
+        unseen.notice()
+        drift.notice()
+
+    def measure(
+        self, data: Dataset | Stream, propensity: bool = False, bootstrap: Bootstrap | None = None
+    ) -> RunningMetrics:
+        """The metrics on conformed rows or a stream. Of very many scores, AUC is binned.
+
+        A `bootstrap` is given the same rows.
+        """
         running = RunningMetrics(self.decision)
         if propensity:
             rows = self.record["rows"]["training"]
             counts = np.array(self.record["label_frequencies"], float) * rows
             running.label_weights = inverse_propensities(np.nan_to_num(counts), rows)
-        if isinstance(data, Dataset):
+        if isinstance(data, Dataset) and len(data) * len(data.label_names) <= _MOST_EXACT_CELLS:
             running.exact_cells = np.inf
         for chunk, scores in self.scored(data):
-            running.update(chunk.sparse_labels.toarray(), scores)
+            running.update(y := chunk.sparse_labels.toarray(), scores)
+            if bootstrap is not None:
+                bootstrap.update(y, scores, self.decision.apply(scores), chunk.groups)
         if bins := running.auc_bins:
             notify(f"macro_auc is approximate: each label's scores were counted in {bins} bins.")
         return running
@@ -94,12 +130,14 @@ class Run:
         def write_parts(staged: Path) -> None:
             self.model.save(staged / _MODEL_FILE)
             self.encoder.save(staged)
+            if self.known_rows:
+                self.known_rows.save(staged)
 
         manifest = {
             "params": params or {},
             "versions": versions(),
             "schema": self.schema.to_dict(),
-            "decision": vars(self.decision),
+            "decision": self.decision.to_dict(),
             "record": self.record,
         }
         run_folder.write(folder, manifest, write_parts)
@@ -109,13 +147,13 @@ class Run:
         """Restore a run from its manifest and its files. Its model's class must be imported."""
         model = keras.saving.load_model(parts[_MODEL_FILE], compile=False)
         model.jit_compile = False
-        thresholds = np.array(manifest["decision"]["thresholds"], np.float32)
         return cls(
             Schema.from_dict(manifest["schema"]),
             InputEncoder.load(parts),
             model,
-            Decision(**{**manifest["decision"], "thresholds": thresholds}),
+            Decision.from_dict(manifest["decision"]),
             manifest["record"],
+            KnownRows.load(parts),
         )
 
     @classmethod

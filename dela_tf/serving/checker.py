@@ -1,14 +1,16 @@
-"""Checks an export as a server would meet it: `python -P checker.py EXPORT`.
+"""Checks an export as a server would meet it: `python -P checker.py [EXPORT]`.
 
 This runs as a script in a fresh process, and must never import `dela_tf`. It loads the
 export into a Session, as TF Serving does; a model can load in Python and still fail there. The
-last line printed is a JSON report.
+last line printed is a JSON report. Without EXPORT, it reads that path from standard input.
 """
 
 import contextlib
 import functools
 import json
+import os
 import re
+import runpy
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,7 +18,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
 CHECKS_FILE = Path("assets.extra", "checks.npz")
 TOLERANCE = 1e-5
@@ -120,6 +121,7 @@ def check(folder: Path) -> dict[str, Any]:
     if _TEXT_OPERATIONS.search((folder / "saved_model.pb").read_bytes()):
         import tensorflow_text  # noqa: F401
     cases, largest = stored_cases(folder), 0.0
+    internals = runpy.run_path(str(Path(__file__).parents[1] / "internals.py"))
     with tf.compat.v1.Session(graph=tf.Graph()) as session:
         graph = tf.compat.v1.saved_model.load(session, ["serve"], str(folder))
         loaded = graph.signature_def
@@ -130,9 +132,8 @@ def check(folder: Path) -> dict[str, Any]:
 
         @functools.cache
         def callable_for(name: str) -> Callable[..., list[np.ndarray]]:
-            # Unlike `Session.run`, and like a server, this checks no shapes before the graph.
             feed, fetch = ([t.name for _, t in sorted(side.items())] for side in sides(name))
-            return session._make_callable_from_options(CallableOptions(feed=feed, fetch=fetch))
+            return internals["unchecked_callable"](session, feed, fetch)
 
         def sides(name: str) -> tuple[dict[str, Any], dict[str, Any]]:
             return dict(loaded[name].inputs), dict(loaded[name].outputs)
@@ -170,10 +171,13 @@ def check(folder: Path) -> dict[str, Any]:
 
 if __name__ == "__main__":
     try:
-        report = check(Path(sys.argv[1]))
+        # It works within the export, whose path TensorFlow might take for a pattern.
+        os.chdir(sys.argv[1] if sys.argv[1:] else sys.stdin.buffer.read())
+        report = check(Path())
     except Exception as error:  # Whatever stops it here would stop a server too.
         reason = " ".join(str(getattr(error, "message", error)).split())[:300]
         report = {"problems": [f"it does not load or run ({type(error).__name__}: {reason})"]}
     if "dela_tf" in sys.modules:
         report["problems"].append("the check imported dela_tf, and so proves nothing")
-    print(json.dumps(report))
+    print(json.dumps(report), flush=True)
+    os._exit(0)  # Shutting TensorFlow down would take another second.

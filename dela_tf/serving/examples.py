@@ -9,7 +9,7 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import tensorflow as tf
@@ -72,11 +72,15 @@ def _positions(keys: tf.Tensor, known: list[str]) -> tf.Tensor:
 
 
 def parse_examples(
-    records: tf.Tensor, specs: Mapping[str, tf.TensorSpec], columns: Mapping[str, str]
+    records: tf.Tensor,
+    specs: Mapping[str, tf.TensorSpec],
+    columns: Mapping[str, str],
+    open_lists: Collection[str] = (),
 ) -> Tensors:
     """Turn (rows,) serialised examples into the inputs of `specs`, which have these `columns`.
 
-    A table's columns may be left out, and are then missing. A list of the wrong length fails.
+    A table's columns may be left out, and are then missing. A list of the wrong length fails,
+    but for the inputs in `open_lists`, whose items are joined by "|".
     """
     widths = [math.prod(spec.shape[1:]) for spec in specs.values()]
     ends = list(itertools.accumulate(widths, initial=0))
@@ -85,6 +89,8 @@ def parse_examples(
     lengths = np.array([len(found) for found in slots.values()], np.int64)
     all_slots = tf.constant(np.concatenate(list(slots.values())), tf.int64)
     takes_text = np.repeat([spec.dtype == tf.string for spec in specs.values()], widths)
+    is_open = np.repeat([name in open_lists for name in specs], widths)
+    open_keys = np.array([is_open[found[0]] for found in slots.values()])
     needed = np.repeat([len(s.shape) > 1 or s.dtype.is_integer for s in specs.values()], widths)
 
     features, record, _ = _field(records, "Example", "features")
@@ -110,8 +116,11 @@ def parse_examples(
         length = tf.gather(
             tf.math.unsorted_segment_sum(tf.ones_like(owner), owner, tf.size(lists)), owner
         )
+        any_length = tf.gather(open_keys, key)
+        place = tf.where(any_length, tf.zeros_like(place), place)
         with required(
-            length == tf.gather(lengths, key), "A feature has the wrong number of values."
+            any_length | (length == tf.gather(lengths, key)),
+            "A feature has the wrong number of values.",
         ):
             slot = tf.gather(all_slots, tf.gather(np.cumsum(lengths) - lengths, key) + place)
         return items, tf.stack([tf.gather(tf.gather(row, entry), owner), slot], axis=1)
@@ -127,7 +136,7 @@ def parse_examples(
     is_code = tf.gather(takes_text, number_cells[:, 1]) & ~tf.math.is_nan(numbers)
     with (
         required(given >= needed.astype(np.int32), "An example lacks a feature that is needed."),
-        required(given <= 1, "An example gives a column twice."),
+        required((given <= 1) | is_open, "An example gives a column twice."),
         required(tf.gather(takes_text, text_cells[:, 1]), "A feature of numbers holds bytes."),
         required(~is_code | (numbers % 1 == 0), "A feature of text holds fractions."),
     ):
@@ -136,9 +145,13 @@ def parse_examples(
             integers = tf.concat([tf.cast(floats, tf.int64), whole], 0)
             codes = tf.strings.as_string(tf.boolean_mask(integers, is_code))
             places = tf.concat([text_cells, tf.boolean_mask(number_cells, is_code)], 0)
-            strings = tf.sparse.to_dense(
-                tf.SparseTensor(places, tf.concat([texts, codes], 0), shape), "", False
+            joined = tf.strings.unsorted_segment_join(
+                tf.concat([texts, codes], 0),
+                places[:, 0] * shape[1] + places[:, 1],
+                shape[0] * shape[1],
+                "|",
             )
+            strings = tf.reshape(joined, shape)
     inputs = {}
     for name, spec in specs.items():
         part = (strings if spec.dtype == tf.string else grid)[

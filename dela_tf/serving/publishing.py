@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dela_tf import checks
-from dela_tf.errors import InputError
+from dela_tf.errors import InputError, notify
 from dela_tf.files import PathLike, staged_folder, write_json
 from dela_tf.serving import signatures, synthetic
+from dela_tf.serving.changes import Change, changes
 from dela_tf.serving.servable import Exportable, Servable
 from dela_tf.serving.verification import verify, version_folders, write_checks
 from dela_tf.serving.warmup import write_warmup
@@ -54,7 +55,23 @@ def export_saved_model(
         write_warmup(staged, ((n, synthetic.request_for(n, b)) for n in endpoints for b in batches))
         write_checks(staged, servable, endpoints, top_k)
         verify(staged)
-        return publish(staged, base)
+        version = publish(staged, base)
+    if breaking := [
+        change.sentence for change in changes_in(version) or () if change.breaks_clients
+    ]:
+        notify(
+            f"Version {version.name} may break the clients of the one before. {' '.join(breaking)} "
+            "Training with --from keeps the inputs and the score columns."
+        )
+    return version
+
+
+def changes_in(version: Path) -> list[Change] | None:
+    """Compare a version folder with the one before it. None means that it is the first."""
+    earlier = [
+        path for path in version_folders(version.parent) if int(path.name) < int(version.name)
+    ]
+    return changes(earlier[-1] / METADATA_FILE, version / METADATA_FILE) if earlier else None
 
 
 def publish(staged: Path, base: Path) -> Path:

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dela_tf.data.kinds import CATEGORY, CHARACTERS, IMAGE, WORDS
+from dela_tf.data.kinds import CATEGORY, CHARACTERS, DATETIME, IMAGE, LIST, WORDS
 from dela_tf.data.matrices import is_numbered
 from dela_tf.encoders.base import Arrays, Constant, Tensors, as_tensors
 from dela_tf.errors import require
@@ -17,6 +17,7 @@ from dela_tf.run.run import Fitted, Run, run_of, versions
 from dela_tf.serving.keras_models import run_of_keras_model
 from dela_tf.serving.normalisation import cleaned
 
+_CLEANED_KINDS = (CATEGORY, WORDS, CHARACTERS, DATETIME, LIST)
 Exportable: TypeAlias = Run | Fitted | keras.Model
 
 
@@ -65,18 +66,46 @@ class Servable:
     def scores(self, inputs: Tensors) -> tf.Tensor:
         """(rows, labels), from the export's inputs."""
         columns, kinds = as_tensors(self.by_column(inputs)), self.run.schema.kinds or {}
-        if names := [name for name in columns if kinds.get(name) in (CATEGORY, WORDS, CHARACTERS)]:
+        if names := [name for name in columns if kinds.get(name) in _CLEANED_KINDS]:
             cells = tf.stack([columns[name] for name in names])
             cells = tf.reshape(cleaned(tf.reshape(cells, [-1])), tf.shape(cells))
             columns |= zip(names, tf.unstack(cells, len(names)), strict=True)
-        return self.scores_of_features(self.run.encoder(columns))
+        return self.scores_of_features(self.run.encoder(columns, self.run.model.has_sparse_step))
 
-    def scores_of_features(self, features: tf.Tensor) -> tf.Tensor:
+    def scores_of_features(
+        self, features: tf.Tensor, constant: Constant = tf.constant
+    ) -> tf.Tensor:
         """(rows, labels), from encoded features."""
-        return tf.cast(self.run.model(features, training=False), tf.float32)
+        scores = tf.cast(self.run.model(features, training=False), tf.float32)
+        tree = self.run.decision.tree
+        for _ in range(tree.depth if tree else 0):
+            assert tree is not None
+            scores = tf.minimum(
+                scores, tf.gather(scores, tree.above, axis=1) * constant(tree.shares)
+            )
+        return scores
+
+    def decided(self, scores: tf.Tensor, constant: Constant = tf.constant) -> Tensors:
+        """Return `scores` and `predicted`, and `review` if the run has both targets."""
+        predicted, lowest = (
+            self._with_ancestors(self.predicted(scores, constant)),
+            self.run.decision.review_thresholds,
+        )
+        found = {"scores": scores, "predicted": predicted}
+        if lowest is not None:
+            found["review"] = self._with_ancestors(scores > constant(lowest)) & ~predicted
+        return found
+
+    def _with_ancestors(self, chosen: tf.Tensor) -> tf.Tensor:
+        if (tree := self.run.decision.tree) is None:
+            return chosen
+        counts = tf.cumsum(tf.gather(tf.cast(chosen, tf.int32), tree.order, axis=1), axis=1)
+        return chosen | (
+            tf.gather(counts, tree.last, axis=1) > tf.gather(counts, tree.first, axis=1)
+        )
 
     def predicted(self, scores: tf.Tensor, constant: Constant = tf.constant) -> tf.Tensor:
-        """`Decision.apply` as a graph, in operations that TFLite has built in.
+        """The thresholds or the top labels as a graph, in operations that TFLite has built in.
 
         `constant` is as for `ColumnEncoder.lite_graph`.
         """
@@ -100,10 +129,11 @@ class Servable:
         named_matrix = self.run.schema.kinds is None and not is_numbered(names)
         return {
             "labels": self.run.schema.label_names,
-            **vars(self.run.decision),
+            **self.run.decision.to_dict(),
             "inputs": inputs,
             "pictures": [name for name in inputs if kinds.get(self.columns[name]) == IMAGE],
             **{key: self.run.record[key] for key in ("model", "validation_metrics")},
+            **({"guarantee": g} if (g := self.run.record.get("guarantee")) else {}),
             **({"feature_names": names} if named_matrix else {}),
             "versions": versions(),
         }

@@ -8,6 +8,7 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
+from dela_tf.data.kinds import LIST
 from dela_tf.encoders import ColumnEncoder
 from dela_tf.encoders.base import Tensors
 from dela_tf.encoders.matrix import MATRIX_INPUT
@@ -16,6 +17,7 @@ from dela_tf.serving.guards import required, with_checked_shapes
 from dela_tf.serving.servable import Servable
 
 DEFAULT, TOP_K, SPARSE, EXAMPLES = "serving_default", "top_k", "sparse", "examples"
+NAMED = {"predicted": "labels", "review": "review_labels"}  # Indicators, and their names.
 Endpoint = tuple[Callable[[Tensors], Tensors], dict[str, tf.TensorSpec]]
 
 
@@ -26,21 +28,25 @@ def endpoints(servable: Servable, top_k: int) -> dict[str, Endpoint]:
     def named(indices: tf.Tensor) -> tf.Tensor:
         return tf.gather(tf.constant(servable.run.schema.label_names), indices)
 
+    def names_of(chosen: tf.Tensor, scores: tf.Tensor) -> tf.Tensor:
+        """Name the chosen labels, best first, padded with "" to the most that any row has."""
+        most = tf.maximum(1, tf.reduce_max(tf.reduce_sum(tf.cast(chosen, tf.int32), axis=1)))
+        best = tf.math.top_k(tf.where(chosen, scores, tf.float32.min), most).indices
+        return tf.where(tf.gather(chosen, best, batch_dims=1), named(best), "")
+
     def default(inputs: Tensors) -> Tensors:
-        scores = servable.scores(inputs)
-        predicted = servable.predicted(scores)
-        # The chosen labels, best first, padded with "" to the most that any row of the batch has.
-        most = tf.maximum(1, tf.reduce_max(tf.reduce_sum(tf.cast(predicted, tf.int32), axis=1)))
-        best = tf.math.top_k(tf.where(predicted, scores, tf.float32.min), most).indices
-        labels = tf.where(tf.gather(predicted, best, batch_dims=1), named(best), "")
-        return {"scores": scores, "predicted": predicted, "labels": labels}
+        found = servable.decided(servable.scores(inputs))
+        names = {NAMED[key]: names_of(found[key], found["scores"]) for key in found if key in NAMED}
+        return {**found, **names}
 
     def best_labels(inputs: Tensors) -> Tensors:
         scores, indices = tf.math.top_k(servable.scores(inputs), min(top_k, count))
         return {"labels": named(indices), "scores": scores, "indices": indices}
 
     def from_examples(inputs: Tensors) -> Tensors:
-        return default(parse_examples(inputs["examples"], specs, servable.columns))
+        kinds = servable.run.schema.kinds or {}
+        lists = [name for name, column in servable.columns.items() if kinds.get(column) == LIST]
+        return default(parse_examples(inputs["examples"], specs, servable.columns, lists))
 
     def from_sparse(inputs: Tensors) -> Tensors:
         indices, width = inputs["indices"], specs[MATRIX_INPUT].shape[1]

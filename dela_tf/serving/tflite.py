@@ -52,7 +52,8 @@ def export_tflite(
 ) -> dict[str, Any]:
     """Write `NAME.tflite`, and `NAME.tflite.json` with its labels and vocabularies.
 
-    The file takes `features` and returns `scores` and `predicted`. For a table, `features` is the
+    The file takes `features` and returns `scores` and `predicted`, and `review` if the model has
+    both targets. For a table, `features` is the
     raw numeric columns followed by the encoded categories and text, as the JSON file describes.
     A pretrained encoder takes `COLUMN_ids` or `COLUMN_pixels` instead.
 
@@ -154,8 +155,8 @@ def _convert(servable: Servable, quantize: str | None, x: Features | None) -> by
     def answer(inputs: Tensors) -> Tensors:
         first = next(iter(inputs.values()))
         constant = partial(_unrounded, first) if quantize == "float16" else tf.constant
-        scores = servable.scores_of_features(lite.model_input(inputs, constant))
-        return {"scores": scores, "predicted": servable.predicted(scores, constant)}
+        scores = servable.scores_of_features(lite.model_input(inputs, constant), constant)
+        return servable.decided(scores, constant)
 
     def calibration() -> Iterator[Tensors]:
         assert x is not None

@@ -76,7 +76,7 @@ def check(
     standard: Standard,
 ) -> dict[str, Any]:
     """Compare on `batches` of (the file's inputs, Keras' scores), whole and at batch 1."""
-    expected, actual = [], []
+    expected, actual, decision = [], [], servable.run.decision
     try:
         run = _runner(content)
         for features, scores in batches:
@@ -85,7 +85,10 @@ def check(
             expected.append(scores)
             actual += [output["scores"] for output in outputs]
             for output in outputs:
-                if (output["predicted"] != servable.run.decision.apply(output["scores"])).any():
+                rules = {"predicted": decision.apply, "review": decision.to_review}
+                if any(
+                    (output[k] != rules[k](output["scores"])).any() for k in rules if k in output
+                ):
                     raise VerificationError("its labels do not follow from its scores")
     except InputError:
         raise

@@ -1,6 +1,7 @@
 """Recipes, the optimizer, callbacks and the training loop."""
 
 from dela_tf.modeling.optimizer import FusedAdam
+from dela_tf.modeling.sparse_optimizer import SparseAdam
 from dela_tf.training.callbacks import DivergedError, KeepBest, ValidationMetrics, WeightAverage
 from dela_tf.training.cluster import is_chief, strategy_from_environment
 from dela_tf.training.interruption import StopOnSignal
@@ -11,6 +12,7 @@ __all__ = [
     "FusedAdam",
     "KeepBest",
     "Settings",
+    "SparseAdam",
     "StopOnSignal",
     "ValidationMetrics",
     "WeightAverage",

@@ -6,14 +6,17 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
+from dela_tf.metrics.cells import Cells
+
 # Pulls towards no change, with the weight of a few validation cells.
 _PRIOR_STRENGTH = 5.0
 _SCALE_BOUNDS = (0.25, 4.0)
 
 
-def fit_calibration(y: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
-    """The scale and shift of the logits with the least cross entropy on `y` (NaN if unknown)."""
-    (scale,), shift, _ = fit_mixture(y, [logits_of(scores)], _SCALE_BOUNDS)
+def fit_calibration(cells: Cells) -> tuple[float, float]:
+    """Return the scale and the shift of the logits that give the least cross entropy."""
+    truth, logits = cells.truth.astype(np.float32), [logits_of(cells.score)]
+    (scale,), shift, _ = fit_mixture(truth, logits, _SCALE_BOUNDS, cells.weight)
     return float(scale), shift
 
 
@@ -23,9 +26,14 @@ def logits_of(scores: np.ndarray) -> np.ndarray:
 
 
 def fit_mixture(
-    y: np.ndarray, logits: Sequence[np.ndarray], bounds: tuple[float, float]
+    y: np.ndarray,
+    logits: Sequence[np.ndarray],
+    bounds: tuple[float, float],
+    weights: np.ndarray | float = 1.0,
 ) -> tuple[np.ndarray, float, float]:
     """Weight several sets of (rows, labels) logits, and shift their sum, to suit `y`.
+
+    The cells may also come as vectors without unknown ones, each with one of `weights`.
 
     Returns:
         The weights, which lie within `bounds`; the shift; and the penalised cross entropy.
@@ -37,8 +45,10 @@ def fit_mixture(
 
     def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         moved, change = parameters @ terms, parameters - mean
-        value = (np.logaddexp(0, moved) - truth * moved).sum() + _PRIOR_STRENGTH * change @ change
-        return value, terms @ (expit(moved) - truth) + 2 * _PRIOR_STRENGTH * change
+        value = (
+            weights * (np.logaddexp(0, moved) - truth * moved)
+        ).sum() + _PRIOR_STRENGTH * change @ change
+        return value, terms @ (weights * (expit(moved) - truth)) + 2 * _PRIOR_STRENGTH * change
 
     found = minimize(cost, mean, jac=True, bounds=[*[bounds] * len(logits), (None, None)])
     return found.x[:-1], float(found.x[-1]), float(found.fun)

@@ -8,12 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from dela_tf import metrics
+from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import Matrix, dense_array
 from dela_tf.errors import InputError
-from dela_tf.metrics.decisions import tune_thresholds
-from dela_tf.metrics.summary import needs_decisions
 from dela_tf.modeling.batches import ModelInput
-from dela_tf.modeling.scoring import predict_scores
+from dela_tf.training.validation import validation_scores
 
 # A ReLU turns NaN into 0 on some CPUs, so a ruined network may keep a finite loss.
 _LARGEST_LOSS = 1e12
@@ -116,21 +115,20 @@ class ValidationMetrics(keras.callbacks.Callback):
     """
 
     def __init__(
-        self, x: ModelInput, y: Matrix, names: Sequence[str] = ("average_precision",)
+        self, x: ModelInput, y: Matrix | Labels, names: Sequence[str] = ("average_precision",)
     ) -> None:
         super().__init__()
-        self.x, self.y, self.names = x, dense_array(y), names
+        for name in names:
+            metrics.direction(name)
+        self.x, self.names = x, names
+        self.y = y if isinstance(y, Labels) else dense_array(y)
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
-        scores, logs = predict_scores(self.model, self.x), {} if logs is None else logs
-        if not np.isfinite(scores).all():
+        found = validation_scores(self.model, (self.x, self.y), self.names)
+        if np.isnan(found["cross_entropy"]):
             raise DivergedError(epoch, self.model.compute_dtype)
-        for name in self.names:
-            tuned = needs_decisions(name) and name not in ("hamming_loss", "subset_accuracy")
-            predicted = scores > tune_thresholds(self.y, scores) if tuned else None
-            logs[f"val_{name}"] = metrics.compute(name, self.y, scores, predicted)
-        likelihood = np.where(self.y == 1, scores, 1 - scores)[~np.isnan(self.y)]
-        logs["val_cross_entropy"] = float(-np.log(likelihood + 1e-9).sum() / len(scores))
+        if logs is not None:
+            logs.update({f"val_{name}": value for name, value in found.items()})
 
 
 class KeepBest(keras.callbacks.Callback):

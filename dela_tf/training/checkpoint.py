@@ -5,6 +5,8 @@ The file is a NumPy archive: `about` is JSON, and `<part>/<number>` are the arra
 
 import io
 import json
+import math
+import time
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +21,7 @@ from dela_tf.files import PathLike, atomic_file, check_writable, to_json
 from dela_tf.training.cluster import any_worker, from_chief, is_chief
 
 FORMAT_VERSION = 1
+_UNREADABLE = (ValueError, KeyError, TypeError, EOFError, OSError, zipfile.BadZipFile)
 _START_ANEW = "delete it to start anew, or use --overwrite without --resume"
 
 
@@ -45,6 +48,7 @@ class Checkpoint(keras.callbacks.Callback):
         epoch: The number of finished epochs.
         history: Their logs, by name.
         parts: The callbacks to save along with the model and its optimizer.
+        least_seconds_apart: Skip an epoch that ends so soon after a save, unless it is the last.
     """
 
     def __init__(
@@ -59,6 +63,7 @@ class Checkpoint(keras.callbacks.Callback):
         self.epoch, self._writes = 0, is_chief(strategy)
         self.history: dict[str, list[float]] = {}
         self.parts: dict[str, Stateful] = {}
+        self.least_seconds_apart, self._written_at = 0.0, -math.inf
         self._saved: dict[str, list[np.ndarray]] = {}
         if self._writes:
             check_writable(self.path)
@@ -74,7 +79,7 @@ class Checkpoint(keras.callbacks.Callback):
                 newer = about["format_version"] > FORMAT_VERSION
                 for part, count in {} if newer else about["parts"].items():
                     self._saved[part] = [archive[f"{part}/{index}"] for index in range(count)]
-        except (ValueError, KeyError, TypeError, EOFError, OSError, zipfile.BadZipFile) as error:
+        except _UNREADABLE as error:
             raise InputError(f"The checkpoint {self.path} is damaged; {_START_ANEW}.") from error
         if newer:
             raise InputError(f"The checkpoint {self.path} has a newer format; upgrade dela_tf.")
@@ -116,8 +121,11 @@ class Checkpoint(keras.callbacks.Callback):
         self.epoch = epoch + 1
         for name, value in logs.items():
             self.history.setdefault(name, []).append(value)
-        if self._writes:
+        is_last = self.model.stop_training or self.epoch == self.params["epochs"]
+        is_due = time.monotonic() - self._written_at >= self.least_seconds_apart
+        if self._writes and (is_last or is_due):
             self._write()
+            self._written_at = time.monotonic()
 
     def _write(self) -> None:
         parts = self._variables()  # `savez` copies them out one at a time.
@@ -133,3 +141,12 @@ class Checkpoint(keras.callbacks.Callback):
         arrays |= {f"{part}/{i}": a for part, values in parts.items() for i, a in enumerate(values)}
         with atomic_file(self.path) as staged, staged.open("wb") as file:
             np.savez(file, **arrays)
+
+
+def predates(path: PathLike, option: str) -> bool:
+    """Say whether there is a readable checkpoint, from a version that had no such option."""
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            return option not in json.loads(archive["about"].tobytes())["identity"]
+    except _UNREADABLE:  # `Checkpoint` will say what is wrong with it.
+        return False

@@ -6,7 +6,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from dela_tf.data.kinds import WORDS
 from dela_tf.data.matrices import Matrix, dense_array, stack_rows
+from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
 from dela_tf.errors import InputError
 from dela_tf.modeling.base import MultiLabelModel
 from dela_tf.modeling.label_statistics import prior_logits
@@ -16,7 +18,7 @@ from dela_tf.training.task import Task
 
 _INVERSE_PENALTIES = (0.3, 2.0, 12.0)
 _ITERATIONS, _WEIGHT_BOUNDS = 60, (0.02, 4.0)
-_MOST_WEIGHTS, _MOST_CELLS = 2_000_000, 3_000_000
+_MOST_WEIGHTS, _MOST_CELLS, _MOST_TEXTS = 2_000_000, 3_000_000, 10_000
 
 
 class DirectPath(NamedTuple):
@@ -40,20 +42,27 @@ class DirectPath(NamedTuple):
         model.direct.bias.assign(self.scale * self.weights[-1] + self.shift)
 
 
-def is_affordable(task: Task) -> bool:
-    """Whether the task is in memory, and small enough for the regressions to take seconds."""
+def suits(task: Task) -> bool:
+    """Say whether the task has embeddings or few texts, and the regressions take but seconds."""
     rows, labels = task.y.shape
+    embedded = any(isinstance(part, EmbeddingEncoder) for part in task.encoder.parts)
+    few_texts = WORDS in (task.schema.kinds or {}).values() and rows <= _MOST_TEXTS
     in_memory = task.tables is not None and task.validation is not None
-    return (
-        in_memory and task.encoder.width * labels <= _MOST_WEIGHTS and rows * labels <= _MOST_CELLS
-    )
+    small = task.encoder.width * labels <= _MOST_WEIGHTS and rows * labels <= _MOST_CELLS
+    return (embedded or few_texts) and in_memory and small
 
 
 def fit_regression(
-    x: Matrix, y: np.ndarray, inverse_penalty: float, start: np.ndarray
+    x: Matrix,
+    y: np.ndarray,
+    inverse_penalty: float,
+    start: np.ndarray,
+    row_weights: np.ndarray | None = None,
 ) -> np.ndarray:
     """Fit all labels' regressions at once, leaving out unknown cells. Weights are as `start`."""
     known, truth = ~np.isnan(y), np.nan_to_num(y)
+    if row_weights is not None:
+        known = known * row_weights[:, None]
 
     def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:
         weights = flat.reshape(start.shape).astype(np.float32)
@@ -73,16 +82,21 @@ def fit_regression(
 
 def with_direct_path(model: MultiLabelModel, task: Task) -> tuple[MultiLabelModel, DirectPath]:
     """Return a copy of a trained network, mixed with the regression that validates best with it."""
-    if model.heads is None or model.backbone or task.tables is None or task.validation is None:
+    if (
+        model.heads is None
+        or model.backbone
+        or task.tables is None
+        or task.dense_validation is None
+    ):
         raise InputError(
             "`direct_path` needs validation rows, data in memory, and a network that ends in a "
             "linear layer and has no backbone; leave it out."
         )
-    y, (held_x, held_y) = dense_array(task.y), task.validation
+    y, (held_x, held_y) = dense_array(task.y), task.dense_validation
     network, trials = logits_of(predict_scores(model, held_x)), []
     weights = np.vstack([np.zeros((model.num_features, y.shape[1])), prior_logits(y)])
     for inverse_penalty in _INVERSE_PENALTIES:
-        weights = fit_regression(task.x, y, inverse_penalty, weights)
+        weights = fit_regression(task.x, y, inverse_penalty, weights, task.weights)
         linear = held_x @ weights[:-1] + weights[-1]
         shares, shift, cost = fit_mixture(held_y, [network, linear], _WEIGHT_BOUNDS)
         path = DirectPath(weights, inverse_penalty, float(shares.sum()), shift)
@@ -100,5 +114,6 @@ def learn_from_validation_rows(model: MultiLabelModel, path: DirectPath, task: T
     """Fit the regression again on all rows. Call it once the validation figures are taken."""
     assert task.validation is not None
     x = stack_rows([task.x, task.validation[0]])
-    y = np.vstack([dense_array(task.y), task.validation[1]])
-    path._replace(weights=fit_regression(x, y, path.inverse_penalty, path.weights)).load_into(model)
+    y = np.vstack([dense_array(task.y), dense_array(task.validation[1])])
+    weights = fit_regression(x, y, path.inverse_penalty, path.weights)
+    path._replace(weights=weights).load_into(model)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from dela_tf import internals
@@ -18,6 +19,7 @@ def fit_replicas(
     model: MultiLabelModel,
     x: ModelInput,
     y: AnyLabels,
+    weights: np.ndarray | None = None,
     *,
     batch_size: int,
     epochs: int,
@@ -42,7 +44,15 @@ def fit_replicas(
         share = Share(context.input_pipeline_id * local, local, replicas)
         sparse, fill = model.takes_sparse_batches(x), model.needs_full_batches
         one_pass = batch_rows(
-            (x, y), batch_size, True, model.seed, initial_epoch, sparse, fill, share
+            (x, y) if weights is None else (x, y, weights),
+            batch_size,
+            True,
+            model.seed,
+            initial_epoch,
+            sparse,
+            fill,
+            share,
+            model.has_sparse_step,
         )
         return one_pass.repeat()
 

@@ -16,7 +16,6 @@ from dela_tf.errors import InputError, notify
 from dela_tf.modeling.base import MultiLabelModel
 from dela_tf.modeling.batches import input_shape
 from dela_tf.modeling.optimizer import FusedAdam
-from dela_tf.modeling.scoring import predict_scores
 from dela_tf.run.folder import fine_tuning_checkpoint
 from dela_tf.run.run import Run
 from dela_tf.training.cluster import any_worker
@@ -24,6 +23,7 @@ from dela_tf.training.interruption import StopOnSignal
 from dela_tf.training.plan import Plan
 from dela_tf.training.task import Task
 from dela_tf.training.train import Conduct, train
+from dela_tf.training.validation import validation_scores
 
 _TEXT_RATE, _PICTURE_RATE, _MODEL_RATE = 2e-4, 1e-5, 2e-3
 _STEPS, _EPOCHS, _WARM_UP_SHARE = 400, (3, 10), 0.1
@@ -87,9 +87,21 @@ def fine_tune(frozen: Run, task: Task, plan: Plan, conduct: Conduct) -> Run:
         parts[index] = part.with_weights_of(fronts[_block_name(index)])
     frozen.model.copy_weights_from(tuned.model)
     record = {**tuned.record, "fine_tuning": outcome}
+    record["usual_novelty"] = [
+        u for u in task.usual_novelty if u["part"] not in _pretrained(task.encoder)
+    ]
     record |= {key: frozen.record[key] for key in ("history", "settings")}
     record["training_seconds"] += frozen.record["training_seconds"]
     return replace(tuned, encoder=InputEncoder(parts), model=frozen.model, record=record)
+
+
+def usual_rate(encoder: InputEncoder) -> float:
+    """Return the default `fine_tune_rate`, or the lowest of them if the encoders differ."""
+    return min(map(_usual_rate, _pretrained(encoder).values()), default=_TEXT_RATE)
+
+
+def _usual_rate(part: EmbeddingEncoder) -> float:
+    return _PICTURE_RATE if isinstance(part, PictureEncoder) else _TEXT_RATE
 
 
 def _pretrained(encoder: InputEncoder) -> dict[int, EmbeddingEncoder]:
@@ -156,8 +168,7 @@ def _with_front_ends(frozen: MultiLabelModel, task: Task, plan: Plan) -> MultiLa
     model.compile(optimizer, jit_compile=False)
     model.optimizer.build(model.trainable_weights)
     for index, part in parts.items():
-        usual = _PICTURE_RATE if isinstance(part, PictureEncoder) else _TEXT_RATE
-        share = (settings.fine_tune_rate or usual) / settings.learning_rate
+        share = (settings.fine_tune_rate or _usual_rate(part)) / settings.learning_rate
         optimizer.treat_as_pretrained(fronts[_block_name(index)].trainable_weights, share)
     return model
 
@@ -167,6 +178,4 @@ def _score(run: Run, task: Task, monitor: str) -> float:
     recorded = run.record["validation_metrics"]
     if task.validation is None or monitor in recorded:
         return recorded.get(monitor, math.nan)
-    return metrics.compute(
-        monitor, task.validation[1], predict_scores(run.model, task.validation[0])
-    )
+    return validation_scores(run.model, task.validation, [monitor])[monitor]

@@ -3,6 +3,9 @@
 from dataclasses import replace
 from typing import TypeAlias
 
+import pandas as pd
+from numpy.typing import ArrayLike
+
 from dela_tf.data import Dataset, ReadOptions, Schema, Stream
 from dela_tf.data.conform import (
     GivenFeatures,
@@ -14,11 +17,14 @@ from dela_tf.data.conform import (
     from_memory,
     without_skipped_rows,
 )
+from dela_tf.data.habits import Habits
+from dela_tf.data.names import with_clean_names
+from dela_tf.data.roles import given_roles, read_roles, role_columns
 from dela_tf.errors import InputError, listing, notify, require
 from dela_tf.training.streaming import most_held_rows
 
 GivenData: TypeAlias = GivenFeatures | Dataset | Stream
-GivenValidation: TypeAlias = Dataset | Stream | tuple[GivenFeatures, GivenLabels]
+GivenValidation: TypeAlias = Dataset | Stream | tuple[GivenFeatures, GivenLabels | None]
 
 
 def training_data(
@@ -57,7 +63,26 @@ def conformed(
     if isinstance(X, Dataset):
         return conform(X, schema)
     x = conform_features(X, schema, None, options)
-    labels = as_labels(y, x.shape[0], schema.label_names)
-    return without_skipped_rows(
-        Dataset(x, labels, labels.names, schema.feature_names, schema.kinds)
-    )
+    by_name = isinstance(y, pd.DataFrame) and schema.options.hierarchy  # It may lack the parents.
+    labels = as_labels(y, x.shape[0], None if by_name else schema.label_names or None)
+    data = Dataset(x, labels, labels.names, schema.feature_names, schema.kinds)
+    if isinstance(y, pd.DataFrame):
+        data = data.replace(options=ReadOptions(labels=labels.names))
+    if isinstance(X, pd.DataFrame):
+        table, options = with_clean_names(X), options.over(schema.options)
+        roles = role_columns(list(table.columns), options, required=False)
+        data = data.replace(**read_roles(table, roles, options, schema.habits or Habits()))
+    return without_skipped_rows(conform(data, schema, converted=True))
+
+
+def with_given_roles(
+    data: Dataset | Stream, sample_weight: ArrayLike | None, groups: ArrayLike | None
+) -> Dataset | Stream:
+    """Attach the arguments of `fit`, which take the place of any such columns."""
+    if sample_weight is None and groups is None:
+        return data
+    if isinstance(data, Stream):
+        raise InputError(
+            "A stream takes its weights and groups from columns; give it `weight` or `group`."
+        )
+    return data.replace(**given_roles(len(data), sample_weight, groups))

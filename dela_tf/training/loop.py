@@ -7,13 +7,13 @@ import keras
 import tensorflow as tf
 
 from dela_tf.modeling.base import MultiLabelModel
-from dela_tf.modeling.scoring import predict_scores
 from dela_tf.training.calibration import fit_calibration
 from dela_tf.training.callbacks import KeepBest, StopOnDivergence, ValidationMetrics, WeightAverage
 from dela_tf.training.checkpoint import Checkpoint
 from dela_tf.training.distributed import fit_replicas
 from dela_tf.training.settings import Settings
 from dela_tf.training.task import Task
+from dela_tf.training.validation import validation_cells
 
 
 def fit_weights(
@@ -28,9 +28,8 @@ def fit_weights(
     """Leave a prepared model with its best epoch's weights, and return the logs of each epoch."""
     x, y, validation = task.x, task.y, task.validation
     own: list[keras.callbacks.Callback] = [StopOnDivergence()]
-    adam: keras.Optimizer = getattr(
-        model.optimizer, "inner_optimizer", model.optimizer
-    )  # Under loss scaling.
+    # Loss scaling wraps the optimizer.
+    adam: keras.Optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
     if not isinstance(adam.get_config()["learning_rate"], dict):  # It has no schedule of its own.
         own.insert(0, keras.callbacks.LearningRateScheduler(lambda n, _: settings.rate_at(n)))
     stateful: dict[str, Any] = {}
@@ -49,10 +48,12 @@ def fit_weights(
 
     schedule = {"batch_size": settings.batch_size, "epochs": epochs, "initial_epoch": initial_epoch}
     if strategy is not None:
-        history = fit_replicas(strategy, model, x, y, callbacks=own, **schedule)
+        history = fit_replicas(strategy, model, x, y, task.weights, callbacks=own, **schedule)
     else:
-        held = {"validation_data": validation} if model.fits_by_solver else {}
-        history = model.fit(x, y, callbacks=own, verbose=0, **schedule, **held)
+        held = {"validation_data": task.dense_validation} if model.fits_by_solver else {}
+        history = model.fit(
+            x, y, sample_weight=task.weights, callbacks=own, verbose=0, **schedule, **held
+        )
     if validation is not None and settings.calibrate and model.heads is not None:
-        model.rescale_logits(*fit_calibration(validation[1], predict_scores(model, validation[0])))
+        model.rescale_logits(*fit_calibration(validation_cells(model, validation)))
     return (checkpoint or history).history

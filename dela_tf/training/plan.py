@@ -13,6 +13,7 @@ from dela_tf.modeling.base import MultiLabelModel
 from dela_tf.modeling.batches import fitting_rows, input_shape
 from dela_tf.modeling.label_statistics import prior_logits
 from dela_tf.modeling.optimizer import FusedAdam
+from dela_tf.modeling.sparse_optimizer import SparseAdam
 from dela_tf.training.settings import Settings
 from dela_tf.training.task import Task
 
@@ -48,7 +49,11 @@ class Plan:
         if settings.label_prior:
             model.set_label_prior(prior_logits(task.y))
         rates = settings.learning_rate, settings.l2, settings.gate_rate
-        model.compile(FusedAdam(*rates, global_clipnorm=settings.clip_norm))
+        if model.has_sparse_step:
+            tables = model.sparse_tables, settings.table_rate
+            model.compile(SparseAdam(*rates, *tables, global_clipnorm=settings.clip_norm))
+        else:
+            model.compile(FusedAdam(*rates, global_clipnorm=settings.clip_norm))
         model.optimizer.build(model.trainable_weights)
         return model
 

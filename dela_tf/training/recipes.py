@@ -10,11 +10,15 @@ from dela_tf.data.matrices import Matrix, nonzero_count
 from dela_tf.data.trainable import AnyLabels, label_counts
 from dela_tf.encoders.numbers import is_bag
 from dela_tf.errors import InputError, listing
+from dela_tf.layers.tensors import is_very_sparse
 from dela_tf.modeling import registry
 from dela_tf.training.plan import Plan
 from dela_tf.training.settings import Settings
 
 _SETTINGS = tuple(field.name for field in fields(Settings))
+
+_MOST_LABELS_IN_FULL, _MANY_ROWS = 1000, 100_000
+_WITHOUT_SHORTLIST = ("candidates", "backbone", "direct_path", "direct_share")
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,30 @@ def _default(x: Matrix, y: AnyLabels) -> dict[str, Any]:
         "patience": max(3, min(30, math.ceil(150 / steps))),
         "epochs": max(100, min(300, math.ceil(1000 / steps))),
     }
+
+
+def _with_a_shortlist(rows: int) -> dict[str, Any]:
+    """Amend the default recipe. L2 and the weight average would touch every weight."""
+    return {
+        "shortlist": 512,
+        "learning_rate": 1e-3,
+        "table_rate": 12.0,
+        "input_dropout": round(min(0.5, 0.5 * (20_000 / rows) ** (1 / 3)), 2),
+        "l2": 0.0,
+        "averaging": 0.0,
+        "direct_path": False,
+        **({"patience": 1} if rows > _MANY_ROWS else {}),
+    }
+
+
+def wants_shortlist(recipe: str, model: str, labels: int, overrides: Mapping[str, Any]) -> bool:
+    """Say whether the labels are so many that sparse data is best trained on by a sparse step."""
+    if "shortlist" in overrides:
+        return bool(overrides["shortlist"])
+    exact = overrides.get("sampled_labels", 1) is None
+    hindered = exact or any(map(overrides.get, _WITHOUT_SHORTLIST))
+    able = recipe == "default" and "shortlist" in registry.options(model)
+    return able and labels > _MOST_LABELS_IN_FULL and not hindered
 
 
 RECIPES = {
@@ -106,6 +134,9 @@ def plan(
     check_option_names(model, overrides)
     chosen = get(recipe).options(x, y)
     chosen |= registry.get(model).recipe_options(recipe, chosen, y)
+    suits = recipe == "default" and (is_very_sparse(x) or "shortlist" in overrides)
+    if suits and wants_shortlist(recipe, model, y.shape[1], overrides):
+        chosen |= _with_a_shortlist(x.shape[0])
     if overrides.get("positive_weight") is not None or reads_candidates(model, overrides):
         chosen["calibrate"] = False  # It would undo the weights, or bring false labels back.
     calibrated = overrides.get("calibrate", chosen.get("calibrate"))

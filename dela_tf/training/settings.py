@@ -36,6 +36,8 @@ class Settings:
             make about 400 steps, within 3 to 10.
         fine_tune_batch_size: Rows per step under `fine_tune`.
         fine_tune_precision: A `precision`, or "auto" for bfloat16 where the processor has it.
+        table_rate: With a `shortlist`, it multiplies the rate of the weights that have a row for
+            each feature or label.
     """
 
     learning_rate: float = 1e-3
@@ -57,6 +59,7 @@ class Settings:
     fine_tune_epochs: int | None = None
     fine_tune_batch_size: int = 32
     fine_tune_precision: str = "auto"
+    table_rate: float = 12.0
 
     def __post_init__(self) -> None:
         checks.positive("learning_rate", self.learning_rate)
@@ -70,6 +73,7 @@ class Settings:
         checks.count("halve_every", self.halve_every, least=0)
         checks.count("warmup_epochs", self.warmup_epochs, least=0)
         checks.non_negative("gate_rate", self.gate_rate)
+        checks.positive("table_rate", self.table_rate)
         checks.fraction("averaging", self.averaging)
         checks.choice("precision", self.precision, _PRECISIONS)
         if self.fine_tune_rate is not None:

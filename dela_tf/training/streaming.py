@@ -4,58 +4,89 @@ A first pass has drawn a sample, on which the encoders are fitted. A second enco
 a file on disk, from which each epoch fetches its batches in a new, uniformly random order.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dela_tf.data import Dataset, Stream
 from dela_tf.data.dataset import join
-from dela_tf.data.digest import DataDigest
+from dela_tf.data.digest import DataDigest, input_hashes
 from dela_tf.data.disk_matrix import DiskMatrix
-from dela_tf.data.trainable import check_labels
+from dela_tf.data.holdout import cutoffs, split_keys
+from dela_tf.data.leaks import notice_leaks
+from dela_tf.data.trainable import AnyLabels, check_labels
 from dela_tf.encoders import EncodingOptions, InputEncoder
 from dela_tf.errors import InputError, notify
+from dela_tf.modeling.batches import ModelInput
+from dela_tf.training.splitting import Holdout, without_weightless_rows
 
-_MOST_HELD_ROWS, _MOST_HELD_CELLS = 20_000, 10_000_000
+_MOST_HELD_ROWS, _FEWEST_HELD_ROWS, _MOST_HELD_CELLS = 20_000, 3000, 10_000_000
+_MOST_DENSE_LABELS, _ROWS_A_SPARSE_CHUNK = 1000, 10_000
 
 
-def most_held_rows(labels: int) -> int:
+class Encoded(NamedTuple):
+    """The training rows after encoding, with their weights and hashes, and the held-out rows."""
+
+    encoder: InputEncoder
+    x: ModelInput
+    y: AnyLabels
+    weights: np.ndarray | None
+    hashes: np.ndarray
+    held: Dataset | None
+    digest: str
+
+
+def most_held_rows(labels: int, as_first_release: bool = False) -> int:
     """How many validation rows a streamed run keeps in memory."""
-    return min(_MOST_HELD_ROWS, _MOST_HELD_CELLS // max(1, labels))
+    fewest = 0 if as_first_release else _FEWEST_HELD_ROWS
+    return max(fewest, min(_MOST_HELD_ROWS, _MOST_HELD_CELLS // max(1, labels)))
 
 
 def encode_to_disk(
-    stream: Stream, validation: Dataset | None, options: EncodingOptions, fraction: float, seed: int
-) -> tuple[InputEncoder, DiskMatrix, DiskMatrix, Dataset | None, str]:
-    """Return the encoders, the training features and labels, the validation rows and a digest.
-
-    A random `fraction` of the rows is held out, in place of `validation`.
-    """
+    stream: Stream, held: Dataset | None, options: EncodingOptions, holdout: Holdout
+) -> Encoded:
+    """Encode a stream. Rows are held out of it unless some are `held` already."""
     schema, rows, sample, positions = stream.overview
-    is_held = np.zeros(rows, bool)
-    if fraction:
-        count = min(round(rows * fraction), most_held_rows(len(schema.label_names)), rows - 1)
-        is_held[np.random.default_rng(seed).choice(rows, count, replace=False)] = True
+    width, is_held, cutoff = len(schema.label_names), np.zeros(rows, bool), None
+    if held is None and (share := holdout.share(rows)):
+        most = most_held_rows(width, holdout.as_first_release) * (1 + holdout.calibrates)
+        count, keys = min(round(rows * share), most, rows - 1), split_keys(sample, holdout.seed)
+        if keys is None:
+            is_held[np.random.default_rng(holdout.seed).choice(rows, count, replace=False)] = True
+        else:
+            cutoff = cutoffs(keys, (1 - count / rows, count / rows))[0]
+            is_held[positions] = keys >= cutoff
     sample = sample.take(np.flatnonzero(~is_held[positions]))
     encoder, _ = InputEncoder.fit_encode(sample.x, sample.kinds, options)
     if len(positions) < rows:
         notify(f"The encoders are fitted on a random {len(sample):,} of the {rows:,} rows.")
-
-    x = DiskMatrix(encoder.width, stream.scratch)
-    y = DiskMatrix(len(schema.label_names), stream.scratch)
-    digest, held_parts, seen = DataDigest(), [], 0
-    for chunk in stream.chunks():
-        held, seen = is_held[seen : seen + len(chunk)], seen + len(chunk)
+    x, y = DiskMatrix(encoder.width, stream.scratch), DiskMatrix(width, stream.scratch)
+    sparse = width > _MOST_DENSE_LABELS and not holdout.as_first_release
+    digest, seen = DataDigest(sparse_labels=sparse), 0
+    held_parts, weights, hashes = [], [], []
+    for chunk in stream.chunks(rows=_ROWS_A_SPARSE_CHUNK if sparse else None):
+        chosen, seen = is_held[seen : seen + len(chunk)], seen + len(chunk)
         if seen > rows:
             break
         digest.add(chunk)
-        if held.any():
-            held_parts.append(chunk.take(np.flatnonzero(held)))
-            chunk = chunk.take(np.flatnonzero(~held))
+        if cutoff is not None:
+            chosen = split_keys(chunk, holdout.seed) >= cutoff
+        if chosen.any():
+            held_parts.append(without_weightless_rows(chunk.take(np.flatnonzero(chosen))))
+        # Among many labels, a row of unknown ones would take the room of hundreds.
+        chunk = chunk.take(np.flatnonzero(~(chosen | (chunk.sparse_labels.unlabelled & sparse))))
         x.append(encoder.transform(chunk.x))
-        y.append(chunk.labels)
+        y.append(chunk.sparse_labels.cells if sparse else chunk.labels)
+        hashes.append(input_hashes(chunk))
+        weights += [] if chunk.weights is None else [chunk.weights]
     if seen > rows or (seen < rows and not stream.options.skip_bad_images):
         raise InputError(f"{stream.path} changed while it was read; try again once it is whole.")
+    if weights and sum(map(len, weights)) < len(x):
+        raise InputError(f"Some shards of {stream.path} lack the column of weights; add it.")
     check_labels(x.shape, y, schema.label_names)
-    validation = join(held_parts) if held_parts else validation
-    if validation is not None:
-        digest.add(validation)
-    return encoder, x, y, validation, str(digest)
+    held = join(held_parts) if held_parts else held
+    if held is not None:
+        digest.add(held)
+        notice_leaks(sample, held)
+    row_weights = np.concatenate(weights) if weights else None
+    return Encoded(encoder, x, y, row_weights, np.concatenate(hashes), held, str(digest))

@@ -10,13 +10,16 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from dela_tf.data.hierarchy import parent_positions
 from dela_tf.errors import InputError, listing, notify
 from dela_tf.files import PathLike, to_json
 from dela_tf.metrics.baseline import label_frequencies
+from dela_tf.metrics.cells import Cells, ScoredChunks
+from dela_tf.metrics.decisions import Decision
 from dela_tf.metrics.diagnosis import diagnose
 from dela_tf.modeling.base import MultiLabelModel
 from dela_tf.modeling.batches import input_shape
-from dela_tf.modeling.scoring import predict_scores
+from dela_tf.modeling.scoring import scored_chunks
 from dela_tf.run.run import Run
 from dela_tf.training import cluster, direct_path
 from dela_tf.training.checkpoint import Checkpoint
@@ -24,6 +27,7 @@ from dela_tf.training.loop import fit_weights
 from dela_tf.training.plan import Plan, storable
 from dela_tf.training.progress import ProgressBar
 from dela_tf.training.task import Task
+from dela_tf.training.updating import warm_model
 
 
 @dataclass(frozen=True)
@@ -35,12 +39,13 @@ class Conduct:
     checkpoint: PathLike | None = None
     resume: bool = False
     strategy: tf.distribute.Strategy | None = None
+    checkpoint_seconds: float = 0.0
 
 
 def train(
     task: Task,
     plan: Plan,
-    start: MultiLabelModel | None = None,
+    start: MultiLabelModel | Run | None = None,
     *,
     initial_epoch: int = 0,
     conduct: Conduct | None = None,
@@ -50,6 +55,7 @@ def train(
     Args:
         task, plan: The rows, and what to train on them.
         start: A model from `plan.prepared_model` to go on from. It is trained in place.
+            Of a run, the weights are copied.
         initial_epoch: The number of epochs that `start` has behind it.
         conduct: By default there are no callbacks, no checkpoint and no replicas.
     """
@@ -61,12 +67,15 @@ def train(
             stack.enter_context(cluster.losing_workers())
             _check_workers_agree(strategy, _identity(plan, task), settings.epochs)
         with strategy.scope() if strategy else nullcontext():
+            if isinstance(start, Run):
+                start = warm_model(start.model, task, plan)
             model = start or plan.prepared_model(task)
         saver = None
         if model.fits_by_solver:
             _check_solver(model, plan, strategy)
         elif conduct.checkpoint is not None:
             saver = Checkpoint(conduct.checkpoint, _identity(plan, task), conduct.resume, strategy)
+            saver.least_seconds_apart = conduct.checkpoint_seconds
         if conduct.verbose:
             callbacks = [*callbacks, stack.enter_context(ProgressBar(settings.monitor))]
         history = fit_weights(model, task, settings, callbacks, initial_epoch, saver, strategy)
@@ -83,23 +92,28 @@ def concluded(
     task: Task, plan: Plan, model: MultiLabelModel, history: dict[str, list[float]], started: float
 ) -> Run:
     """Give a trained model its decision and its record. `started` is from `time.perf_counter`."""
-    y = scores = np.zeros((0, model.num_labels), np.float32)
-    if task.validation is not None:
-        y, scores = task.validation[1], predict_scores(model, task.validation[0])
-    decision, frequencies = plan.rule.fit(y, scores), label_frequencies(task.y)
-    names = task.schema.label_names
-    diagnosis = diagnose(y, scores, decision, names, frequencies) if len(y) else {}
+    names, frequencies, held = task.schema.label_names, label_frequencies(task.y), task.validation
+    shape = (len(held[1]) if held else 0), len(names)
+    parents = parent_positions(names, task.schema.options.hierarchy)
+    order = Decision(np.zeros(len(names), np.float32), parents=parents)
+
+    def chunks() -> ScoredChunks:
+        return ((y, order.coherent(s)) for y, s in (scored_chunks(model, *held) if held else ()))
+
+    decision = plan.rule.fit(Cells.of_chunks(chunks(), shape), parents)
+    diagnosis = diagnose(chunks(), decision, names, frequencies) if held else {}
     record = {
         "model": plan.model,
         "settings": storable(plan.values()),
-        "rows": {"training": len(task.y), "validation": len(y)},
+        "rows": {"training": len(task.y), "validation": shape[0]},
         "training_seconds": time.perf_counter() - started,
         "history": history,
         "validation_metrics": diagnosis.get("metrics", {}),
         "label_frequencies": frequencies.tolist(),
         "diagnosis": diagnosis,
+        "usual_novelty": task.usual_novelty,
     }
-    return Run(task.schema, task.encoder, model, decision, record)
+    return Run(task.schema, task.encoder, model, decision, record, task.known_rows)
 
 
 def _check_solver(

@@ -7,12 +7,14 @@ Needs `ai-edge-litert` and NumPy, and not TensorFlow. A picture is given by its 
 """
 
 import base64
+import itertools
 import json
 import math
 import re
 import sys
 import unicodedata
 from collections import Counter
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +46,8 @@ def encode_text(text: str, spec: dict[str, Any]) -> np.ndarray:
     sizes = range(1, spec["longest_ngram"] + 1)
     counts = Counter(" ".join(parts[i : i + n]) for n in sizes for i in range(len(parts) - n + 1))
     counts.update(part[: spec["stem"]] + "~" for part in parts if len(part) >= spec["stem"])
+    for size, word in itertools.product(spec.get("subwords", ()), (f"<{p[:40]}>" for p in parts)):
+        counts.update("#" + word[i : i + size] for i in range(len(word) - size + 1))
     frequency = [1 + math.log(counts[term]) if term in counts else 0 for term in spec["vocabulary"]]
     weights = np.multiply(frequency, spec["idf"])
     return weights * spec["row_length"] / (np.linalg.norm(weights) or 1)
@@ -76,6 +80,46 @@ def category(text: str, known: list[str], spellings: dict[str, str]) -> str:
     return text if text in known else spellings.get(loosely, text)
 
 
+def encode_date(value: Any, spec: dict[str, Any]) -> np.ndarray:
+    """The weekday, the month, the time of day, the day of the month, the trend, and a gap."""
+    block, text = np.zeros(spec["width"]), as_text(value).lower()
+    if re.fullmatch(spec["missing"], text):
+        block[-1] = 1
+        return block
+    for pattern, replacement in spec["rewrites"]:
+        text = re.sub(pattern, replacement, text)
+    if not re.fullmatch(r"=( \d+){7}", text):
+        raise ValueError(f"{value!r} is not a date; write it like 2024-03-31T17:05.")
+    year, month, day, hour, _, _, half = map(int, text.split()[1:])
+    hour = hour % 12 + 12 * (half - 1) if half else hour
+    moment = datetime(year if year >= 100 else 1970 + (year - 1970) % 100, month, day, hour)
+    days = (moment - datetime(1970, 1, 1)).days
+    trend = np.clip((days - spec["first"]) / (spec["last"] - spec["first"]), 0, 1)
+    block[[moment.weekday(), 6 + month, 19 + hour // 3]] = 1, 0.5, 0.5
+    block[-3:-1] = (day - 16) / 30, trend - 0.5
+    return block
+
+
+def encode_list(value: Any, spec: dict[str, Any]) -> np.ndarray:
+    """An indicator for each known item, from a list or from text such as "a|b"."""
+    text = "|".join(map(as_text, value)) if np.ndim(value) else as_text(value)
+    items = set(re.split(spec["separator"], text.lower()))
+    return np.array([spec["weight"] * (item in items) for item in spec["vocabulary"]])
+
+
+def encode_vector(value: Any, spec: dict[str, Any]) -> np.ndarray:
+    """The raw numbers, or NaN for a missing vector."""
+    if isinstance(value, str):
+        value = re.findall(r"[^\s,;|\[\](){}]+", value)
+    given = value is not None and len(value)
+    return (
+        np.array(value, float).reshape(spec["width"]) if given else np.full(spec["width"], np.nan)
+    )
+
+
+BLOCKS = {"dates": encode_date, "lists": encode_list, "vectors": encode_vector}
+
+
 def encode(row: dict[str, Any], encoding: dict[str, Any]) -> np.ndarray:
     """Raw numbers (NaN if missing), then category indicators, then each text's weights."""
     numbers = (cell(row, name) for name in encoding["numbers"])
@@ -86,8 +130,12 @@ def encode(row: dict[str, Any], encoding: dict[str, Any]) -> np.ndarray:
             value = category(as_text(cell(row, name)), known, spellings)
             blocks.append(np.array([spec["weight"] * (value == option) for option in known]))
     blocks += [encode_text(as_text(cell(row, text["column"])), text) for text in encoding["texts"]]
-    # For a kind of column that this client does not know, the row holds the encoded values.
-    blocks += [np.asarray(row[block["columns"][0]]) for block in encoding.get("blocks", [])]
+    for spec in encoding.get("blocks", []):
+        value = cell(row, spec["columns"][0])
+        # For a kind of column that this client does not know, the row holds the encoded values.
+        blocks.append(
+            np.asarray(BLOCKS[spec["type"]](value, spec) if spec["type"] in BLOCKS else value)
+        )
     return np.concatenate(blocks)
 
 

@@ -2,9 +2,10 @@ import keras_tuner
 import numpy as np
 import pytest
 
+import dela_tf
 from dela_tf import metrics
 from dela_tf.experiments import HyperModel
-from tests.samples import matrix_task
+from tests.samples import matrix_task, write_table_task
 
 X, Y = matrix_task(rows=200)
 HELD = matrix_task(rows=60, seed=1)
@@ -68,3 +69,19 @@ def test_hyperband_carries_weights_into_promoted_trials(tmp_path):
     for _, steps, spread in promoted:
         assert steps > 0
         assert not np.isclose(spread, starts[0][2])
+
+
+def test_a_stock_tuner_searches_on_text_and_its_embedding(tmp_path, text_preset):
+    data = dela_tf.read(write_table_task(tmp_path / "t.csv", rows=150), label_list="tags")
+    hypermodel = HyperModel.of(
+        dela_tf.Classifier(encoder=str(text_preset), epochs=2, random_state=0), data
+    )
+    tuner = keras_tuner.RandomSearch(
+        hypermodel, hypermodel.objective, max_trials=2, directory=tmp_path, seed=1
+    )
+    tuner.search(verbose=0)
+    best = tuner.get_best_hyperparameters()[0]
+    fitted = hypermodel.classifier_for(best).fit(data)
+    assert fitted.trained_.record["settings"]["beta"] == best["beta"]
+    score = tuner.oracle.get_best_trials()[0].score
+    assert max(fitted.history_["val_average_precision"]) == pytest.approx(score, abs=1e-3)

@@ -3,13 +3,19 @@ import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import dela_tf
 from dela_tf import Classifier, InputError
-from dela_tf.experiments import search, tune
-from tests.samples import write_matrix_task
+from dela_tf.experiments import roles, trials, tune
+from dela_tf.experiments.confirmation import confirm
+from dela_tf.experiments.oracle import FAILURE, DefaultsFirstOracle
+from dela_tf.experiments.space import search_space
+from dela_tf.models import registry
+from dela_tf.training import recipes
+from tests.samples import matrix_task, write_matrix_task
 
 
 @pytest.fixture
@@ -23,20 +29,84 @@ def command(path, trials):
 
 
 def test_defaults_come_first_and_a_diverged_trial_is_passed_over(path, tmp_path, monkeypatch):
-    honest, made = search.with_options, []
+    honest, made = trials.with_options, []
 
     def second_diverges(classifier, options):
         made.append(options)
         return honest(classifier, {**options, "learning_rate": 1e20} if len(made) == 2 else options)
 
-    monkeypatch.setattr(search, "with_options", second_diverges)
+    monkeypatch.setattr(trials, "with_options", second_diverges)
     data, base = dela_tf.read(path), Classifier("dela-nn", epochs=2, random_state=0)
     result = tune(base, data, tmp_path / "s", trials=3, objective="ranking_loss")
     first, second, third = result.trials
     assert first.score == base.fit(data).validation_metrics_["ranking_loss"]
     assert second.score is None
     assert "diverged" in second.note
-    assert result.classifier.validation_metrics_["ranking_loss"] == min(first.score, third.score)
+    assert result.best == (third if any(c.confirmed for c in result.confirmations) else first)
+    assert result.classifier.validation_metrics_["ranking_loss"] == result.best.score
+
+
+def test_a_poor_start_is_replaced_and_weak_trials_stop_early(tmp_path):
+    data = dela_tf.read(write_matrix_task(tmp_path / "data.npz", rows=400))
+    base, poor = Classifier("bce", epochs=6, random_state=0), {"learning_rate": 1e-7}
+    result = tune(base, data, tmp_path / "s", trials=6, start=poor, refit=False)
+    assert result.trials[0].options["learning_rate"] == 1e-7
+    assert any(trial.pruned and "stopped after epoch" in trial.note for trial in result.trials)
+    leader = result.confirmations[0]
+    assert (leader.trial, leader.confirmed, leader.splits) == (result.best.number, True, 2)
+    assert 0 < leader.interval[0] < leader.gain
+    assert "is kept in place of the defaults" in result.verdict
+    again = tune(
+        base, data, tmp_path / "s", trials=6, start=poor, refit=False, on_confirmation=pytest.fail
+    )
+    assert again.confirmations == result.confirmations
+
+
+def test_a_rival_that_is_no_better_is_not_confirmed(path):
+    base = Classifier("linear")
+    rivals = {2: trials.with_options(base, {"c": 1e-6}), 3: base}
+    level, worse = confirm(base, rivals, dela_tf.read(path), "ranking_loss", 0)
+    assert (level.trial, level.gain, level.confirmed) == (3, 0, False)
+    assert (worse.gain < 0, worse.splits, worse.confirmed) == (True, 1, False)
+
+
+@pytest.mark.parametrize("recipe", recipes.RECIPES)
+def test_every_recipes_values_have_a_place_in_the_wide_space(recipe):
+    x, y = matrix_task(rows=50)
+    for model in registry.names():
+        values = recipes.plan(recipe, model, x, y, {}).values()
+        try:
+            space = search_space(model, True, values)
+        except InputError:  # The model has nothing to search.
+            assert model == "auto"
+            continue
+        for parameter in space.space:
+            assert 0 <= parameter.value_to_prob(parameter.default) <= 1, (model, parameter.name)
+
+
+def test_a_worker_gives_up_on_a_silent_chief(path, dela, monkeypatch):
+    monkeypatch.setattr(roles, "CHIEF_SECONDS", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = {"IP": "127.0.0.1", "PORT": str(silent.getsockname()[1])}
+        for name, value in address.items():
+            monkeypatch.setenv(f"KERASTUNER_ORACLE_{name}", value)
+        monkeypatch.setenv("KERASTUNER_TUNER_ID", "tuner0")
+        monkeypatch.setenv("no_grpc_proxy", "127.0.0.1")
+        result = dela("tune", path, "--out", path.with_name("run"))
+    assert (result.code, "No chief answered" in result.err) == (2, True)
+
+
+def test_the_chief_learns_why_a_workers_trial_failed(tmp_path):
+    ended, space = [], search_space("linear", False, {"c": 1.0, "penalty": "l2"})
+    oracle = DefaultsFirstOracle(
+        tmp_path / "t.json", None, ended.append, objective="val_loss", hyperparameters=space
+    )
+    trial = type(sent := oracle.create_trial("tuner0")).from_proto(sent.to_proto())
+    trial.status = "FAILED"
+    trial.hyperparameters.Fixed(FAILURE, "Error: it diverged")
+    oracle.end_trial(type(trial).from_proto(trial.to_proto()))
+    assert ended[0].message == "Error: it diverged"
+    assert FAILURE not in oracle.get_space().values
 
 
 def test_a_time_budget_and_refusals_to_resume(path, tmp_path):
@@ -64,7 +134,8 @@ def test_a_killed_search_resumes_in_a_new_process(path):
     assert f"{report['trials'][1]['score']:.4f}" in finished
     assert "trial 2" not in second.stderr
     stored = dela_tf.load(report["run"]).validation_metrics_["average_precision"]
-    assert stored == pytest.approx(max(trial["score"] for trial in report["trials"]))
+    assert stored == pytest.approx(report["best"]["score"])
+    assert Path(report["picture"]).read_bytes().startswith(b"\x89PNG")
 
 
 def test_two_workers_share_a_search_on_loopback(path):

@@ -143,3 +143,14 @@ def test_sizes_past_a_limit_are_refused_at_once():
         models.CCA(4).fit(sp.csr_matrix((len(Y), 10_001)), Y)
     with pytest.raises(InputError, match="lower `ratio`"):
         models.LIFT(4, ratio=1).fit(sp.csr_matrix((len(Y), 10**7)), Y)
+
+
+def test_cca_chooses_a_ridge_that_suits_few_wide_rows():
+    x, y = matrix_task(rows=700, features=150, labels=8)
+    chosen, fixed = (
+        Classifier("cca", options=options, random_state=0)
+        .fit(x[:170], y[:170])
+        .score(x[170:], y[170:])
+        for options in ({}, {"ridge": 1e-4})
+    )
+    assert chosen > fixed + 0.05

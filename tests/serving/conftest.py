@@ -41,7 +41,7 @@ def exported(cases, tmp_path_factory):
             first, second = tmp_path_factory.mktemp("first"), tmp_path_factory.mktemp("second")
             cases[kind][0].save(first / "run")
             with pytest.MonkeyPatch.context() as patch:  # The commands' tests use a new process.
-                patch.setattr(verification, "_check_in_a_new_process", checker.check)
+                patch.setattr(verification, "check_in_a_new_process", checker.check)
                 version = serving.export_saved_model(
                     dela_tf.load(first / "run"), first / "base", top_k=3
                 )

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from dela_tf.data import limits
+from dela_tf.data.names import match
 from dela_tf.data.request import Request
 from dela_tf.data.table import Survey, find_label_columns, from_piece
 from dela_tf.errors import InputError
@@ -50,13 +51,16 @@ def _values(feature: Any) -> list[Any]:
 def _table(rows: list[dict[str, list[Any]]], first: int, request: Request) -> pd.DataFrame:
     names = sorted({name for row in rows for name in row})
     tags = find_label_columns(names, request) if request.options.label_list else []
+    whole = match(
+        [*request.options.vector, *request.options.category_list], names, "", required=False
+    )
     columns: dict[str, Any] = {}
     for name in names:
         cells = [row.get(name) for row in rows]
         lengths = {len(cell) for cell in cells if cell}
         width = max(lengths, default=1)
         numbers = not any(isinstance(cell[0], bytes) for cell in cells if cell)
-        if name in tags or len(lengths) > 1 or (width > 1 and not numbers):
+        if name in (*tags, *whole) or len(lengths) > 1 or (width > 1 and not numbers):
             columns[name] = pd.Series(cells, dtype=object)
             continue
         parts = zip(*(cell or [None] * width for cell in cells), strict=True)

@@ -2,11 +2,19 @@
 
 from typing import Any
 
+import keras
 import tensorflow as tf
 
-from dela_tf import checks
+from dela_tf import checks, internals
+from dela_tf.errors import InputError
 from dela_tf.layers.candidate_confidence import CandidateConfidence
-from dela_tf.losses import Targets
+from dela_tf.layers.kl_regularizer import gated_kl
+from dela_tf.layers.label_heads import gather_rows
+from dela_tf.layers.sparse_products import sparse_products
+from dela_tf.layers.tensors import Block
+from dela_tf.losses import Targets, sampled_cross_entropy
+from dela_tf.losses.label_sampling import draw_offsets
+from dela_tf.losses.shortlist import Shortlist, draw_shortlist
 from dela_tf.modeling.registry import register
 from dela_tf.models.dela.dela_sn import DELASharedNoise
 from dela_tf.models.dela.gated import GatedModel
@@ -33,6 +41,9 @@ class DELA(GatedModel, DELASharedNoise):
         dropout: The dropout rate after each encoder layer. Default 0.
         candidates: Allow that a given label is false. Each then counts as a positive only by its
             confidence, and as a negative by the rest; see `CandidateConfidence`. Default False.
+        shortlist: Let a step of `fit` score only its batch's own labels and this many random ones,
+            and read only the features that it holds. The loss stays unbiased. With `SparseAdam`,
+            the step's cost then does not grow with the features or the labels. Default None.
         backbone, front_ends, input_dropout, positive_weight, seed: See `MultiLabelModel`.
 
     Example:
@@ -48,9 +59,22 @@ class DELA(GatedModel, DELASharedNoise):
     cost = "Little more than a plain network's, whatever the number of labels."
     closed_gate = 0.5  # At 0 a closed gate would have no variance, and an infinite KL.
 
-    def __init__(self, num_labels: int, *, candidates: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        num_labels: int,
+        *,
+        candidates: bool = False,
+        shortlist: int | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(num_labels, **kwargs)
         self.candidates = checks.flag("candidates", candidates)
+        self.shortlist = checks.optional_count("shortlist", shortlist)
+        if shortlist and (candidates or self.direct_share or self.sampled_labels is None):
+            raise InputError(
+                "`shortlist` cannot go with `candidates`, a direct path or `sampled_labels=None`, "
+                "which score every label; set it to None."
+            )
         if candidates:
             self.confidence = CandidateConfidence(name="confidence")
 
@@ -63,6 +87,62 @@ class DELA(GatedModel, DELASharedNoise):
 
     def _gates(self, z: tf.Tensor) -> tf.Tensor:
         return self.gate(self.gate_logits(z), training=True)
+
+    @property
+    def sparse_tables(self) -> list[keras.Variable]:
+        if not self.shortlist:
+            return []
+        inputs = [self.encoder.dense[0].kernel, self.decoder.x_kernel]
+        return [*inputs, self.heads.kernel, self.heads.bias, self.gate_logits.table]
+
+    @property
+    def has_sparse_step(self) -> bool:
+        return bool(self.shortlist)
+
+    def sparse_row_losses(self, features: Block, y: Block) -> tf.Tensor:
+        assert self.shortlist
+        labels = draw_shortlist(
+            y, self.num_labels, self.shortlist, self.label_seeds, self.positive_weight
+        )
+        return self.shortlist_losses(features, labels)
+
+    def shortlist_losses(self, features: Block, shortlist: Shortlist) -> tf.Tensor:
+        """Estimate `training_loss`, (rows,), without bias in its value or its gradient.
+
+        Only the needed rows of `sparse_tables` are read, so their gradients are `tf.IndexedSlices`.
+        """
+        first, gate_logits, dtype = self.encoder.dense[0], self.gate_logits, features.dtype
+        with internals.autocast_scope(None):  # Mixed precision would cast each table whole.
+            encoder_table, decoder_table, *label_tables = (
+                weight.value for weight in self.sparse_tables
+            )
+        kernel, bias, gate_rows = (
+            tf.cast(tf.gather(t, shortlist.labels), dtype) for t in label_tables
+        )
+        start, projected = sparse_products(features, [encoder_table, decoder_table])
+
+        hidden = self.encoder.after_first(first.activation(start + first.bias), training=True)
+        z, log_variance = self.latent(hidden), self.log_variance(hidden)
+        gates = self.gate(gate_logits.of_rows(gate_rows), training=True)
+        noise = self.perturbation.sample_noise(log_variance)
+
+        def drawn_logits(places: tf.Tensor) -> tf.Tensor:
+            views = self.perturbation([z, log_variance, gather_rows(gates, places)], noise=noise)
+            decoded = self.decoder.finish(projected, views)
+            return tf.reduce_sum(decoded * gather_rows(kernel, places), -1) + gather_rows(
+                bias, places
+            )
+
+        mean_gate = tf.stop_gradient(tf.reduce_mean(gates, axis=0))
+        decoded = self.decoder.finish(projected, z + mean_gate * noise)
+        logits, targets = tf.matmul(decoded, kernel, transpose_b=True) + bias, shortlist.targets
+        offsets = draw_offsets(targets, self.label_seeds)
+        entropy = sampled_cross_entropy(
+            targets, logits, drawn_logits, offsets, self.sampled_labels or 1
+        )
+        return entropy + self.beta * gated_kl(
+            z, log_variance, gates, shortlist.weights / self.num_labels
+        )
 
     def training_logits(self, features: tf.Tensor) -> tf.Tensor:
         if self.candidates:

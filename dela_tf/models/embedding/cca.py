@@ -1,6 +1,7 @@
 """Canonical correlation analysis, linear (Hotelling, 1936) or deep (Andrew et al., ICML 2013)."""
 
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.linalg
@@ -9,6 +10,7 @@ from sklearn.utils.extmath import safe_sparse_dot
 
 from dela_tf import checks
 from dela_tf.data.matrices import Matrix
+from dela_tf.data.trainable import AnyLabels
 from dela_tf.errors import InputError, require
 from dela_tf.layers.relu_stack import ReLUStack
 from dela_tf.losses import Targets
@@ -19,6 +21,8 @@ from dela_tf.modeling.registry import register
 from dela_tf.modeling.solver import LinearSolverModel
 
 _MOST_FEATURES = 10_000
+_RIDGE = 1e-4
+_RELATIVE_RIDGES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.01, 0.001)  # Times the features' mean variance.
 _MOST_DEEP_LATENT = 64  # A batch must be well above this.
 
 
@@ -29,7 +33,8 @@ class CCA(LinearSolverModel):
     Args:
         num_labels: The number of labels.
         latent_ratio: The number of projections, as a share of the labels.
-        ridge: Added to the diagonal of the covariances.
+        ridge: Added to the diagonal of the covariances. With None, as in the default recipe,
+            linear CCA tries several on the validation rows.
         deep: First pass both sides through networks that are trained to correlate.
         **kwargs: `seed`, and with `deep` also `backbone`.
     """
@@ -52,13 +57,14 @@ class CCA(LinearSolverModel):
         num_labels: int,
         *,
         latent_ratio: float = 0.8,
-        ridge: float = 1e-4,
+        ridge: float | None = _RIDGE,
         deep: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(num_labels, **kwargs)
         self.latent_ratio = checks.share("latent_ratio", latent_ratio)
-        self.ridge, self.deep = checks.positive("ridge", ridge), checks.flag("deep", deep)
+        self.ridge = None if ridge is None else checks.positive("ridge", ridge)
+        self.deep = checks.flag("deep", deep)
         require(deep or not self._input_layers, "deep", "true for CCA to train a backbone", deep)
         self.fits_by_solver, self.heads.trainable = not deep, deep
         self.latent_dim = max(1, round(latent_ratio * num_labels))
@@ -83,7 +89,9 @@ class CCA(LinearSolverModel):
 
     def training_loss(self, features: tf.Tensor, targets: Targets) -> tuple[tf.Tensor, tf.Tensor]:
         outputs = self.feature_network(features, training=True)
-        correlation = total_correlation(outputs, self.label_network(targets.values), self.ridge)
+        correlation = total_correlation(
+            outputs, self.label_network(targets.values), self.ridge or _RIDGE
+        )
         # The last layer follows along, so that epochs can be validated; `conclude` solves for it.
         logits = tf.cast(self.heads(tf.stop_gradient(outputs)), tf.float32)
         error = tf.reduce_sum(tf.square(logits / 4 + 0.5 - targets.values), axis=-1)
@@ -92,24 +100,71 @@ class CCA(LinearSolverModel):
     def conclude(self, x: ModelInput, y: np.ndarray) -> None:
         # Both networks are as wide as the projection, so that is all of the feature network.
         outputs = self.map_rows(self.basis, x)
-        self._regress(outputs, y, all_projections=True)
+        self._load_regression(*_Moments.of(outputs, y).regression(self.ridge or _RIDGE, None))
 
     def solve(self, x: Matrix, y: np.ndarray) -> None:
-        self._regress(x, y, all_projections=False)
+        self._solve(x, y, None, print)
 
-    def _regress(self, x: Matrix, y: np.ndarray, all_projections: bool) -> None:
-        means = [np.asarray(part.mean(axis=0, dtype=np.float64)).ravel() for part in (x, y)]
-        xx, xy, yy = _covariance(x, x), _covariance(x, y), _covariance(y, y)
-        xx, yy = (part + self.ridge * np.eye(len(part)) for part in (xx, yy))
-        projection = canonical_projection(xx, xy, yy, None if all_projections else self.latent_dim)
-        # The projections have unit covariance, ridge included, so regression is one product.
-        coefficients = projection @ (projection.T @ xy)
-        self._load_regression(coefficients, means[1] - means[0] @ coefficients)
+    def _solve(
+        self,
+        x: Matrix,
+        y: np.ndarray,
+        validation: tuple[Matrix, np.ndarray] | None,
+        say: Callable[[str], None],
+    ) -> None:
+        moments, ridge = _Moments.of(x, y), self.ridge
+        if ridge is None and validation is not None:
+            ridge = moments.best_ridge(*self._matrices(*validation[:2]), self.latent_dim)
+        elif ridge is None and len(y) >= 10:
+            held = np.arange(len(y)) % 5 == 0
+            ridge = _Moments.of(x[~held], y[~held]).best_ridge(x[held], y[held], self.latent_dim)
+        self._load_regression(*moments.regression(ridge or _RIDGE, self.latent_dim))
+
+    @classmethod
+    def recipe_options(
+        cls, recipe: str, common: Mapping[str, object], y: AnyLabels
+    ) -> dict[str, object]:
+        return {"ridge": None} if recipe == "default" else {}
 
     @classmethod
     def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         hp.Float("ridge", 1e-5, 1.0, sampling="log")
         hp.Float("latent_ratio", 0.2, 1.0, step=0.2)
+
+
+class _Moments(NamedTuple):
+    """The means and the covariances of features and labels."""
+
+    x_mean: np.ndarray
+    y_mean: np.ndarray
+    xx: np.ndarray
+    xy: np.ndarray
+    yy: np.ndarray
+
+    @classmethod
+    def of(cls, x: Matrix, y: np.ndarray) -> Self:
+        x_mean, y_mean = (
+            np.asarray(part.mean(axis=0, dtype=np.float64)).ravel() for part in (x, y)
+        )
+        return cls(x_mean, y_mean, _covariance(x, x), _covariance(x, y), _covariance(y, y))
+
+    def regression(self, ridge: float, count: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """Return the coefficients, (features, labels), and intercepts on `count` projections."""
+        xx, yy = (part + ridge * np.eye(len(part)) for part in (self.xx, self.yy))
+        projection = canonical_projection(xx, self.xy, yy, count)
+        # The projections have unit covariance, ridge included, so regression is one product.
+        coefficients = projection @ (projection.T @ self.xy)
+        return coefficients, self.y_mean - self.x_mean @ coefficients
+
+    def best_ridge(self, x: Matrix, y: np.ndarray, count: int) -> float:
+        """Return the ridge with the least squared error on these held-out rows."""
+
+        def error(ridge: float) -> float:
+            coefficients, intercept = self.regression(ridge, count)
+            return float(np.nansum(np.square(x @ coefficients + intercept - y)))
+
+        variance = float(self.xx.diagonal().mean()) or 1.0
+        return min((variance * ratio for ratio in _RELATIVE_RIDGES), key=error)
 
 
 def canonical_projection(

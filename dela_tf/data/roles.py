@@ -1,0 +1,95 @@
+"""Columns that say how rows are weighted and split, rather than what is in them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from dela_tf.data.cells import place
+from dela_tf.data.column import Column
+from dela_tf.data.dates import to_dates
+from dela_tf.data.habits import Habits
+from dela_tf.data.names import but_for_case, match
+from dela_tf.data.numbers import to_numbers
+from dela_tf.data.options import ReadOptions
+from dela_tf.errors import InputError, listing, quote, require
+
+
+def role_columns(names: Sequence[str], options: ReadOptions, required: bool) -> dict[str, str]:
+    """Find the column of each role. One that is not `required` may be absent."""
+    found = {}
+    for role, wanted in options.roles.items():
+        if required or wanted in names or but_for_case(wanted, names):
+            flag = f"--{role.replace('_', '-')}"
+            found[role], *others = match([wanted], names, flag)
+            if others:
+                raise InputError(f"{flag} takes one column, not {listing([found[role], *others])}.")
+    return found
+
+
+def without_roles(
+    features: pd.DataFrame, roles: dict[str, str], options: ReadOptions
+) -> pd.DataFrame:
+    """Drop the columns of `roles`, unless an option such as `date` names them as inputs too."""
+    kept = {name.strip().casefold() for item in options.named_inputs for name in item.split(",")}
+    dropped = [name for name in roles.values() if name.casefold() not in kept]
+    return features.drop(columns=dropped, errors="ignore") if dropped else features
+
+
+def read_roles(
+    table: pd.DataFrame, roles: dict[str, str], options: ReadOptions, habits: Habits
+) -> dict[str, np.ndarray]:
+    """Return a `Dataset`'s `weights`, `groups` and `times`, as far as `roles` has their columns."""
+    columns, found = {role: Column(table[name]) for role, name in roles.items()}, {}
+    if column := columns.get("weight"):
+        values = to_numbers(column.readings, options.decimal, None, habits.semicolons)
+        _refuse(column, ~(np.asarray(values) >= 0), "a weight of at least 0")
+        found["weights"] = np.asarray(values, np.float32)
+    if column := columns.get("group"):
+        found["groups"] = group_numbers(column)
+    if column := columns.get("split_by_time"):
+        order = options.date_order or habits.date_orders.get(roles["split_by_time"])
+        found["times"] = _times(column, options.decimal, order)
+        _refuse(column, np.isnan(found["times"]), "a date or a number")
+    return found
+
+
+def group_numbers(column: Column) -> np.ndarray:
+    """Hash each row's group, to uint64 of shape (rows,). A row without one is its own group."""
+    alone = pd.util.hash_pandas_object(column.cells.index).to_numpy()
+    return np.where(column.texts == "", alone, pd.util.hash_array(column.texts.to_numpy()))
+
+
+def given_roles(
+    rows: int, sample_weight: ArrayLike | None, groups: ArrayLike | None
+) -> dict[str, np.ndarray]:
+    """Return a `Dataset`'s `weights` and `groups` from the arguments of `fit`."""
+    found = {}
+    for name, values in (("sample_weight", sample_weight), ("groups", groups)):
+        if values is not None:
+            require(np.shape(values) == (rows,), name, f"of shape ({rows},)", np.shape(values))
+    if sample_weight is not None:
+        weights = np.asarray(sample_weight)
+        sound = weights.dtype.kind in "biuf" and (np.isfinite(weights) & (weights >= 0)).all()
+        require(sound, "sample_weight", "finite numbers of at least 0", weights[:5].tolist())
+        found["weights"] = weights.astype(np.float32)
+    if groups is not None:
+        found["groups"] = group_numbers(Column(pd.Series(np.asarray(groups, object))))
+    return found
+
+
+def _times(column: Column, decimal: str | None, order: str | None) -> np.ndarray:
+    if column.cells.dtype.kind != "M" and (column.readings.numeric | column.readings.missing).all():
+        return np.asarray(to_numbers(column.readings, decimal), np.float64)
+    moments = to_dates(column, order).to_numpy().astype("datetime64[s]")
+    return np.where(np.isnat(moments), np.nan, moments.astype(np.float64))
+
+
+def _refuse(column: Column, wrong: np.ndarray, wanted: str) -> None:
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise InputError(
+            f"Column {column.cells.name!r}, {place(column.cells, row)}: "
+            f"{quote(column.texts.iloc[row])} is not {wanted}; correct it, or remove the row."
+        )

@@ -1,0 +1,109 @@
+"""Dates: the day of the week, the month, the time of day and the trend."""
+
+import calendar
+from typing import Self, TypedDict
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from dela_tf.data import Schema, dates
+from dela_tf.data.kinds import DATETIME, ColumnKind
+from dela_tf.encoders import base
+from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
+
+_HOURS_A_PART = 3
+_MINOR = 0.5  # The weight of all that is not the day of the week.
+_NAMES = (
+    *(f"is a {day}" for day in calendar.day_name),
+    *(f"is in {month}" for month in calendar.month_name[1:]),
+    *(f"is from {h}:00 to {h + _HOURS_A_PART}:00" for h in range(0, 24, _HOURS_A_PART)),
+    *("is late in the month", "is recent", "is missing"),
+)
+
+
+class DateSpec(TypedDict):
+    """How dates are spelt, and the training rows' `first` and `last` day, counted from 1970."""
+
+    columns: list[str]
+    rewrites: list[tuple[str, str]]
+    missing: str
+    first: int
+    last: int
+
+
+@base.register("dates")
+class DateEncoder(ColumnEncoder[DateSpec]):
+    """Encodes one column of dates. The trend stays level beyond the training rows' last day."""
+
+    kinds = (ColumnKind(DATETIME),)
+
+    @classmethod
+    def fit(cls, column: pd.Series, options: EncodingOptions) -> Self:
+        days = (
+            column[column != ""]
+            .to_numpy()
+            .astype("datetime64[s]")
+            .astype("datetime64[D]")
+            .astype(int)
+        )
+        first, last = np.quantile(days, [0.01, 0.99]) if len(days) else (0, 0)
+        name = str(column.name)
+        return cls(
+            {
+                "columns": [name],
+                "rewrites": dates.rewrites(options.date_orders.get(name)),
+                "missing": dates.NO_DATE,
+                "first": int(first),
+                "last": int(last) + 1,
+            }
+        )
+
+    @property
+    def width(self) -> int:
+        return len(_NAMES)
+
+    def graph(self, inputs: Tensors) -> tf.Tensor:
+        texts = tf.strings.lower(inputs[self.columns[0]])
+        missing = tf.strings.regex_full_match(texts, self.spec["missing"])
+        texts = tf.where(missing, "2000-1-1", texts)
+        for pattern, replacement in self.spec["rewrites"]:
+            texts = tf.strings.regex_replace(texts, pattern, replacement)
+        readable = tf.strings.regex_full_match(texts, dates.FIELDS)
+        fields = tf.strings.split(tf.where(readable, texts, "= 0 0 0 0 0 0 0"), " ").flat_values
+        numbers = tf.strings.to_number(tf.reshape(fields, (-1, 8))[:, 1:], tf.int32)
+        year, month, day, hour, _, _, half = tf.unstack(numbers, 7, axis=1)
+        year = tf.where(
+            year < 100, dates.FIRST_SHORT_YEAR + (year - dates.FIRST_SHORT_YEAR) % 100, year
+        )
+        hour = tf.where(half > 0, hour % 12 + 12 * (half - 1), hour)
+        days = _first_day(year, month) + day - 1
+        exists = (month >= 1) & (month <= 12) & (day >= 1) & (days < _first_day(year, month + 1))
+        message = f"{self.columns[0]!r} holds what is no date; write it like 2024-03-31T17:05."
+        with tf.control_dependencies([tf.Assert(tf.reduce_all(exists & (hour < 24)), [message])]):
+            weekday = tf.one_hot((days + 3) % 7, 7)
+        first, last = self.spec["first"], self.spec["last"]
+        trend = tf.clip_by_value((days - first) / (last - first), 0, 1)
+        scales = tf.cast(tf.stack([(day - 16) / 15, 2 * trend - 1], axis=1), tf.float32)
+        cycles = [tf.one_hot(month - 1, 12), tf.one_hot(hour // _HOURS_A_PART, 24 // _HOURS_A_PART)]
+        block = tf.concat([weekday, _MINOR * tf.concat([*cycles, scales], axis=1)], axis=1)
+        gap = tf.cast(missing, tf.float32)[:, None]
+        return tf.concat([block * (1 - gap), gap], axis=1)
+
+    def features(self, schema: Schema) -> list[Feature]:
+        return [Feature(f"{self.columns[0]} {name}") for name in _NAMES]
+
+    def sample(self, random: np.random.Generator, rows: int, gaps: bool) -> Arrays:
+        hours = random.integers(24 * self.spec["first"], 24 * self.spec["last"], rows)
+        texts = hours.astype("datetime64[h]").astype("datetime64[s]").astype(str).tolist()
+        return {
+            self.columns[0]: base.utf8(
+                ["" if gaps and i % 3 == 2 else t for i, t in enumerate(texts)]
+            )
+        }
+
+
+def _first_day(year: tf.Tensor, month: tf.Tensor) -> tf.Tensor:
+    """Count the days from 1970 to the start of a month. Years begin in March, after a leap day."""
+    year, month = year + (month - 3) // 12, (month - 3) % 12
+    return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 - 719_468

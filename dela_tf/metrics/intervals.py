@@ -1,0 +1,102 @@
+"""Bootstrap intervals of the metrics, from totals that are gathered chunk by chunk."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse as sp
+
+from dela_tf import checks
+from dela_tf.metrics.inputs import ratio
+from dela_tf.metrics.ranking import ranking_by_row
+from dela_tf.metrics.sets import precision_recall_f1
+
+# Rows are dealt into buckets, and the buckets are resampled. With no more rows than buckets
+# that is the plain bootstrap; with more it has the same variance, in constant memory.
+_BUCKETS, _RESAMPLES, _AT_A_TIME = 2000, 1000, 50
+
+
+class Bootstrap:
+    """Takes labelled rows in batches, and resamples every metric but `macro_auc`.
+
+    Two of these that saw the same rows draw the same resamples, so their differences are paired.
+    """
+
+    def __init__(self, ks: Sequence[int] = (1, 3, 5)) -> None:
+        self.ks, self._rows = ks, 0
+        self._sizes = np.zeros(_BUCKETS)
+        self._ratios: dict[str, np.ndarray] = {}  # Numerators and denominators, (buckets, 2).
+        self._counts: list[sp.csr_matrix] = []  # Hits, false alarms and misses, (buckets, labels).
+
+    def update(
+        self,
+        y: np.ndarray,
+        scores: np.ndarray,
+        predicted: np.ndarray,
+        groups: np.ndarray | None = None,
+    ) -> None:
+        """Add (rows, labels) labels, scores and Booleans. Rows of one group stay together."""
+        own = np.arange(len(y))
+        buckets = (self._rows + own if groups is None else groups) % _BUCKETS
+        deal = sp.csr_matrix((np.ones(len(y)), (buckets.astype(int), own)), (_BUCKETS, len(y)))
+        self._rows, self._sizes = self._rows + len(y), self._sizes + deal @ np.ones(len(y))
+
+        positive, negative = y == 1, y == 0
+        masks = (predicted & positive, predicted & negative, ~predicted & positive)
+        cells = [_sparse(mask) for mask in masks]
+        earlier = self._counts or [0] * 3
+        self._counts = [deal @ part + total for part, total in zip(cells, earlier, strict=True)]
+
+        by_row = np.array([part.getnnz(axis=1) for part in cells])
+        known, wrong = np.count_nonzero(positive | negative, axis=1), by_row[1] + by_row[2]
+        means = {
+            **ranking_by_row(y, scores, self.ks),
+            **{f"row_{name}": value for name, value in precision_recall_f1(by_row).items()},
+            "subset_accuracy": np.where(known > 0, wrong == 0, np.nan),
+        }
+        pairs = {name: (np.nan_to_num(value), ~np.isnan(value)) for name, value in means.items()}
+        at_half = np.count_nonzero(np.where(scores > 0.5, negative, positive), axis=1)
+        pairs |= {"hamming_loss": (at_half, known), "decided_hamming_loss": (wrong, known)}
+        for name, pair in pairs.items():
+            self._ratios[name] = self._ratios.get(name, 0) + deal @ np.stack(pair, 1).astype(float)
+
+    def samples(self) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Return each metric, (1 + resamples,), and each label's F1, (1 + resamples, labels).
+
+        The first entry is the value on the rows as they are.
+        """
+        used = np.flatnonzero(self._sizes)
+        shares = np.full(len(used), 1 / len(used))
+        drawn = np.random.default_rng(0).multinomial(len(used), shares, _RESAMPLES)
+        weights = np.vstack([np.ones(len(used)), drawn])
+        found = {name: ratio(*(weights @ pair[used]).T) for name, pair in self._ratios.items()}
+
+        counts, parts, label_f1 = [part[used] for part in self._counts], [], []
+        for start in range(0, len(weights), _AT_A_TIME):
+            totals = np.stack([weights[start : start + _AT_A_TIME] @ part for part in counts])
+            micro, macro = precision_recall_f1(totals.sum(axis=2)), precision_recall_f1(totals)
+            means = {k: ratio(np.nansum(v, 1), (~np.isnan(v)).sum(1)) for k, v in macro.items()}
+            parts.append(
+                {f"micro_{k}": v for k, v in micro.items()}
+                | {f"macro_{k}": v for k, v in means.items()}
+            )
+            label_f1.append(macro["f1"].astype(np.float32))
+        found |= {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return found, np.concatenate(label_f1)
+
+    def intervals(self, confidence: float = 0.95) -> dict[str, list[float]]:
+        """Return each metric's percentile interval, as `[low, high]`."""
+        return {name: interval(v[1:], confidence) for name, v in self.samples()[0].items()}
+
+
+def interval(resamples: np.ndarray, confidence: float = 0.95) -> list[float]:
+    """Return the central range that holds this share of the resamples that are not NaN."""
+    tail, defined = (
+        (1 - checks.probability("confidence", confidence)) / 2,
+        resamples[~np.isnan(resamples)],
+    )
+    return np.quantile(defined, [tail, 1 - tail]).tolist() if len(defined) else [np.nan, np.nan]
+
+
+def _sparse(mask: np.ndarray) -> sp.csr_matrix:
+    places = np.divmod(np.flatnonzero(mask), mask.shape[1])
+    return sp.csr_matrix((np.ones(len(places[0])), places), mask.shape)

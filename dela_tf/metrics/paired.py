@@ -1,0 +1,133 @@
+"""The difference between two models on the same rows, with its interval."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypedDict
+
+import numpy as np
+import pandas as pd
+from scipy.stats import norm
+
+from dela_tf import checks
+from dela_tf.errors import InputError
+from dela_tf.metrics.intervals import Bootstrap, interval
+from dela_tf.metrics.summary import direction, top_count
+
+
+class PairedRows(NamedTuple):
+    """Labels, and the scores and Booleans of models A and B, all (rows, labels); and any groups."""
+
+    y: np.ndarray
+    scores: Sequence[np.ndarray]
+    predicted: Sequence[np.ndarray]
+    groups: np.ndarray | None = None
+
+
+class LabelChange(TypedDict):
+    """One label's F1 under A and B, and the interval of B minus A."""
+
+    label: str
+    a: float
+    b: float
+    interval: list[float]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Model B against model A.
+
+    Attributes:
+        metric, a, b, difference: The metric's name, its two values, and `b - a`.
+        interval: `[low, high]` for the difference on new rows of this kind.
+        verdict: "tie" if the interval holds 0. It minds whether higher or lower is better.
+        rows, labels: How many were compared.
+        worse_labels: Those whose F1 fell by more than its own noise, the largest fall first.
+        only_in_a, only_in_b: The labels that were left out.
+    """
+
+    metric: str
+    a: float
+    b: float
+    difference: float
+    interval: list[float]
+    verdict: Literal["better", "worse", "tie"]
+    rows: int
+    labels: int
+    worse_labels: list[LabelChange]
+    only_in_a: list[str] = field(default_factory=list)
+    only_in_b: list[str] = field(default_factory=list)
+
+
+def compare_scores(
+    chunks: Iterable[PairedRows], names: Sequence[str], metric: str, confidence: float = 0.95
+) -> Comparison:
+    """Compare by a paired bootstrap over rows, or groups; `macro_auc` by DeLong's variance."""
+    sign = 1 if direction(metric) == "max" else -1
+    checks.probability("confidence", confidence)
+    bootstraps, kept, rows = [Bootstrap([top_count(metric) or 1]) for _ in "ab"], [], 0
+    for chunk in chunks:
+        for bootstrap, scores, predicted in zip(
+            bootstraps, chunk.scores, chunk.predicted, strict=True
+        ):
+            bootstrap.update(chunk.y, scores, predicted, chunk.groups)
+        kept += [chunk] * (metric == "macro_auc")
+        rows += len(chunk.y)
+    (of_a, f1_a), (of_b, f1_b) = (bootstrap.samples() for bootstrap in bootstraps)
+    if kept:
+        a, b, (low, high) = _paired_auc(kept, confidence)
+    else:
+        a, b = float(of_a[metric][0]), float(of_b[metric][0])
+        low, high = interval((of_b[metric] - of_a[metric])[1:], confidence)
+    if np.isnan(b - a):
+        raise InputError(
+            f"These rows leave {metric} undefined; add labelled rows, or choose another metric."
+        )
+    gains = sign * low, sign * high
+    verdict: Literal["better", "worse", "tie"] = (
+        "better" if min(gains) > 0 else "worse" if max(gains) < 0 else "tie"
+    )
+    change = f1_b - f1_a
+    fallen = [
+        LabelChange(
+            label=names[k],
+            a=float(f1_a[0, k]),
+            b=float(f1_b[0, k]),
+            interval=interval(change[1:, k], confidence),
+        )
+        for k in np.argsort(change[0], kind="stable")
+        if change[0, k] < 0
+    ]
+    worse = [label for label in fallen if label["interval"][1] < 0]
+    return Comparison(metric, a, b, b - a, [low, high], verdict, rows, len(names), worse)
+
+
+def _paired_auc(chunks: list[PairedRows], confidence: float) -> tuple[float, float, list[float]]:
+    y = np.concatenate([chunk.y for chunk in chunks])
+    (a, from_a), (b, from_b) = (
+        _auc(y, np.concatenate([c.scores[i] for c in chunks])) for i in (0, 1)
+    )
+    influence, groups = from_b - from_a, [c.groups for c in chunks if c.groups is not None]
+    if groups:
+        influence = np.bincount(pd.factorize(np.concatenate(groups))[0], influence)
+    margin = float(norm.ppf((1 + confidence) / 2) * np.linalg.norm(influence))
+    return a, b, [b - a - margin, b - a + margin]
+
+
+def _auc(y: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the macro AUC, and how far each row moves it, (rows,)."""
+    values, influence = [], np.zeros(len(y))
+    for truth, score in zip(y.T, scores.T, strict=True):
+        positive, negative = truth == 1, truth == 0
+        if positive.any() and negative.any():
+            beats = _share_below(score[positive], score[negative])
+            values.append(auc := beats.mean())
+            influence[positive] += (beats - auc) / positive.sum()
+            influence[negative] += (
+                1 - _share_below(score[negative], score[positive]) - auc
+            ) / negative.sum()
+    return (float(np.mean(values)), influence / len(values)) if values else (np.nan, influence)
+
+
+def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    others = np.sort(others)
+    return (others.searchsorted(values) + others.searchsorted(values, "right")) / (2 * len(others))

@@ -1,0 +1,56 @@
+"""The picture of a search: the validation score against each option."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from matplotlib.figure import Figure
+
+from dela_tf.reports.plots import BLUE, GREY, ORANGE
+
+_LOGARITHMIC_FROM = 20  # The ratio of the largest value to the smallest.
+
+
+class Trial(Protocol):
+    """What is drawn of a trial."""
+
+    @property
+    def number(self) -> int: ...
+    @property
+    def options(self) -> Mapping[str, object]: ...
+    @property
+    def score(self) -> float | None: ...
+    @property
+    def pruned(self) -> bool: ...
+
+
+def search_plot(trials: Sequence[Trial], best: Trial, objective: str) -> Figure:
+    """Draw one panel for each searched option, from the fields of a `SearchResult`."""
+    scored, names = [trial for trial in trials if trial.score is not None], list(best.options)
+    kinds = (
+        ("stopped early", [t for t in scored if t.pruned], "x", GREY, 30),
+        ("trained in full", [t for t in scored if not t.pruned], "o", BLUE, 30),
+        ("defaults", [t for t in scored if t.number == 1], "s", "black", 70),
+        ("kept", [best], "*", ORANGE, 110),
+    )
+    columns = min(3, len(names))
+    rows = math.ceil(len(names) / columns)
+    figure = Figure(figsize=(max(6.5, 4.6 * columns), 0.4 + 3.2 * rows), layout="constrained")
+    for position, name in enumerate(names, start=1):
+        axes = figure.add_subplot(rows, columns, position)
+        numbers = [v for t in scored if isinstance(v := t.options[name], int | float)]
+        for title, chosen, marker, colour, size in kinds:
+            drawn = [t for t in chosen if not numbers or t.options[name] is not None]
+            values = [t.options[name] if numbers else str(t.options[name]) for t in drawn]
+            axes.scatter(values, [t.score for t in drawn], size, colour, marker=marker, label=title)  # type: ignore[arg-type]
+        if numbers and 0 < min(numbers) * _LOGARITHMIC_FROM < max(numbers):
+            axes.set_xscale("log")
+        axes.set(
+            xlabel="β" if name == "beta" else name.replace("_", " "),
+            ylabel=objective.replace("_", " "),
+        )
+        axes.grid(alpha=0.3)
+    figure.legend(
+        *axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
+    )
+    return figure

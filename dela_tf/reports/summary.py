@@ -1,0 +1,117 @@
+"""Says in plain sentences how good a model is, where it fails, and what each metric means."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+from dela_tf.errors import listing
+
+MEANINGS = {
+    "micro_precision": "The share of applied tags that are right.",
+    "micro_recall": "The share of true tags that are applied.",
+    "micro_f1": "Precision and recall in one figure, in which common labels count most.",
+    "macro_f1": "The same for each label, averaged, so that rare labels count as much.",
+    "average_precision": "How near the top a row's true labels are ranked; 1 is all of them first.",
+    "macro_auc": "How often a row with a label scores above a row without it; 0.5 is chance.",
+    "one_error": "The share of rows whose best-scored label is wrong.",
+    "coverage": "How far down the ranking a row's last true label lies, as a share of all labels.",
+    "ranking_loss": "How often a false label is ranked above a true one.",
+    "hamming_loss": "The share of all row and label pairs that are wrong when cut at 0.5.",
+}
+_FEWEST_TO_JUDGE, _WEAK_F1, _GOOD_PRECISION = 5, 0.5, 0.95
+
+
+class LabelFigures(TypedDict):
+    """What is read here of one label's entry in a diagnosis."""
+
+    label: str
+    support: int
+    f1: float | None
+
+
+class Diagnosis(TypedDict, total=False):
+    """What is read here of the result of `diagnose`. A RUN of format 1 has no `automation`."""
+
+    rows: int
+    metrics: dict[str, float | None]
+    baseline: dict[str, float | None]
+    per_label: list[LabelFigures]
+    confusions: list[dict[str, str | int]]
+    automation: list[dict[str, float | None]]
+
+
+def sentences(diagnosis: Diagnosis) -> list[str]:
+    """Sum a diagnosis up."""
+    figures, said = {k: v for k, v in diagnosis["metrics"].items() if v is not None and v == v}, []
+    if "micro_recall" in figures:
+        said.append(
+            f"Of the tags that the model applies, {figures.get('micro_precision', 0):.0%} are "
+            "right, and it finds "
+            f"{figures['micro_recall']:.0%} of the true tags. It gets every tag of a row right in "
+            f"{figures['subset_accuracy']:.0%} of the rows."
+        )
+    if figures.get("average_precision", 1) <= (diagnosis["baseline"]["average_precision"] or 0):
+        said.append("It ranks labels no better than their frequency does, so it has learnt little.")
+    if shares := [
+        p["share"] or 0
+        for p in diagnosis.get("automation", [])
+        if (p["precision"] or 0) >= _GOOD_PRECISION
+    ]:
+        said.append(
+            f"On the {max(shares):.0%} of rows of which it is surest, {_GOOD_PRECISION:.0%} or "
+            "more of its tags are right."
+        )
+    said += _about_labels(diagnosis["per_label"])
+    for pair in diagnosis["confusions"][:1]:
+        if int(pair["rows"]) > 1:
+            said.append(
+                f"Its commonest confusion is to give {listing([pair['given']])} and miss "
+                f"{listing([pair['missed']])}, in {pair['rows']} rows."
+            )
+    return said
+
+
+def promise(record: Mapping[str, object]) -> str:
+    """State the guarantee in a run's record, or return nothing if there is none."""
+    guarantee, parts = record.get("guarantee"), []
+    if not isinstance(guarantee, dict):
+        return ""
+    for name in ("precision", "recall"):
+        target, lacking = guarantee[f"min_{name}"], guarantee["unpromised"][name]
+        if isinstance(target, Mapping):
+            but = f" (but for {listing(lacking)})" if lacking else ""
+            parts.append(f"each label's {name} reaches its target{but}")
+        elif target and not lacking:
+            parts.append(f"{name} is at least {100 * target:g}%")
+    if not parts:
+        return f"The {guarantee['rows']:,} calibration rows support no promise."
+    review = " Recall counts the tags for review too." * bool(
+        guarantee["min_precision"] and guarantee["min_recall"]
+    )
+    return (
+        f"With {100 * guarantee['confidence']:g}% confidence, on new rows like the "
+        f"{guarantee['rows']:,} "
+        f"that set the thresholds, {' and '.join(parts)}.{review}"
+    )
+
+
+def _about_labels(labels: Sequence[LabelFigures]) -> list[str]:
+    judged = sorted(
+        (e for e in labels if e["support"] >= _FEWEST_TO_JUDGE), key=lambda e: e["f1"] or 0
+    )
+    weak, said = [entry["label"] for entry in judged if (entry["f1"] or 0) < _WEAK_F1], []
+    if weak:
+        said.append(
+            f"It is weak on {len(weak):,} of the labels, with an F1 below {_WEAK_F1}: "
+            f"{listing(weak, 5)}."
+        )
+    elif judged:
+        said.append(
+            f"Its weakest label is {listing([judged[0]['label']])}, with an F1 of "
+            f"{judged[0]['f1']:.2f}."
+        )
+    if rare := len(labels) - len(judged):
+        said.append(
+            f"For {rare:,} of the labels there are under {_FEWEST_TO_JUDGE} rows here, too few to "
+            "judge by."
+        )
+    return said

@@ -1,0 +1,81 @@
+"""Goes on from an earlier run, with new rows and perhaps new labels."""
+
+from dataclasses import replace
+
+import keras
+import numpy as np
+
+from dela_tf.data import Dataset, Stream
+from dela_tf.data.conform import conform
+from dela_tf.data.digest import input_hashes
+from dela_tf.data.merging import merged
+from dela_tf.errors import InputError, listing, notify
+from dela_tf.modeling.base import MultiLabelModel
+from dela_tf.run.run import Run
+from dela_tf.training.plan import Plan
+from dela_tf.training.task import Task
+
+_PATIENCE = 2
+
+
+def as_update(data: Dataset | Stream, earlier: Run) -> Dataset:
+    """Return `data` with the earlier run's inputs, and with its labels before any new ones."""
+    if isinstance(data, Stream):
+        notify("An update cannot stream, and needs all rows in memory.")
+        data = data.whole()
+    schema = earlier.schema
+    data = merged([conform(data, schema.with_open_labels())], schema.label_names)
+    if new := data.label_names[len(schema.label_names) :]:
+        notify(
+            f"The new labels {listing(new)} follow the earlier model's {len(schema.label_names)}."
+        )
+    if earlier.record.get("by_hand"):
+        notify("Thresholds set by hand do not carry over; set them again with `dela calibrate`.")
+    if earlier.known_rows is None:
+        notify(
+            "The earlier RUN does not record its rows; if they are among these, validation "
+            "flatters."
+        )
+    elif not np.isin(input_hashes(data), earlier.known_rows.trained).any():
+        notify(
+            "None of the earlier model's rows is among these, so it may forget them; add its file."
+        )
+    return data.replace(options=data.options.over(schema.options))
+
+
+def update_plan(plan: Plan) -> Plan:
+    """Stop sooner: the earlier weights need no slow start, and soon begin to overfit."""
+    if "patience" in plan.asked_settings or plan.settings.patience is None:
+        return plan
+    return replace(
+        plan, settings=replace(plan.settings, patience=max(_PATIENCE, plan.settings.patience // 3))
+    )
+
+
+def warm_model(earlier: MultiLabelModel, task: Task, plan: Plan) -> MultiLabelModel:
+    """Return a prepared model with the earlier weights. Those of new labels are as in a new one."""
+    model = plan.prepared_model(task)
+    if model.fits_by_solver:
+        notify(
+            f"{plan.model} is fitted by a solver, so only the earlier encoders and labels carry "
+            "over."
+        )
+        return model
+    new, old = _network_weights(model), _network_weights(earlier)
+    same_labels = model.num_labels == earlier.num_labels
+    alike = type(model) is type(earlier) and len(new) == len(old)
+    if not alike or (same_labels and [w.shape for w in new] != [w.shape for w in old]):
+        raise InputError(
+            "The earlier RUN has another model, or one of another size; leave out --model and the "
+            "sizes in --set, or train without --from."
+        )
+    for weight, source in zip(new, old, strict=True):
+        values, shared = weight.numpy(), tuple(map(slice, map(min, weight.shape, source.shape)))
+        values[shared] = source.numpy()[shared]
+        weight.assign(values)
+    return model
+
+
+def _network_weights(model: MultiLabelModel) -> list[keras.Variable]:
+    direct = {id(weight) for weight in model.direct.weights} if model.direct else set()
+    return [weight for weight in model.trainable_weights if id(weight) not in direct]
