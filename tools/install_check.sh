@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs the committed code from a wheel and from git, and runs `dela demo` outside the checkout.
+# Installs the committed code from a wheel and from git, without and then with the `pretrained`
+# extra, and trains with each outside the checkout.
 # Usage: tools/install_check.sh python3.11 python3.13
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
@@ -10,10 +11,17 @@ git clone --quiet "$checkout" clone
 "$checkout/.venv/bin/python" -m build --wheel --outdir dist clone >/dev/null
 for python in "$@"; do
   "$python" -m venv --clear env
-  for source in dist/*.whl "git+file://$checkout"; do
-    echo "== $python, $source"
-    env/bin/pip install --quiet --no-compile "$source"
-    env/bin/dela demo
+  for extra in "" "[pretrained]"; do
+    for source in "file://$scratch/$(echo dist/*.whl)" "git+file://$checkout"; do
+      echo "== $python, dela_tf$extra @ $source"
+      env/bin/pip install --quiet --no-compile "dela_tf$extra @ $source"
+      env/bin/dela train clone/examples/more_tickets.csv --label-list tags --epochs 2 \
+        ${extra:+--encoder default} --out run --overwrite
+      env/bin/dela explain run --out report.html
+      env/bin/pip uninstall --quiet --yes dela_tf
+    done
+    env/bin/pip install --quiet --no-deps dist/*.whl
+    env/bin/dela export run --to models
     env/bin/pip uninstall --quiet --yes dela_tf
   done
 done

@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,8 @@ RESULTS = Path(__file__).parents[1] / "docs" / "results"
 _LAUNCHER = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_maxrss, used.ru_utime + used.ru_stime)
 """
 
 
@@ -46,15 +47,24 @@ def dela_command(*arguments: Any) -> list[str]:
     return [sys.executable, "-m", "dela_tf", *map(str, arguments)]
 
 
-def run_dela(*arguments: Any) -> dict[str, float]:
-    """Run a `dela` command in its own process; returns its time and peak resident memory."""
+def run_dela(*arguments: Any, checkout: Path | None = None) -> dict[str, float]:
+    """Run a `dela` command in its own process; returns its times and peak resident memory.
+
+    With a `checkout`, the code in that folder runs in place of the installed one.
+    """
     started = time.perf_counter()
     command = dela_command(*arguments)
-    launcher = subprocess.run([sys.executable, "-c", _LAUNCHER, *command], stdout=subprocess.PIPE)
+    launcher = subprocess.run(
+        [sys.executable, "-c", _LAUNCHER, *command], stdout=subprocess.PIPE, cwd=checkout
+    )
     if launcher.returncode:
         raise SystemExit(f"{' '.join(command)} failed")
-    peak = int(launcher.stdout) * (1 if sys.platform == "darwin" else 1024)
-    return {"seconds": time.perf_counter() - started, "peak_gb": peak / 1e9}
+    peak, processor_seconds = map(float, launcher.stdout.split())
+    return {
+        "seconds": time.perf_counter() - started,
+        "processor_seconds": processor_seconds,
+        "peak_gb": peak * (1 if sys.platform == "darwin" else 1024) / 1e9,
+    }
 
 
 def use_one_thread() -> Any:
@@ -79,3 +89,12 @@ def report(name: str, figures: dict[str, Any]) -> None:
     result = {"machine": f"{os.cpu_count()} cores, {platform.machine()}", **figures}
     write_json(RESULTS / f"{name}.json", result)
     print(to_json(result))
+
+
+def run_cases(name: str, cases: Sequence[str], measure: Callable[[str, Path], object]) -> None:
+    """Serve a command line `FOLDER [CASE]...`, and report once FOLDER holds every case."""
+    (store := Path(sys.argv[1]).absolute()).mkdir(exist_ok=True)
+    for case in sys.argv[2:] or cases:
+        print(case, cached(store / f"{case}.json", measure, case, store), flush=True)
+    if all((store / f"{case}.json").exists() for case in cases):
+        report(name, {"cases": {case: read_json(store / f"{case}.json") for case in cases}})

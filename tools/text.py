@@ -1,74 +1,82 @@
 """Text without a pretrained encoder, against linear peers: `python -m tools.text FOLDER [CASE]...`.
 
-It needs `DELA_DATA` and the `benchmark` extra, and resumes from FOLDER. Everything runs on one
-thread. A peer gets our encoded features, and its best setting by our validation rows.
+It needs `DELA_DATA` and the `benchmark` extra, and resumes from FOLDER. A peer gets our encoded
+features, and its best setting by our validation rows.
 """
 
-import os
-import sys
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 
-import dela_tf
-from dela_tf import metrics
-from dela_tf.data.matrices import Matrix
-from dela_tf.modeling.scoring import predict_scores
+from dela_tf import Classifier, Dataset, datasets, metrics
+from dela_tf.data import protocol_folds
+from dela_tf.data.matrices import dense_array
+from dela_tf.training.task import Task
 from tools import peers
-from tools.measure import cached, report, use_one_thread
+from tools.corpora import FILES, corpus
+from tools.measure import run_cases, use_one_thread
 
-TEXT = Path(os.environ["DELA_DATA"], "text")
-TAGS, METRICS = {"label_list": "labels"}, ("average_precision", "precision_at_1", "precision_at_5")
-LINEAR = "logistic regression"
-# The training file, the test file, how to read them, and the peer.
-CASES: dict[str, tuple[str, str, Mapping[str, object], str]] = {
-    "banking_train": ("banking_train.csv", "banking_test.csv", TAGS, LINEAR),
-    "esp": ("esp_train.csv", "esp_test.csv", {"label_count": -6}, LINEAR),
-    "reuters": ("reuters_train.csv.xz", "reuters_test.csv.xz", TAGS, LINEAR),
-    "makupalat": ("makupalat_train.csv.xz", "makupalat_test.csv.xz", TAGS, "napkinXC"),
-}
+METRICS = ("average_precision", "precision_at_1", "precision_at_5")
+Figures = dict[str, dict[str, float]]
 
 
-def measure(name: str) -> dict[str, dict[str, float]]:
-    """Train the default and the peer on one case, and score its test file once with each."""
-    training, testing, reading, peer = CASES[name]
-    classifier = dela_tf.Classifier(random_state=0)
-    task = classifier.prepare(dela_tf.read(TEXT / training, **reading))  # type: ignore[arg-type]
-    test = dela_tf.read(TEXT / testing, like=task.schema)
-    assert task.validation is not None
-    (held_x, held_y), test_x = task.validation, task.encoder.transform(test.x)
+def lasso(task: Task, c: float) -> peers.Scorer:
+    """One logistic regression per label, with the L1 penalty."""
+    one = LogisticRegression(
+        C=c, l1_ratio=1, solver="liblinear", intercept_scaling=10, random_state=0
+    )
+    return OneVsRestClassifier(one).fit(task.x, np.asarray(task.y, int)).predict_proba
 
-    def judged(fit: Callable[[], Callable[[Matrix], np.ndarray]]) -> dict[str, float]:
-        started = time.process_time()
-        scorer = fit()
-        seconds, found = (
-            time.process_time() - started,
-            metrics.evaluate_all(test.labels, scorer(test_x)),
-        )
-        validation = metrics.average_precision(held_y, scorer(held_x))
-        return {
-            **{key: found[key] for key in METRICS},
-            "seconds": seconds,
-            "validation": validation,
-        }
 
-    ours = judged(lambda: partial(predict_scores, classifier.fit_task(task).model_))
-    fit_peer, settings = peers.PEERS[peer]
-    dense = replace(task, y=np.asarray(task.y))
-    settings += (12.0,) * (peer == LINEAR)  # Text wants a weaker penalty than matrices do.
-    trials = [judged(partial(fit_peer, dense, setting)) for setting in settings]
-    return {"dela": ours, peer: max(trials, key=lambda trial: trial["validation"])}
+LINEAR = [partial(fit, c=c) for fit in (peers.logistic_regression, lasso) for c in (0.3, 1, 3, 10)]
+TREES = [partial(peers.napkinxc, c=c) for c in (1.0, 4.0)]
+
+
+def side_by_side(
+    training: Dataset, validation: Dataset | None, test: Dataset, seed: int
+) -> Figures:
+    """Train the default and a peer, and score the test rows once with each."""
+    classifier = Classifier(random_state=seed)
+    task = classifier.prepare(training, validation_data=validation)
+    assert task.dense_validation is not None
+    (held_x, held_y), dense = task.dense_validation, replace(task, y=dense_array(task.y))
+    many = classifier.plan(task).values()["shortlist"]
+    fits: list[Callable[[Task], peers.Scorer]] = [*(TREES if many else LINEAR)]
+    best = max(
+        (fit(dense) for fit in fits),
+        key=lambda scorer: metrics.average_precision(held_y, scorer(held_x)),
+    )
+    scores = {
+        "dela": classifier.fit_task(task).predict_proba(test),
+        "napkinXC" if many else "logistic regression": best(task.encoder.transform(test.x)),
+    }
+    return {
+        model: {name: metrics.compute(name, test.labels, values) for name in METRICS}
+        for model, values in scores.items()
+    }
+
+
+def measure(name: str, _: Path) -> Figures:
+    """Score a corpus on its test file, and medical over the protocol's ten folds."""
+    if name in FILES:
+        training, test = corpus(name)
+        return side_by_side(training, None, test, 0)
+    data = datasets.load(name)
+    folds = [
+        side_by_side(data.take(fold.train), data.take(fold.validation), data.take(fold.test), seed)
+        for seed, fold in enumerate(protocol_folds(len(data)))
+    ]
+    return {
+        model: pd.DataFrame(fold[model] for fold in folds).mean().to_dict() for model in folds[0]
+    }
 
 
 if __name__ == "__main__":
-    (store := Path(sys.argv[1])).mkdir(exist_ok=True)
     with use_one_thread():
-        found = {
-            case: cached(store / f"{case}.json", measure, case) for case in sys.argv[2:] or CASES
-        }
-    if found.keys() == CASES.keys():
-        report("text", {"cases": found})
+        run_cases("text", [*FILES, "medical"], measure)

@@ -21,6 +21,8 @@ def demo(
     seed: Seed = 0,
 ) -> None:
     """Train, test, export and predict in about a minute, on data that needs no download."""
+    import numpy as np
+
     from dela_tf import metrics
     from dela_tf.data.digits import digit_pictures
     from dela_tf.metrics.baseline import frequency_baseline
@@ -28,8 +30,9 @@ def demo(
 
     if out is not None:
         run_folder.check_target(out / "run", overwrite=False)
-    note(f"Which digits appear in a picture? Training DELA on {_TRAIN_ROWS} pictures...")
     train, test = digit_pictures(_TRAIN_ROWS, _TEST_ROWS, seed)
+    train = train.take(np.sort(np.unique(train.x, axis=0, return_index=True)[1]))
+    note(f"Which digits appear in a picture? Training DELA on {len(train)} pictures...")
 
     import tensorflow as tf
 

@@ -176,7 +176,7 @@ def conform_labels(y: Labels, wanted: list[str]) -> Labels:
         return y
     position = {name: index for index, name in enumerate(found)}
     absent = [name for name in wanted if name not in position]
-    if is_numbered(found) or (absent and is_numbered(wanted)):
+    if (absent and is_numbered(found)) or (is_numbered(wanted) and (absent or is_numbered(found))):
         if len(found) != len(wanted):
             raise InputError(
                 f"The model has {len(wanted)} labels but the data has {len(found)}; use data with "

@@ -70,7 +70,8 @@ class Servable:
             cells = tf.stack([columns[name] for name in names])
             cells = tf.reshape(cleaned(tf.reshape(cells, [-1])), tf.shape(cells))
             columns |= zip(names, tf.unstack(cells, len(names)), strict=True)
-        return self.scores_of_features(self.run.encoder(columns, self.run.model.has_sparse_step))
+        sparse = getattr(self.run.model, "has_sparse_step", False)  # A plain Keras model has none.
+        return self.scores_of_features(self.run.encoder(columns, sparse))
 
     def scores_of_features(
         self, features: tf.Tensor, constant: Constant = tf.constant

@@ -25,6 +25,9 @@ def endpoints(servable: Servable, top_k: int) -> dict[str, Endpoint]:
     """Each signature's function and inputs."""
     specs, count = servable.input_specs, len(servable.run.schema.label_names)
 
+    # Saving traces every signature twice, so the network and the encoders are traced only here.
+    scores_of = tf.function(servable.scores, input_signature=[specs]).get_concrete_function()
+
     def named(indices: tf.Tensor) -> tf.Tensor:
         return tf.gather(tf.constant(servable.run.schema.label_names), indices)
 
@@ -35,12 +38,12 @@ def endpoints(servable: Servable, top_k: int) -> dict[str, Endpoint]:
         return tf.where(tf.gather(chosen, best, batch_dims=1), named(best), "")
 
     def default(inputs: Tensors) -> Tensors:
-        found = servable.decided(servable.scores(inputs))
+        found = servable.decided(scores_of(inputs))
         names = {NAMED[key]: names_of(found[key], found["scores"]) for key in found if key in NAMED}
         return {**found, **names}
 
     def best_labels(inputs: Tensors) -> Tensors:
-        scores, indices = tf.math.top_k(servable.scores(inputs), min(top_k, count))
+        scores, indices = tf.math.top_k(scores_of(inputs), min(top_k, count))
         return {"labels": named(indices), "scores": scores, "indices": indices}
 
     def from_examples(inputs: Tensors) -> Tensors:
@@ -75,7 +78,10 @@ def endpoints(servable: Servable, top_k: int) -> dict[str, Endpoint]:
 
 
 def _guarded(function: Callable[[Tensors], Tensors], specs: dict[str, tf.TensorSpec]) -> Endpoint:
-    return lambda inputs: function(with_checked_shapes(inputs, specs)), specs
+    def guarded(inputs: Tensors) -> Tensors:
+        return function(with_checked_shapes(inputs, specs))
+
+    return tf.autograph.experimental.do_not_convert(guarded), specs
 
 
 def write_saved_model(

@@ -36,7 +36,7 @@ def test_a_run_has_one_writer_and_a_killed_one_holds_nothing(
         other.kill()
     with locked(run):
         matrix_classifier.save(run)
-    assert sorted(path.name[0] for path in run.iterdir()) == ["e", "m", "r"]
+    assert sorted(path.name[0] for path in run.iterdir()) == ["e", "m", "r", "t", "v"]
 
 
 def test_a_failed_training_leaves_no_folder(dela, data, tmp_path):

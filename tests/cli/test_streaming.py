@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import dela_tf
-from dela_tf.data import limits, sources
+from dela_tf.data import limits, sizes
 from dela_tf.data.disk_matrix import DiskMatrix
 from dela_tf.errors import DataNotice
 from dela_tf.modeling.batches import Share, batch_rows
@@ -42,11 +42,13 @@ def test_streamed_commands_agree_with_those_in_memory(dela, tmp_path):
         json.loads(dela("evaluate", run, data, "--json", flag).out)
         for flag in ("--stream", "--no-stream")
     )
+    ends = [np.array(list(found.pop("intervals").values())) for found in (streamed, whole)]
+    np.testing.assert_allclose(*ends, atol=1e-6)
     assert streamed == pytest.approx(whole, abs=1e-6)
 
 
 def test_large_data_is_streamed_unasked_and_sorted_rows_do_no_harm(dela, sorted_csv, monkeypatch):
-    monkeypatch.setattr(sources, "_LARGE_BYTES", 1000)
+    monkeypatch.setattr(sizes, "_LARGE_BYTES", 1000)
     run = sorted_csv.with_name("run")
     result = dela("train", sorted_csv, "--labels", "y*", "--out", run, "--epochs", 12, "--json")
     assert "Streaming" in result.err

@@ -6,7 +6,8 @@ import pytest
 
 import dela_tf
 from dela_tf import Classifier, DataNotice, InputError
-from dela_tf.data import read_together
+from dela_tf.data import Labels, read_together
+from dela_tf.data.conform import conform_labels
 from dela_tf.data.holdout import benchmark_folds, split_rows
 
 
@@ -95,3 +96,9 @@ def test_a_later_tag_is_unknown_in_an_earlier_file(write):
         1,
         0,
     ]
+
+
+@pytest.mark.parametrize("names", [["0", "2", "1"], ["2", "0"]])
+def test_tags_that_are_numbers_are_matched_by_name(names):
+    y = conform_labels(Labels.of(np.eye(3, dtype="f"), ["0", "1", "2"]), names)
+    assert y.toarray().argmax(axis=0).tolist() == list(map(int, names))

@@ -30,3 +30,11 @@ def test_it_lifts_a_weak_network_and_learns_only_from_rows_that_were_held_out_fo
     assert fit(True).score(*held) > fit(False).score(*held) + 0.1
     with pytest.raises(InputError, match="needs validation rows"):
         Classifier(epochs=1, options={"direct_path": True}, validation_fraction=0).fit(x, y)
+
+
+def test_a_small_bag_with_few_telling_words_gets_a_sparse_regression():
+    x = (np.random.default_rng(0).random((900, 300)) < 0.08).astype("f")
+    y = np.maximum(x[:, :4], x[:, 4:8])
+    classifier = Classifier(epochs=3, random_state=0).fit(x[:400], y[:400])
+    assert (classifier.model_.direct.kernel.numpy() == 0).mean() > 0.8
+    assert classifier.score(x[400:], y[400:]) > 0.99

@@ -42,6 +42,7 @@ def test_it_learns_what_the_frozen_encoder_cannot_and_the_run_keeps_it(tmp_path,
 
 def test_it_starts_from_the_frozen_solution_and_keeps_that_if_it_is_better(monkeypatch):
     (x, y), honest = order_task(), fine_tuning.train
+    y[:, 0] = 1 - y[:, 1]  # The commoner label is then worth ranking first.
     frozen = classifier().set_params(fine_tune=False).fit(x, y, validation_data=(x, y))
 
     def spoil(task, plan, start, conduct):

@@ -76,6 +76,20 @@ class CNNRNN(MultiLabelModel):
         self.from_features = linear_dense(embedding_dim, self._seeds, "glorot")
         self.dropout_seeds = keras.random.SeedGenerator(self._seeds())
 
+    def fit(self, *args: object, **kwargs: object) -> keras.callbacks.History:
+        """Train as any model does, but with the graph's sums in the order that was written.
+
+        TensorFlow would regroup those of the recurrent gradients differently in each run, and
+        the same seed would then not give the same scores.
+        """
+        option = "arithmetic_optimization"
+        before = tf.config.optimizer.get_experimental_options().get(option, True)
+        tf.config.optimizer.set_experimental_options({option: False})
+        try:
+            return super().fit(*args, **kwargs)
+        finally:
+            tf.config.optimizer.set_experimental_options({option: before})
+
     def build_network(self, num_features: int) -> None:
         # The labels, then END, then START.
         shape, start = (self.num_labels + 2, self.embedding_dim), KERNELS["glorot"]

@@ -3,16 +3,13 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from dela_tf import checks
 from dela_tf.data.matrices import Matrix
 from dela_tf.modeling.base import SearchSpace
-from dela_tf.modeling.logistic import fit_logistic
+from dela_tf.modeling.logistic import fit_each_label
 from dela_tf.modeling.registry import register
 from dela_tf.modeling.solver import LinearSolverModel
-
-_INTERCEPT_SCALING = 10.0  # LIBLINEAR penalises the intercept too; this makes that negligible.
 
 
 @register("linear")
@@ -39,21 +36,9 @@ class Linear(LinearSolverModel):
         self.penalty = checks.choice("penalty", penalty, ("l1", "l2"))
 
     def solve(self, x: Matrix, y: np.ndarray) -> None:
-        rows = sp.csr_matrix(x, dtype=np.float64)
-        fits = [
-            fit_logistic(
-                rows,
-                column,
-                C=self.c,
-                l1_ratio=float(self.penalty == "l1"),
-                solver="liblinear",
-                intercept_scaling=_INTERCEPT_SCALING,
-                class_weight={0: 1.0, 1: weight},
-                random_state=self.seed,
-            )
-            for column, weight in zip(y.T, self.positive_weight or [1.0] * y.shape[1], strict=True)
-        ]
-        self.heads.set_weights([np.array(part) for part in zip(*fits, strict=True)])
+        self.heads.set_weights(
+            fit_each_label(x, y, self.c, self.penalty, self.seed, self.positive_weight)
+        )
 
     @classmethod
     def search_space(cls, hp: SearchSpace, wide: bool) -> None:

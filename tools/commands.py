@@ -1,0 +1,45 @@
+"""Times whole commands against another checkout: `python -m tools.commands CHECKOUT`."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from tools.corpora import DATA, FILES
+from tools.measure import report, run_dela
+
+HERE = Path(__file__).parents[1]
+TICKETS, EMOTIONS = HERE / "examples", DATA / FILES["goemotions"][0]
+
+
+def commands(run: Path) -> dict[str, tuple[object, ...]]:
+    """Return the arguments of each, in an order in which they can run."""
+    out = ("--out", run, "--overwrite")
+    return {
+        "train, GoEmotions": (
+            "train",
+            EMOTIONS,
+            "--no-header",
+            "--label-list",
+            2,
+            "--ignore",
+            3,
+            *out,
+        ),
+        "train, corel5k": ("train", "corel5k", *out),
+        "train, tickets": ("train", TICKETS / "tickets.csv", "--label-list", "tags", *out),
+        "predict, tickets": ("predict", run, TICKETS / "more_tickets.csv"),
+        "export, tickets": ("export", run, "--to", run / "exports"),
+    }
+
+
+if __name__ == "__main__":
+    checkouts, seconds = {"other": Path(sys.argv[1]), "this": HERE}, {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for checkout in checkouts.values():
+            run_dela("models", checkout=checkout)  # Compiles the modules.
+        for name in commands(HERE):
+            seconds[name] = {
+                which: run_dela(*commands(Path(scratch, which))[name], checkout=checkout)["seconds"]
+                for which, checkout in checkouts.items()
+            }
+    report("commands", {"seconds": seconds})

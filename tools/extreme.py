@@ -1,0 +1,131 @@
+"""finna's 25,000 labels, against napkinXC and fastText: `python -m tools.extreme FOLDER [CASE]...`.
+
+It needs `DELA_DATA`, the `benchmark` extra and an idle machine. Our training is the whole command,
+from the raw file. napkinXC starts from our encoded features, and fastText from its own lines.
+"""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+
+import dela_tf
+from dela_tf import Dataset
+from dela_tf.data.matrices import Matrix
+from dela_tf.run.run import Run
+from tools.corpora import DATA
+from tools.measure import run_cases, run_dela
+
+TRAINING, TEST = (DATA / f"extreme/finna_{part}.csv.gz" for part in ("train", "test"))
+TEST_ROWS, TOP, THREADS, CHUNK = 10_000, 5, 2, 500
+Result = TypeVar("Result")
+Figures = dict[str, float]
+
+
+def timed(call: Callable[[], Result]) -> tuple[Result, float]:
+    """Return the result, and the processor seconds that it took."""
+    started = time.process_time()
+    return call(), time.process_time() - started
+
+
+def rows_for(run: Run, path: Path) -> Dataset:
+    """Read a file with the run's labels. Of the test file, take evenly spaced rows."""
+    data = dela_tf.read(path, like=run.schema)
+    return data.take(np.linspace(0, len(data) - 1, TEST_ROWS).astype(int)) if path == TEST else data
+
+
+def tag_lists(data: Dataset) -> list[list[int]]:
+    """Return the positions of each row's labels."""
+    return data.sparse_labels.positives.tolil().rows.tolist()
+
+
+def judged(test: Dataset, predict: Callable[[], list[list[int]]]) -> Figures:
+    """Time a prediction of each row's best labels, and score it."""
+    best, seconds = timed(predict)
+    pairs = list(zip(best, map(set, tag_lists(test)), strict=True))
+    hits = {
+        k: np.mean([len(true.intersection(top[:k])) / k for top, true in pairs]) for k in (1, TOP)
+    }
+    return {
+        **{f"precision_at_{k}": float(v) for k, v in hits.items()},
+        "prediction_seconds": seconds,
+    }
+
+
+def our_best(run: Run, x: Matrix) -> list[list[int]]:
+    """Return each encoded row's best labels, as the `top_k` signature does."""
+    import tensorflow as tf
+
+    chunks = (run.scores_of_encoded(x[i : i + CHUNK]) for i in range(0, x.shape[0], CHUNK))
+    return [row for scores in chunks for row in tf.math.top_k(scores, TOP).indices.numpy().tolist()]
+
+
+def napkinxc(run: Run, test: Dataset, folder: Path) -> Figures:
+    """Train its default label tree."""
+    from napkinxc.models import PLT
+
+    data, model = rows_for(run, TRAINING), PLT(str(folder / "plt"), threads=THREADS, seed=1)
+    x, test_x = (sp.csr_matrix(run.encoder.transform(part.x)) for part in (data, test))
+    tags = tag_lists(data)
+    seconds = timed(lambda: model.fit(x, tags))[1]
+    model.predict(test_x[:1], top_k=TOP)  # Loads the model.
+    return {"training_seconds": seconds, **judged(test, lambda: model.predict(test_x, top_k=TOP))}
+
+
+def fasttext(run: Run, test: Dataset, folder: Path) -> Figures:
+    """Train it with a hierarchical softmax, as its authors advise for many labels."""
+    import fasttext
+
+    def lines(data: Dataset) -> list[str]:
+        return [" ".join(title.lower().split()) for title in data.table["title"]]
+
+    data = rows_for(run, TRAINING)
+    with (folder / "lines.txt").open("w", encoding="utf-8") as file:
+        for text, tags in zip(lines(data), tag_lists(data), strict=True):
+            print(*(f"__label__{tag}" for tag in tags), text, file=file)
+    options = {
+        "loss": "hs",
+        "epoch": 25,
+        "lr": 0.5,
+        "wordNgrams": 2,
+        "minCount": 2,
+        "thread": THREADS,
+    }
+    model, seconds = timed(lambda: fasttext.train_supervised(file.name, verbose=0, **options))
+
+    def predict() -> list[list[int]]:
+        return [
+            [int(name.removeprefix("__label__")) for name in row]
+            for row in model.predict(lines(test), TOP)[0]
+        ]
+
+    return {"training_seconds": seconds, **judged(test, predict)}
+
+
+PEERS = {"napkinXC": napkinxc, "fastText": fasttext}
+
+
+def measure(name: str, folder: Path) -> Figures:
+    """Run one contender. DELA goes first, since the others take their labels from its RUN."""
+    if name not in PEERS:
+        cost = run_dela(
+            "train", TRAINING, "--label-list", "labels", "--out", folder / "run", "--overwrite"
+        )
+    run = dela_tf.load(folder / "run").trained_
+    test = rows_for(run, TEST)
+    if name in PEERS:
+        return PEERS[name](run, test, folder)
+    x = run.encoder.transform(test.x)
+    our_best(run, x[:CHUNK])  # Traces the model.
+    return {
+        "training_seconds": cost["processor_seconds"],
+        **judged(test, lambda: our_best(run, x)),
+        "peak_gb": cost["peak_gb"],
+    }
+
+
+if __name__ == "__main__":
+    run_cases("extreme", ["dela", *PEERS], measure)
