@@ -345,9 +345,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             positives, known = label_counts(task.y)
             odds = (known - positives) / np.maximum(1, positives)
             chosen["positive_weight"] = np.clip(odds, 1, _LARGEST_BALANCED_WEIGHT).tolist()
-        plan = recipes.plan(
-            self.recipe, self.model, task.x, task.y, chosen, direct_path.suits(task)
-        )
+        suits = direct_path.suits(task), task.validation is not None and not self.fine_tune
+        plan = recipes.plan(self.recipe, self.model, task.x, task.y, chosen, *suits)
         return replace(plan, rule=self._rule())
 
     def fit_task(

@@ -69,6 +69,7 @@ def _with_a_shortlist(rows: int) -> dict[str, Any]:
     """Amend the default recipe. L2 and the weight average would touch every weight."""
     return {
         "shortlist": 512,
+        "votes": 32,
         "learning_rate": 1e-3,
         "table_rate": 12.0,
         "input_dropout": round(min(0.5, 0.5 * (20_000 / rows) ** (1 / 3)), 2),
@@ -126,10 +127,12 @@ def plan(
     y: AnyLabels,
     overrides: Mapping[str, Any],
     suits_direct_path: bool = False,
+    suits_votes: bool = False,
 ) -> Plan:
     """Apply a recipe to the encoded training data, then the user's `overrides`.
 
-    A model whose recipe asks for a direct path gets it only where the data `suits_direct_path`.
+    A model whose recipe asks for a direct path gets it only where the data `suits_direct_path`,
+    and likewise for votes.
     """
     check_option_names(model, overrides)
     chosen = get(recipe).options(x, y)
@@ -142,6 +145,8 @@ def plan(
     calibrated = overrides.get("calibrate", chosen.get("calibrate"))
     if not (suits_direct_path and calibrated) or overrides.keys() & {"backbone", "direct_share"}:
         chosen["direct_path"] = False
+    if not (suits_votes and calibrated and is_very_sparse(x)) or "backbone" in overrides:
+        chosen["votes"] = None
     chosen.update(overrides)
     settings = Settings(**{name: chosen[name] for name in _SETTINGS if name in chosen})
     if settings.precision != "float32" and registry.get(model).fits_by_solver:

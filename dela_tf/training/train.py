@@ -21,7 +21,7 @@ from dela_tf.modeling.base import MultiLabelModel
 from dela_tf.modeling.batches import input_shape
 from dela_tf.modeling.scoring import scored_chunks
 from dela_tf.run.run import Run
-from dela_tf.training import cluster, direct_path
+from dela_tf.training import cluster, direct_path, votes
 from dela_tf.training.checkpoint import Checkpoint
 from dela_tf.training.loop import fit_weights
 from dela_tf.training.plan import Plan, storable
@@ -82,7 +82,11 @@ def train(
     model, path = _without_optimizer(model, task), None
     if settings.direct_path:
         model, path = direct_path.with_direct_path(model, task)
+    layer = getattr(model, "feature_votes", None)
+    weight = 0.0 if layer is None else votes.add_votes(model, layer, task)
     run = concluded(task, plan, model, history, started)
+    if layer is not None and task.may_learn_from_validation:
+        votes.count_validation_rows_too(layer, weight, task)
     if path is not None and task.may_learn_from_validation:
         direct_path.learn_from_validation_rows(model, path, task)
     return run

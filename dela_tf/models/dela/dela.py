@@ -8,6 +8,7 @@ import tensorflow as tf
 from dela_tf import checks, internals
 from dela_tf.errors import InputError
 from dela_tf.layers.candidate_confidence import CandidateConfidence
+from dela_tf.layers.feature_votes import FeatureVotes
 from dela_tf.layers.kl_regularizer import gated_kl
 from dela_tf.layers.label_heads import gather_rows
 from dela_tf.layers.sparse_products import sparse_products
@@ -44,6 +45,9 @@ class DELA(GatedModel, DELASharedNoise):
         shortlist: Let a step of `fit` score only its batch's own labels and this many random ones,
             and read only the features that it holds. The loss stays unbiased. With `SparseAdam`,
             the step's cost then does not grow with the features or the labels. Default None.
+        votes: Let each feature also raise the logits of this many labels directly, which holds
+            what the narrow layers cannot about rare ones. `Classifier` counts these weights after
+            training; `fit` leaves them at zero. Default None.
         backbone, front_ends, input_dropout, positive_weight, seed: See `MultiLabelModel`.
 
     Example:
@@ -65,6 +69,7 @@ class DELA(GatedModel, DELASharedNoise):
         *,
         candidates: bool = False,
         shortlist: int | None = None,
+        votes: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(num_labels, **kwargs)
@@ -77,6 +82,19 @@ class DELA(GatedModel, DELASharedNoise):
             )
         if candidates:
             self.confidence = CandidateConfidence(name="confidence")
+        self.votes = checks.optional_count("votes", votes)
+        self.feature_votes = FeatureVotes(num_labels, votes, name="votes") if votes else None
+
+    def build_network(self, num_features: int) -> None:
+        super().build_network(num_features)
+        if self.feature_votes is not None:
+            self.feature_votes.build((None, num_features))
+
+    def logits(self, features: tf.Tensor) -> tf.Tensor:
+        logits = super().logits(features)
+        if self.feature_votes is None:
+            return logits
+        return tf.cast(logits, tf.float32) + self.feature_votes(features)
 
     def _soft_targets(self, targets: Targets, logits: tf.Tensor) -> Targets:
         if not self.candidates:
