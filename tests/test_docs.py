@@ -29,6 +29,7 @@ def test_fenced_code_runs(tmp_path, monkeypatch, dela, exports_checked_here, tin
     default = recipes.RECIPES["default"]
     short = replace(default, options=lambda x, y: {**default.options(x, y), "epochs": 3})
     monkeypatch.setitem(recipes.RECIPES, "default", short)
+    done = []
     for page in PAGES:
         names = {}
         for language, code in re.findall(r"```(\w*)\n(.*?)```", page.read_text("utf-8"), re.S):
@@ -37,6 +38,9 @@ def test_fenced_code_runs(tmp_path, monkeypatch, dela, exports_checked_here, tin
                 continue
             assert len(commands(code)) == len(code.splitlines()), "only dela commands can be run"
             for arguments in commands(code):
+                if arguments in done:
+                    continue
+                done.append(arguments)
                 result = dela(*arguments)
                 assert result.code == 0, (page.name, arguments, result.err)
     made = {"tagged.csv", "report.html", "audit.csv", "tickets.tflite", "orders.tflite", "logs"}

@@ -17,7 +17,10 @@ from dela_tf.experiments import LabelNoise, audit, cross_validate
 from tools.measure import cached, report
 
 FOLDS, LEVELS = 3, (0.5, 1.5)
-DELAS = {"dela": Classifier(), "dela, candidates": Classifier(options={"candidates": True})}
+DELAS = {
+    "dela": Classifier(options={"direct_path": False}),
+    "dela, candidates": Classifier(options={"candidates": True}),
+}
 METHODS = {name: Classifier(name) for name in ("pml-lc", "pml-fp", "pml-lrs", "particle")} | DELAS
 
 

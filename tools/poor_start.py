@@ -33,4 +33,4 @@ def measure(name: str, folder: Path) -> dict[str, float]:
 
 if __name__ == "__main__":
     with use_one_thread():
-        run_cases("poor_start", ["yeast", "rcv1-s1"], measure)
+        run_cases("poor_start", ["yeast", "scene"], measure)

@@ -2,7 +2,7 @@
 
 Each case is one `dela train` on the raw file, scored once on its test file. It needs `DELA_DATA`,
 and resumes from FOLDER. If `FOLDER/setfit.npz` is there, from `tools/setfit_peer.py` on
-banking_small, that is scored too.
+banking_small, that is scored too. The results of cases that are not run are kept.
 """
 
 import itertools
@@ -16,9 +16,9 @@ import numpy as np
 import dela_tf
 from dela_tf import metrics
 from dela_tf.files import read_json
-from tools.measure import cached, report, run_dela
+from tools.corpora import DATA
+from tools.measure import RESULTS, cached, report, run_dela
 
-DATA = Path(os.environ["DELA_DATA"])
 TAGS, DEFAULT, TUNED = ("--label-list", "labels"), ("--encoder", "default"), ("--fine-tune",)
 PICTURES = DATA / "pictures/corel5k/train.csv", DATA / "pictures/corel5k/test.csv"
 SMALL = DATA / "text/banking_small.csv", DATA / "text/banking_test.csv"
@@ -76,6 +76,8 @@ if __name__ == "__main__":
     found = {case: read_json(p) for case in CASES if (p := store / f"{case}.json").exists()}
     if (store / "setfit.npz").exists():
         found["banking_small, SetFit"] = setfit(store / "setfit.npz")
-    print(found)
-    if found.keys() >= CASES.keys():
-        report("pretrained", {"cases": found})
+    stored = RESULTS / "pretrained.json"
+    report(
+        "pretrained",
+        {"cases": {**(read_json(stored)["cases"] if stored.exists() else {}), **found}},
+    )

@@ -3,17 +3,15 @@
 Needs `DELA_DATA`. Names given as arguments run only those; the others' results are kept.
 """
 
-import os
 import sys
 import tempfile
-from pathlib import Path
 from typing import Any
 
 import dela_tf
 from dela_tf.files import read_json
+from tools.corpora import DATA
 from tools.measure import RESULTS, report, run_dela
 
-DATA = Path(os.environ["DELA_DATA"])
 NAMES = DATA / "tables" / "goemotions_labels.txt"
 COMMANDS: dict[str, list[Any]] = {
     "goemotions": [

@@ -38,17 +38,6 @@ def sampling() -> Table:
     return rows
 
 
-def ablations() -> Table:
-    """Each tuned variant, with what its search chose."""
-    rows = [["dataset", "model", "folds", AP, "ranking_loss", "chosen", "paper"]]
-    for result in benchmarks("ablations-*"):
-        chosen = ", ".join(f"{key} {value:.2g}" for key, value in result["tuned"].items())
-        start = [result["dataset"], result["model"], str(len(result["folds"]))]
-        figures = [spread(result, metric) for metric in (AP, "ranking_loss")]
-        rows.append([*start, *figures, chosen, number(result["paper"][AP])])
-    return rows
-
-
 def gate_study() -> Table:
     """Average precision with little data."""
     cases = read_json(RESULTS / "gate_study.json")["cases"]
@@ -146,41 +135,46 @@ def raw_files() -> Table:
     return figures(read_json(RESULTS / "raw_files.json")["runs"], formats)
 
 
-def search() -> str:
-    """The cost and the gain of one search."""
-    result = read_json(RESULTS / "search.json")
-    trials = result["trials"]
-    return (
-        f"{len(trials)} trials and the final fit took {result['minutes']:.1f} minutes. Resident "
-        f"memory was {trials[2]['resident_gb']:.2f} GB after trial 3 and "
-        f"{trials[-1]['resident_gb']:.2f} GB after the last ({result['memory_growth']:.2f} times). "
-        f"Validation average precision went from {trials[0]['score']:.4f} with the defaults to "
-        f"{max(trial['score'] or 0 for trial in trials):.4f}.\n"
-    )
-
-
 def paper_recipe() -> Table:
     """The six metrics beside the paper's."""
     return summary_table(benchmarks("paper-*"), times=False)
 
 
-def headline() -> str:
-    """What the README repeats."""
-    results, timings = benchmarks("default"), read_json(RESULTS / "speed.json")
-    rows = [
-        ["Average precision, ten folds", *(result["dataset"] for result in results)],
-        ["Ours, untuned", *(number(result["mean"][AP]) for result in results)],
-        ["The paper's, tuned", *(number(result["paper"][AP]) for result in results)],
-    ]
-    few, many = (f"{timings[name]['step_speedup']:.0f}" for name in ("corel5k", "delicious"))
-    return (
-        f"{markdown(rows)}\nOn two cores a training step is {few} (corel5k) to {many} (delicious) "
-        "times as fast as our own copy of the authors'\nalgorithm. [The results](docs/results.md) "
-        "have the rest, and what goes against DELA.\n"
+def headline() -> Table:
+    """What the README repeats: test figures beside a peer's."""
+    texts = read_json(RESULTS / "text.json")["cases"]
+    encoded = read_json(RESULTS / "pretrained.json")["cases"]
+    matrices = {result["dataset"]: result for result in benchmarks("default")}
+    rows = [["Data", "Metric", "dela_tf", "Peer"]]
+
+    def add(data: str, metric: str, ours: float, peer: str, theirs: float) -> None:
+        rows.append([data, metric.replace("_", " "), number(ours, 3), f"{theirs:.3f}, {peer}"])
+
+    add(
+        "Photographs (corel5k)",
+        AP,
+        encoded["corel5k"][AP],
+        "C2AE on the same embeddings",
+        encoded["corel5k, c2ae"][AP],
     )
+    for name, data, metric in (
+        ("banking_train", "Banking messages, no encoder", AP),
+        ("makupalat", "Finnish text, 1,179 tags", "precision_at_1"),
+    ):
+        (_, ours), (peer, theirs) = texts[name].items()
+        add(data, metric, ours[metric], peer, theirs[metric])
+    corel = matrices["corel5k"]
+    add(
+        "A feature matrix (corel5k), ten folds",
+        AP,
+        corel["mean"][AP],
+        "the DELA paper",
+        corel["paper"][AP],
+    )
+    return rows
 
 
-def scale() -> str:
+def scale() -> Table:
     """Each size, and the growth from one to the next."""
     result = read_json(RESULTS / "scale.json")
     costs = [(stage, key) for stage in ("train", "predict") for key in ("seconds", "peak_gb")]
@@ -188,14 +182,9 @@ def scale() -> str:
     for run in result["runs"]:
         cells = [number(run[stage][key], 0 if key == "seconds" else 2) for stage, key in costs]
         rows.append([f"{run['rows']:,}", f"{run['labels']:,}", *cells, number(run[AP])])
-    small, large, _ = result["runs"]
+    small, large = result["runs"]
     growth = (f"{large[stage][key] / small[stage][key]:.2f} times" for stage, key in costs)
-    rows.insert(3, ["growth", "", *growth, ""])
-    few, many = (1000 * seconds for seconds in result["step_seconds"].values())
-    return (
-        f"{markdown(rows)}\nA step takes {few:.0f} ms with 1,000 labels and {many:.0f} ms with "
-        f"10,000: {many / few:.1f} times as long.\n"
-    )
+    return [*rows, ["growth", "", *growth, ""]]
 
 
 def workers() -> str:
@@ -297,12 +286,11 @@ def reading_memory() -> Table:
 def text() -> Table:
     """The default without a pretrained encoder, and a peer, on each test file."""
     keys = (AP, "precision_at_1", "precision_at_5")
-    rows = [["dataset", "model", *keys, "processor seconds"]]
+    rows = [["dataset", "model", *keys]]
     for name, models in read_json(RESULTS / "text.json")["cases"].items():
-        for model, found in models.items():
-            rows.append(
-                [name, model, *(number(found[key]) for key in keys), f"{found['seconds']:.0f}"]
-            )
+        rows += [
+            [name, model, *(number(found[k]) for k in keys)] for model, found in models.items()
+        ]
     return rows
 
 

@@ -4,7 +4,7 @@ import re
 
 from dela_tf.files import write_text
 from dela_tf.reports.tables import markdown
-from tools import result_tables
+from tools import result_tables, workflow_tables
 from tools.measure import RESULTS
 
 PAGES = (RESULTS.with_suffix(".md"), RESULTS.parents[1] / "README.md")
@@ -14,7 +14,7 @@ def refreshed(page: str) -> str:
     """The page with everything between `<!-- name -->` and `<!-- end -->` written anew."""
 
     def fill(match: re.Match[str]) -> str:
-        content = getattr(result_tables, match[1])()
+        content = (vars(result_tables) | vars(workflow_tables))[match[1]]()
         text = content if isinstance(content, str) else markdown(content)
         return f"<!-- {match[1]} -->\n{text}<!-- end -->"
 

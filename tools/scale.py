@@ -1,7 +1,6 @@
-"""Time and memory as rows and labels grow: `python -m tools.scale FOLDER`. Takes 1 GB there."""
+"""Time and memory as the rows grow: `python -m tools.scale FOLDER`. Takes 1 GB there."""
 
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
@@ -49,24 +48,8 @@ def train_and_predict(folder: Path, rows: int, labels: int) -> dict[str, Any]:
     }
 
 
-def step_seconds(folder: Path, labels: int) -> float:
-    """The median time between two steps of a streamed epoch, fetching the batch included."""
-    import keras
-
-    from dela_tf import Classifier, Stream
-
-    moments: list[float] = []
-    clock = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda *_, **__: moments.append(time.perf_counter())
-    )
-    stream = Stream(write_shards(folder / f"steps-{labels}", SHARD_ROWS, labels))
-    Classifier(epochs=1, random_state=0).fit(stream, callbacks=[clock])
-    return float(np.median(np.diff(moments)))
-
-
 if __name__ == "__main__":
     place = Path(sys.argv[1])
-    sizes = ((100_000, 1000), (1_000_000, 1000), (100_000, 10_000))
-    runs = [train_and_predict(place, *size) for size in sizes]
-    steps = {labels: step_seconds(place, labels) for labels in (1000, 10_000)}
-    report("scale", {"runs": runs, "step_seconds": steps})
+    report(
+        "scale", {"runs": [train_and_predict(place, rows, 1000) for rows in (100_000, 1_000_000)]}
+    )
