@@ -46,7 +46,7 @@ def commands() -> list[str]:
         more = " It takes [the flags for reading](#reading-data)." * bool(reading)
         own = _flags([option for option in options if option.name not in reading])
         sections.append(f"### `{usage}`\n\n{command.help.splitlines()[0]}{more}\n\n{own}")
-    note = "A RUN remembers these, and the commands that take one leave out those that only training needs."
+    note = "A RUN remembers these, and the commands that take one have only some of them."
     return [*sections, f"### Reading data\n\n{note}\n\n{_flags(list(shared.values()))}"]
 
 

@@ -154,8 +154,8 @@ def headline() -> Table:
         "Photographs (corel5k)",
         AP,
         encoded["corel5k"][AP],
-        "C2AE on the same embeddings",
-        encoded["corel5k, c2ae"][AP],
+        "WARP, the best rival on the same embeddings",
+        encoded["corel5k, warp"][AP],
     )
     for name, data, metric in (
         ("banking_train", "Banking messages, no encoder", AP),
