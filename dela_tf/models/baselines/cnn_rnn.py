@@ -76,7 +76,7 @@ class CNNRNN(MultiLabelModel):
         self.from_features = linear_dense(embedding_dim, self._seeds, "glorot")
         self.dropout_seeds = keras.random.SeedGenerator(self._seeds())
 
-    def fit(self, *args: object, **kwargs: object) -> keras.callbacks.History:
+    def _fit(self, *args: object, **kwargs: object) -> keras.callbacks.History:
         """Train as any model does, but with the graph's sums in the order that was written.
 
         TensorFlow would regroup those of the recurrent gradients differently in each run, and
@@ -86,7 +86,7 @@ class CNNRNN(MultiLabelModel):
         before = tf.config.optimizer.get_experimental_options().get(option, True)
         tf.config.optimizer.set_experimental_options({option: False})
         try:
-            return super().fit(*args, **kwargs)
+            return super()._fit(*args, **kwargs)  # type: ignore[arg-type]
         finally:
             tf.config.optimizer.set_experimental_options({option: before})
 
