@@ -62,7 +62,7 @@ def test_every_signature_agrees_with_the_classifier(cases, exported, kind, rows)
         assert {len(value) for value in outputs.values()} == {rows}
         labels = [[label.decode() for label in row if label] for row in outputs["labels"]]
         if name == "top_k":
-            best = np.argsort(-scores, axis=1)[:, :3]
+            best = np.argsort(-scores, axis=1, kind="stable")[:, :3]
             np.testing.assert_allclose(
                 outputs["scores"], np.take_along_axis(scores, best, 1), atol=1e-5
             )
