@@ -12,7 +12,7 @@ git clone --quiet "$checkout" clone
 for python in "$@"; do
   "$python" -m venv --clear env
   for extra in "" "[pretrained]"; do
-    for source in "file://$scratch/$(echo dist/*.whl)" "git+file://$checkout"; do
+    for source in "file://$scratch/$(echo dist/*.whl)" "git+file://localhost$checkout"; do
       echo "== $python, dela_tf$extra @ $source"
       env/bin/pip install --quiet --no-compile "dela_tf$extra @ $source"
       env/bin/dela train clone/examples/more_tickets.csv --label-list tags --epochs 2 \

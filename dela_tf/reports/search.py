@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
 
 from dela_tf.reports.plots import BLUE, GREY, ORANGE
 
@@ -45,6 +46,7 @@ def search_plot(trials: Sequence[Trial], best: Trial, objective: str) -> Figure:
             axes.scatter(values, [t.score for t in drawn], size, colour, marker=marker, label=title)  # type: ignore[arg-type]
         if numbers and 0 < min(numbers) * _LOGARITHMIC_FROM < max(numbers):
             axes.set_xscale("log")
+            axes.xaxis.set_minor_formatter(NullFormatter())
         axes.set(
             xlabel="β" if name == "beta" else name.replace("_", " "),
             ylabel=objective.replace("_", " "),
