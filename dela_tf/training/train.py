@@ -72,7 +72,7 @@ def train(
             model = start or plan.prepared_model(task)
         saver = None
         if model.fits_by_solver:
-            _check_solver(model, plan, strategy)
+            _check_solver(model, task, plan, strategy)
         elif conduct.checkpoint is not None:
             saver = Checkpoint(conduct.checkpoint, _identity(plan, task), conduct.resume, strategy)
             saver.least_seconds_apart = conduct.checkpoint_seconds
@@ -121,8 +121,13 @@ def concluded(
 
 
 def _check_solver(
-    model: MultiLabelModel, plan: Plan, strategy: tf.distribute.Strategy | None
+    model: MultiLabelModel, task: Task, plan: Plan, strategy: tf.distribute.Strategy | None
 ) -> None:
+    if task.weights is not None:
+        raise InputError(
+            f"{plan.model} is fitted by a solver, which takes no row weights; leave out --weight "
+            "or `sample_weight`, or choose a network such as dela."
+        )
     if strategy is not None:
         raise InputError(
             f"{plan.model} is fitted by a solver, on one machine; leave out --distribute."

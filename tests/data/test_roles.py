@@ -73,6 +73,8 @@ def test_weights_decide_between_rows_that_disagree():
         assert (classifier.predict(x[trusted]) == y[trusted]).mean() > 0.9
     with pytest.raises(InputError, match="weight"):
         classifier.fit(x, y, sample_weight=-np.ones(600))
+    with pytest.raises(InputError, match="takes no row weights"):
+        Classifier("linear").fit(x, y, sample_weight=np.ones(600))
 
 
 def test_a_tag_implies_its_parents(write):
