@@ -20,9 +20,12 @@ _FEWEST_KEYS, _SHARED_KEYS = 20, 0.2
 _FEWEST_COPIES, _COPIED_SHARE = 5, 0.03
 
 
-def notice_leaks(training: Dataset, validation: Dataset) -> None:
-    """Give a notice if rows, or values of a column that looks like a key, lie on both sides."""
-    seen = pd.unique(input_hashes(training))
+def notice_leaks(training: Dataset, hashes: np.ndarray, validation: Dataset) -> None:
+    """Give a notice if rows, or values of a column that looks like a key, lie on both sides.
+
+    `hashes` are the `input_hashes` of the training rows.
+    """
+    seen = pd.unique(hashes)
     copies = int(np.isin(input_hashes(validation), seen).sum())
     by_chance = len(seen) < len(training) / 5  # A few categories make rows alike in any data.
     if not by_chance and copies >= max(_FEWEST_COPIES, _COPIED_SHARE * len(validation)):

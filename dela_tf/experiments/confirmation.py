@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.base import clone
 
-from dela_tf import metrics
 from dela_tf.classifier import Classifier
 from dela_tf.data import Dataset
 from dela_tf.data.holdout import split_rows
 from dela_tf.experiments.folds import fit_copy
 from dela_tf.experiments.paired import paired_rows
 from dela_tf.metrics.paired import compare_scores
+from dela_tf.metrics.summary import gain_sign
 from dela_tf.run.run import Run
 from dela_tf.training import DivergedError
 
@@ -44,7 +44,7 @@ def confirm(
     defaults: Classifier, rivals: Mapping[int, Classifier], data: Dataset, objective: str, seed: int
 ) -> list[Confirmation]:
     """Compare each rival with the defaults, the best first. Only the leader gets a second split."""
-    sign = 1 if metrics.direction(objective) == "max" else -1
+    sign = gain_sign(objective)
     pairs: dict[int, list[tuple[list[Run], Dataset]]] = {number: [] for number in rivals}
     found: dict[int, Confirmation] = {}
     running = list(rivals)

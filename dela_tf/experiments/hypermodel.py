@@ -97,13 +97,15 @@ class HyperModel(keras_tuner.HyperModel):
 
     def classifier_for(self, hp: keras_tuner.HyperParameters) -> Classifier:
         """Return an unfitted classifier with these hyperparameters."""
+        return with_options(self._classifier, self._chosen(hp))
+
+    def _chosen(self, hp: keras_tuner.HyperParameters) -> dict[str, object]:
         names = recipes.option_names(self.name)
-        return with_options(self._classifier, {k: v for k, v in hp.values.items() if k in names})
+        return {name: value for name, value in hp.values.items() if name in names}
 
     def _plan(self, hp: keras_tuner.HyperParameters, **more: Any) -> Plan:
         hp.merge(self._space, overwrite=False)
-        names = recipes.option_names(self.name)
-        chosen = {name: value for name, value in hp.values.items() if name in names}
+        chosen = self._chosen(hp)
         return recipes.plan(
             self._recipe, self.name, self._task.x, self._task.y, {**self._options, **chosen, **more}
         )

@@ -4,7 +4,7 @@ import math
 
 import keras
 
-from dela_tf import metrics
+from dela_tf.metrics.summary import gain_sign
 from dela_tf.training.callbacks import Logs
 from dela_tf.training.validation import Validation, validation_scores
 
@@ -34,7 +34,7 @@ class Pruner(keras.callbacks.Callback):
     def __init__(self, earlier: list[list[float]], objective: str, validation: Validation) -> None:
         super().__init__()
         self._earlier, self._objective, self._validation = earlier, objective, validation
-        self._sign = 1 if metrics.direction(objective) == "max" else -1
+        self._sign = gain_sign(objective)
         epochs = len(earlier[0]) if earlier else 0
         self._rungs = {math.ceil(share * epochs) for share in _RUNGS if epochs >= _FEWEST_EPOCHS}
         self.curve: list[float] = []

@@ -21,6 +21,7 @@ from dela_tf.experiments.oracle import DefaultsFirstOracle
 from dela_tf.experiments.space import Options, search_space
 from dela_tf.experiments.trials import TrialResult, Trials, Tuner
 from dela_tf.files import PathLike, read_json, write_json
+from dela_tf.metrics.summary import gain_sign
 from dela_tf.training.fine_tuning import usual_rate
 
 _UNLIMITED_TRIALS, _MOST_RANDOM_TRIALS = 9999, 8
@@ -164,7 +165,7 @@ def tune(
     results = [
         runner.result(trial) for name, trial in oracle.trials.items() if name in oracle.end_order
     ]
-    sign = 1 if target.direction == "max" else -1
+    sign = gain_sign(objective)
     whole = [result for result in results if result.score is not None and not result.pruned]
     if not (ranked := sorted(whole, key=lambda result: -sign * (result.score or 0.0))):
         raise InputError(f"No trial succeeded. The first: {results[0].note}")

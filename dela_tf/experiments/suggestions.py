@@ -18,6 +18,7 @@ from dela_tf.data.digest import input_hashes
 from dela_tf.data.kinds import CATEGORY, IMAGE, WORDS
 from dela_tf.data.matrices import Matrix
 from dela_tf.data.picture_columns import skipped_rows
+from dela_tf.data.stream import chunks_of
 from dela_tf.errors import InputError, notify, require
 from dela_tf.run.run import Fitted, Run, run_of
 
@@ -51,10 +52,8 @@ def suggest(
             own[name] = pool.table[name].map(str).tolist()
     predicted = [
         labels
-        for start in range(0, len(pool), _DIMENSIONS)
-        for labels in run.decision.names(
-            run.scores(pool.take(slice(start, start + _DIMENSIONS)).x), run.schema.label_names
-        )
+        for chunk in chunks_of(pool, run.schema)
+        for labels in run.decision.names(run.scores(chunk.x), run.schema.label_names)
     ]
     ours = {"predicted": predicted, "uncertainty": facts["uncertainty"].round(4).tolist()}
     own = {

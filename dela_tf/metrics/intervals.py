@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dela_tf import checks
+from dela_tf.data.matrices import to_csr
 from dela_tf.metrics.inputs import ratio
 from dela_tf.metrics.ranking import ranking_by_row
 from dela_tf.metrics.sets import precision_recall_f1
@@ -42,7 +43,7 @@ class Bootstrap:
 
         positive, negative = y == 1, y == 0
         masks = (predicted & positive, predicted & negative, ~predicted & positive)
-        cells = [_sparse(mask) for mask in masks]
+        cells = [to_csr(mask) for mask in masks]
         earlier = self._counts or [0] * 3
         self._counts = [deal @ part + total for part, total in zip(cells, earlier, strict=True)]
 
@@ -95,8 +96,3 @@ def interval(resamples: np.ndarray, confidence: float = 0.95) -> list[float]:
         resamples[~np.isnan(resamples)],
     )
     return np.quantile(defined, [tail, 1 - tail]).tolist() if len(defined) else [np.nan, np.nan]
-
-
-def _sparse(mask: np.ndarray) -> sp.csr_matrix:
-    places = np.divmod(np.flatnonzero(mask), mask.shape[1])
-    return sp.csr_matrix((np.ones(len(places[0])), places), mask.shape)

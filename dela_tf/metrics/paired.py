@@ -11,7 +11,7 @@ from scipy.stats import norm
 from dela_tf import checks
 from dela_tf.errors import InputError
 from dela_tf.metrics.intervals import Bootstrap, interval
-from dela_tf.metrics.summary import direction, top_count
+from dela_tf.metrics.summary import gain_sign, top_count
 
 
 class PairedRows(NamedTuple):
@@ -62,7 +62,7 @@ def compare_scores(
     chunks: Iterable[PairedRows], names: Sequence[str], metric: str, confidence: float = 0.95
 ) -> Comparison:
     """Compare by a paired bootstrap over rows, or groups; `macro_auc` by DeLong's variance."""
-    sign = 1 if direction(metric) == "max" else -1
+    sign = gain_sign(metric)
     checks.probability("confidence", confidence)
     bootstraps, kept, rows = [Bootstrap([top_count(metric) or 1]) for _ in "ab"], [], 0
     for chunk in chunks:

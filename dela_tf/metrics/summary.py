@@ -57,6 +57,11 @@ def compute(
     return ranking_metrics(y_true, scores, [k] if k else [])[name]
 
 
+def gain_sign(name: str) -> int:
+    """Return 1 if a higher value of this metric is better, and otherwise -1."""
+    return 1 if direction(name) == "max" else -1
+
+
 def top_count(name: str) -> int | None:
     """Return the K of a metric such as `precision_at_K`."""
     return int(found[1]) if (found := _AT_K.fullmatch(name)) else None

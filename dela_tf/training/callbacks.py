@@ -11,6 +11,7 @@ from dela_tf import metrics
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import Matrix, dense_array
 from dela_tf.errors import InputError
+from dela_tf.metrics.summary import gain_sign
 from dela_tf.modeling.batches import ModelInput
 from dela_tf.training.validation import validation_scores
 
@@ -163,7 +164,7 @@ class KeepBest(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         logs = logs or {}
-        sign = 1 if metrics.direction(self.monitor) == "max" else -1
+        sign = gain_sign(self.monitor)
         merit = (sign * np.nan_to_num(logs[f"val_{self.monitor}"]), -logs["val_cross_entropy"])
         if self._best is None or merit > self._best:
             self._best, self.best_epoch, self._weights = merit, epoch, self.model.get_weights()

@@ -51,7 +51,6 @@ class DirectPath(NamedTuple):
 def suits(task: Task) -> bool:
     """Say whether the task has embeddings, few texts or a small bag, and is quick to regress."""
     rows, labels = task.y.shape
-    embedded = any(isinstance(part, EmbeddingEncoder) for part in task.encoder.parts)
     few_texts = WORDS in (task.schema.kinds or {}).values() and rows <= _MOST_TEXTS
     bag = (
         rows <= _FEW_ROWS
@@ -60,7 +59,11 @@ def suits(task: Task) -> bool:
     )
     in_memory = task.tables is not None and task.validation is not None
     small = task.encoder.width * labels <= _MOST_WEIGHTS and rows * labels <= _MOST_CELLS
-    return (embedded or few_texts or bag) and in_memory and small
+    return (_has_embeddings(task) or few_texts or bag) and in_memory and small
+
+
+def _has_embeddings(task: Task) -> bool:
+    return any(isinstance(part, EmbeddingEncoder) for part in task.encoder.parts)
 
 
 def fit_regression(
@@ -104,8 +107,7 @@ def _regressions(task: Task) -> Iterator[tuple[np.ndarray, float, bool]]:
     for inverse_penalty in _INVERSE_PENALTIES:
         weights = fit_regression(task.x, y, inverse_penalty, weights, task.weights)
         yield weights, inverse_penalty, False
-    embedded = any(isinstance(part, EmbeddingEncoder) for part in task.encoder.parts)
-    if len(y) <= _FEW_ROWS and task.weights is None and not embedded:
+    if len(y) <= _FEW_ROWS and task.weights is None and not _has_embeddings(task):
         yield from ((fit_l1_regression(task.x, y, c), c, True) for c in _L1_INVERSE_PENALTIES)
 
 

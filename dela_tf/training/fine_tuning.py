@@ -8,11 +8,11 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from dela_tf import metrics
 from dela_tf.data.matrices import Blocks, Features, Matrix, RowSource
 from dela_tf.encoders import InputEncoder, PictureEncoder
 from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
 from dela_tf.errors import InputError, notify
+from dela_tf.metrics.summary import gain_sign
 from dela_tf.modeling.base import MultiLabelModel
 from dela_tf.modeling.batches import input_shape
 from dela_tf.modeling.optimizer import FusedAdam
@@ -73,7 +73,7 @@ def fine_tune(frozen: Run, task: Task, plan: Plan, conduct: Conduct) -> Run:
     tuned = train(task, plan, start, conduct=replace(conduct, checkpoint=checkpoint))
 
     after = _score(tuned, task, monitor)
-    sign = 1 if metrics.direction(monitor) == "max" else -1
+    sign = gain_sign(monitor)
     kept = not sign * before > sign * after
     outcome = {"frozen": before, "tuned": after, "kept": kept, "history": tuned.record["history"]}
     if not kept:

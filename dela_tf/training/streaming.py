@@ -87,6 +87,6 @@ def encode_to_disk(
     held = join(held_parts) if held_parts else held
     if held is not None:
         digest.add(held)
-        notice_leaks(sample, held)
+        notice_leaks(sample, input_hashes(sample), held)
     row_weights = np.concatenate(weights) if weights else None
     return Encoded(encoder, x, y, row_weights, np.concatenate(hashes), held, str(digest))

@@ -130,13 +130,14 @@ def _encode_in_memory(
     check_trainable(data := without_weightless_rows(data))
     if held is None:
         data, held = holdout.split(data, earlier.known_rows if earlier else None)
+    hashes = input_hashes(data)
     if held:
-        notice_leaks(data, held)
+        notice_leaks(data, hashes, held)
     if earlier is None:
         encoder, x = InputEncoder.fit_encode(data.x, data.kinds, options)
     else:
         encoder, x = earlier.encoder, earlier.encoder.transform(data.x)
-    hashes, digest = input_hashes(data), data_digest(data, held)
+    digest = data_digest(data, held)
     return streaming.Encoded(
         encoder, x, data.sparse_labels, data.weights, hashes, held, digest
     ), data.x

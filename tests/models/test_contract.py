@@ -32,21 +32,18 @@ QUICK = {
 }
 
 
-SLOW_TO_TRAIN = ("paca", "clif", "mpvae")
-
-
 class Trained(NamedTuple):
     name: str
     model: keras.Model
     scores: np.ndarray
 
 
-def fit(name, seed, y=None, epochs=12):
+def fit(name, seed, y=None):
     model = models.create(name, num_labels=6, seed=seed, **QUICK.get(name, {}))
     model.compile(optimizer=keras.optimizers.Adam(2e-3))
     if y is None:
         y = PARTLY_KNOWN if model.masks_unknown_labels else Y
-    model.fit(X, y, epochs=epochs, batch_size=64, verbose=0)
+    model.fit(X, y, epochs=12, batch_size=64, verbose=0)
     return model
 
 
@@ -63,10 +60,7 @@ def test_it_learns_to_rank_and_to_cut(trained):
 
 
 def test_the_seed_decides_the_scores(trained):
-    if trained.name in SLOW_TO_TRAIN:
-        np.testing.assert_array_equal(*(fit(trained.name, 0, epochs=1)(X_TEST) for _ in range(2)))
-    else:
-        np.testing.assert_array_equal(fit(trained.name, seed=0)(X_TEST), trained.scores)
+    np.testing.assert_array_equal(fit(trained.name, seed=0)(X_TEST), trained.scores)
     if not trained.model.fits_by_solver:
         untrained = [models.create(trained.name, 6, seed=seed)(X_TEST) for seed in (0, 1)]
         assert not np.allclose(*untrained)
