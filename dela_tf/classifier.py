@@ -1,35 +1,25 @@
 """The scikit-learn estimator: encoders, a model, thresholds and label names in one."""
 
-import copy
-from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
 
 import keras
 import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted
 
-from dela_tf import checks, metrics
-from dela_tf.data import Dataset, ReadOptions, Schema, Stream
-from dela_tf.data.conform import GivenLabels, conform_features
-from dela_tf.data.matrices import is_numbered
-from dela_tf.data.roles import given_roles
-from dela_tf.data.trainable import label_counts
+from dela_tf.data import Dataset, Stream
+from dela_tf.data.conform import GivenLabels
 from dela_tf.encoders import EncodingOptions
-from dela_tf.errors import InputError, notify, require
+from dela_tf.errors import notify, require
+from dela_tf.estimator.prediction import Prediction
 from dela_tf.files import PathLike
-from dela_tf.metrics.decisions import DecisionRule, names_of
-from dela_tf.metrics.guarantees import Target, Targets
-from dela_tf.metrics.intervals import Bootstrap
-from dela_tf.models import MultiLabelModel, registry
+from dela_tf.models import registry
 from dela_tf.run import decide
 from dela_tf.run import folder as run_folder
 from dela_tf.run.run import Run, run_of
-from dela_tf.training import direct_path, recipes
+from dela_tf.training import recipes
 from dela_tf.training.checkpoint import predates
 from dela_tf.training.fine_tuning import check_fine_tunable, fine_tune
 from dela_tf.training.inputs import (
@@ -40,17 +30,13 @@ from dela_tf.training.inputs import (
     validation_rows,
     with_given_roles,
 )
-from dela_tf.training.plan import Plan, storable
 from dela_tf.training.splitting import Holdout
 from dela_tf.training.task import Task
 from dela_tf.training.train import Conduct, train
 from dela_tf.training.updating import as_update, update_plan
 
-_SHORTCUTS = ("epochs", "learning_rate", "batch_size", "beta", "positive_weight")
-_LARGEST_BALANCED_WEIGHT = 100.0
 
-
-class Classifier(ClassifierMixin, BaseEstimator):
+class Classifier(Prediction):
     """A multi-label classifier that takes data as it is.
 
     `X` is an array, a sparse matrix, a DataFrame, a list of texts or of pictures, or a
@@ -98,100 +84,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
         history_: The logs of each epoch, by name.
     """
 
-    trained_: Run
-    _as_first_release = False
-
-    def __init__(
-        self,
-        model: str = "dela",
-        *,
-        recipe: str = "default",
-        epochs: int | None = None,
-        learning_rate: float | None = None,
-        batch_size: int | None = None,
-        beta: float | None = None,
-        options: dict[str, Any] | None = None,
-        threshold: float | str | None = None,
-        top_k: int | None = None,
-        at_least_one: bool = False,
-        positive_weight: float | Sequence[float] | str | None = None,
-        scaling: str | None = None,
-        max_features: float | None = None,
-        text: Sequence[str] | None = None,
-        category: Sequence[str] | None = None,
-        ignore: Sequence[str] | None = None,
-        image: Sequence[str] | None = None,
-        image_root: PathLike | None = None,
-        skip_bad_images: bool = False,
-        encoder: str | Sequence[str] | Mapping[str, str] | None = None,
-        terms: bool = True,
-        fine_tune: bool = False,
-        date: Sequence[str] | None = None,
-        date_order: str | None = None,
-        category_list: Sequence[str] | None = None,
-        vector: Sequence[str] | None = None,
-        weight: str | None = None,
-        group: str | None = None,
-        split_by_time: str | None = None,
-        hierarchy: str | None = None,
-        min_precision: Target = None,
-        min_recall: Target = None,
-        confidence: float = 0.9,
-        validation_fraction: float = 0.1,
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.model = model
-        self.recipe = recipe
-        self.epochs = epochs
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.beta = beta
-        self.options = options
-        self.threshold = threshold
-        self.top_k = top_k
-        self.at_least_one = at_least_one
-        self.positive_weight = positive_weight
-        self.scaling = scaling
-        self.max_features = max_features
-        self.text = text
-        self.category = category
-        self.ignore = ignore
-        self.image = image
-        self.image_root = image_root
-        self.skip_bad_images = skip_bad_images
-        self.encoder = encoder
-        self.terms = terms
-        self.fine_tune = fine_tune
-        self.date = date
-        self.date_order = date_order
-        self.category_list = category_list
-        self.vector = vector
-        self.weight = weight
-        self.group = group
-        self.split_by_time = split_by_time
-        self.hierarchy = hierarchy
-        self.min_precision = min_precision
-        self.min_recall = min_recall
-        self.confidence = confidence
-        self.validation_fraction = validation_fraction
-        self.random_state = random_state
-        self.verbose = verbose
-
-    def set_params(self, **params: Any) -> Self:
-        """As in scikit-learn; `options__name=value` sets one of `options`."""
-        nested = {key: params.pop(key) for key in list(params) if key.startswith("options__")}
-        super().set_params(**params)
-        if nested:
-            added = {key.removeprefix("options__"): value for key, value in nested.items()}
-            self.options = {**(self.options or {}), **added}
-        return self
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        super().__setstate__({**vars(Classifier()), **state})  # An older pickle lacks parameters.
-
-    # Training.
-
     def fit(
         self,
         X: GivenData,
@@ -236,14 +128,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.trained_ = trainer._trained(task, conduct, earlier)
         return self
 
-    def with_full_steps(self) -> Self:
-        """Return a copy whose recipe never turns on a `shortlist`, as in the first release."""
-        other = copy.copy(self)
-        other._as_first_release = True
-        if "shortlist" in registry.options(self.model):
-            other.options = {"shortlist": None, **(self.options or {})}
-        return other
-
     def prepare(
         self,
         X: GivenData,
@@ -287,68 +171,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
         )
         return Task.create(data, held, options, holdout, earlier)
 
-    def check_params(self) -> None:
-        """Refuse wrong names and values, so far as that needs no data."""
-        recipes.check_option_names(self.model, self.overrides())
-        checks.choice("scaling", self._scaling(), ("auto", "unit", "none"))
-        checks.fraction("validation_fraction", self.validation_fraction)
-        self._rule()
-        self._reading()
-        if self._targets() and (self.top_k or self.at_least_one):
-            raise InputError(
-                "--top-k and --at-least-one would break a precision or recall target; leave them "
-                "out."
-            )
-        for name in ("terms", "fine_tune", "skip_bad_images"):
-            checks.flag(name, getattr(self, name))
-        require(self.terms or self.encoder, "terms", "true unless there is an `encoder`", False)
-        if self.max_features is not None:
-            checks.positive("max_features", self.max_features)
-
-    def _reading(self) -> ReadOptions:
-        names = (field.name for field in fields(ReadOptions))
-        return ReadOptions(**{name: getattr(self, name) for name in names if name in vars(self)})
-
-    def _targets(self) -> Targets:
-        return Targets(self.min_precision, self.min_recall, self.confidence)
-
-    def _encoders(self) -> tuple[str, ...]:
-        """Return `encoder` as items of the form `[COLUMN=]NAME`."""
-        if isinstance(self.encoder, Mapping):
-            return tuple(f"{column}={name}" for column, name in self.encoder.items())
-        several = isinstance(self.encoder, list | tuple)
-        return tuple(map(str, self.encoder or () if several else filter(None, [self.encoder])))
-
-    def _scaling(self) -> str:
-        return self.scaling or registry.get(self.model).scaling or recipes.get(self.recipe).scaling
-
-    def _threshold(self) -> float | str:
-        if self.threshold is not None:
-            return self.threshold
-        if recipes.reads_candidates(self.model, self.overrides()):
-            return 0.5  # One tuned on candidates would be tuned to return the false ones too.
-        return recipes.get(self.recipe).threshold
-
-    def _rule(self) -> DecisionRule:
-        return DecisionRule(self._threshold(), self.top_k, self.at_least_one)
-
-    def overrides(self) -> dict[str, Any]:
-        """The settings and model options that were chosen over the recipe's."""
-        shortcuts = {name: getattr(self, name) for name in _SHORTCUTS}
-        return {**(self.options or {}), **{k: v for k, v in shortcuts.items() if v is not None}}
-
-    def plan(self, task: Task) -> Plan:
-        """The recipe and the overrides, made concrete for `task`."""
-        chosen = {"seed": self._seed(), **self.overrides()}
-        if isinstance(chosen.get("positive_weight"), str):
-            checks.choice("positive_weight", chosen["positive_weight"], ("balanced",))
-            positives, known = label_counts(task.y)
-            odds = (known - positives) / np.maximum(1, positives)
-            chosen["positive_weight"] = np.clip(odds, 1, _LARGEST_BALANCED_WEIGHT).tolist()
-        suits = direct_path.suits(task), task.validation is not None and not self.fine_tune
-        plan = recipes.plan(self.recipe, self.model, task.x, task.y, chosen, *suits)
-        return replace(plan, rule=self._rule())
-
     def fit_task(
         self,
         task: Task,
@@ -376,184 +198,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if task.calibration is not None and self._targets():
             run = decide.calibrated(run, task.calibration, self._targets())
         return run
-
-    def calibrate(
-        self,
-        X: GivenData | None = None,
-        y: GivenLabels | None = None,
-        *,
-        min_precision: Target = None,
-        min_recall: Target = None,
-        confidence: float = 0.9,
-        threshold: decide.Thresholds | None = None,
-        groups: ArrayLike | None = None,
-    ) -> Self:
-        """Give a fitted classifier other thresholds, and leave its weights as they are.
-
-        Args:
-            X, y: Labelled rows that played no part in `fit`. A `threshold` alone needs none.
-            min_precision, min_recall, confidence: See the class.
-            threshold: One number, one for each label, or a dict by label. No target covers these.
-            groups: Each row's group, (rows,), if the rows are not independent.
-        """
-        check_is_fitted(self)
-        targets = Targets(min_precision, min_recall, confidence)
-        if not targets and threshold is None:
-            raise InputError(
-                "Say what to calibrate for: --min-precision, --min-recall or --threshold."
-            )
-        if X is None and threshold is not None and not targets:
-            self.trained_ = decide.with_thresholds(self.trained_, threshold)
-            return self
-        if X is None:
-            raise InputError("A precision or recall target needs newly labelled rows; name them.")
-        data = validation_rows(
-            X if isinstance(X, Dataset | Stream) else (X, y), self.schema_, self._reading()
-        )
-        data = decide.new_rows(self.trained_, data.replace(**given_roles(len(data), None, groups)))
-        self.trained_ = decide.calibrated(self.trained_, data, targets, threshold)
-        return self
-
-    def _seed(self) -> int:
-        if isinstance(self.random_state, int | np.integer):
-            return checks.count("random_state", self.random_state, least=0)
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
-
-    # Prediction.
-
-    def predict_proba(self, X: GivenData) -> np.ndarray:
-        """Scores in [0, 1], (rows, labels). A table's columns are matched by name."""
-        check_is_fitted(self)
-        if isinstance(X, Stream):
-            raise InputError(
-                "A stream's scores may not fit in memory; predict each of "
-                "`stream.chunks(classifier.schema_)`."
-            )
-        if isinstance(X, Dataset):
-            return self.trained_.predict(conform_features(X.x, self.schema_, X.feature_names))
-        return self.trained_.predict(conform_features(X, self.schema_, None, self._reading()))
-
-    def predict(self, X: GivenData) -> np.ndarray:
-        """Indicators of 0 and 1, (rows, labels)."""
-        scores = self.predict_proba(X)
-        return self.trained_.decision.apply(scores).astype(int)
-
-    def predict_labels(self, X: GivenData) -> list[list[str]]:
-        """Each row's label names, best first."""
-        scores = self.predict_proba(X)
-        return self.trained_.decision.names(scores, self.label_names_)
-
-    def predict_review(self, X: GivenData) -> list[list[str]]:
-        """Each row's labels for a person to check, best first. It takes both targets to get any."""
-        scores = self.predict_proba(X)
-        return names_of(self.trained_.decision.to_review(scores), scores, self.label_names_)
-
-    def intervals(
-        self, X: GivenData, y: GivenLabels | None = None, confidence: float = 0.95
-    ) -> dict[str, list[float]]:
-        """Bootstrap intervals, as `[low, high]`, for what `evaluate` returns but `macro_auc`."""
-        self._measured(X, y, None, bootstrap := Bootstrap())
-        return bootstrap.intervals(confidence)
-
-    def _measured(
-        self,
-        X: GivenData,
-        y: GivenLabels | None,
-        threshold: decide.Thresholds | None,
-        bootstrap: Bootstrap | None = None,
-    ) -> metrics.RunningMetrics:
-        check_is_fitted(self)
-        data = X if isinstance(X, Stream) else conformed(self.schema_, X, y, self._reading())
-        run = (
-            self.trained_ if threshold is None else decide.with_thresholds(self.trained_, threshold)
-        )
-        return run.measure(data, bootstrap=bootstrap)
-
-    def evaluate(
-        self,
-        X: GivenData,
-        y: GivenLabels | None = None,
-        *,
-        threshold: decide.Thresholds | None = None,
-    ) -> dict[str, float]:
-        """Every metric, the paper's six first. `X` may be a `Stream`.
-
-        A `threshold`, as for `calibrate`, takes the place of the classifier's own.
-        """
-        return self._measured(X, y, threshold).result()
-
-    def score(
-        self, X: GivenData, y: GivenLabels | None = None, sample_weight: None = None
-    ) -> float:
-        """Average precision, which is therefore what model selection uses by default."""
-        require(sample_weight is None, "sample_weight", "None", "weights")
-        check_is_fitted(self)
-        if isinstance(X, Stream):
-            return self.evaluate(X)["average_precision"]
-        data = conformed(self.schema_, X, y, self._reading())
-        return metrics.average_precision(data.labels, self.trained_.scores(data.x))
-
-    def save(self, folder: PathLike) -> None:
-        """Write a RUN folder, replacing any RUN in it. `dela_tf.load` reads it."""
-        check_is_fitted(self)
-        params = storable({**self.get_params(), "options": self.options and storable(self.options)})
-        self.trained_.save(folder, params)
-
-    # What was learnt. Before fitting these raise AttributeError, as scikit-learn expects.
-
-    @property
-    def schema_(self) -> Schema:
-        return self.trained_.schema
-
-    @property
-    def label_names_(self) -> list[str]:
-        return self.schema_.label_names
-
-    @property
-    def classes_(self) -> np.ndarray:
-        names = self.label_names_
-        return np.arange(len(names)) if is_numbered(names) else np.array(names, dtype=object)
-
-    @property
-    def n_features_in_(self) -> int:
-        return len(self.schema_.feature_names)
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        if is_numbered(self.schema_.feature_names):
-            raise AttributeError("The training features had no names.")
-        return np.array(self.schema_.feature_names, dtype=object)
-
-    @property
-    def model_(self) -> MultiLabelModel:
-        return self.trained_.model
-
-    @property
-    def thresholds_(self) -> np.ndarray:
-        return self.trained_.decision.thresholds
-
-    @property
-    def validation_metrics_(self) -> dict[str, float]:
-        stored = self.trained_.record["validation_metrics"]
-        return {name: np.nan if value is None else value for name, value in stored.items()}
-
-    @property
-    def guarantee_(self) -> dict[str, object] | None:
-        return self.trained_.record.get("guarantee")
-
-    @property
-    def history_(self) -> dict[str, list[float]]:
-        return self.trained_.record["history"]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        tags.target_tags.multi_output = True
-        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
-        if hasattr(self, "trained_") and len(self.label_names_) <= 2:
-            # A scorer takes a classifier with two `classes_` for binary, and drops one column.
-            tags.estimator_type = None
-        return tags
 
 
 def load(folder: PathLike) -> Classifier:

@@ -13,8 +13,8 @@ from dela_tf import models
 ROOT = Path(dela_tf.__file__).parent
 # A module may import only from its own entry and from earlier ones.
 ORDER = """lazy errors checks files check_process data datasets catalogue metrics internals
-layers losses encoders modeling run training models serving reports classifier experiments cli
-__main__""".split()  # noqa: SIM905
+layers losses encoders modeling run training models serving reports estimator classifier
+experiments cli __main__""".split()  # noqa: SIM905
 
 
 def imports(path):

@@ -15,6 +15,7 @@ from dela_tf.errors import InputError, quote
 
 _CURRENCY = re.compile(r"^([+-]?)\s?[$€£¥₹]\s?|\s?[$€£¥₹]$")
 _INFINITY = re.compile(r"[+-]?(inf|infinity|∞)", re.IGNORECASE)
+_LETTER_OF_NO_NUMBER = re.compile(r"[^\W\d_einfty]", re.IGNORECASE)
 _PLAIN_CHARACTERS = re.compile(r"[0-9.eE+\-\n]*")
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 _LARGEST = float(np.finfo(np.float32).max)
@@ -32,6 +33,8 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 def parse_number(text: str, mark: str) -> float | None:
     """The value of `text` with `mark` as its decimal mark, or None if it is no number."""
+    if _LETTER_OF_NO_NUMBER.search(text):
+        return None
     text, scale = text.replace("\u2212", "-"), 1.0
     if text.startswith("(") and text.endswith(")"):
         text, scale = text[1:-1], -1.0

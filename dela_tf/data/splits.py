@@ -43,16 +43,27 @@ def stratified_split(
     while left.any():
         label = np.where(left > 0, left, np.inf).argmin()
         holders = by_label.indices[by_label.indptr[label] : by_label.indptr[label + 1]]
-        for row in generator.permutation(holders[part_of[holders] < 0]):
-            tie_break = 1e-6 * generator.random(len(room))
-            part = np.where(room > 0, lacking[:, label] + tie_break, -np.inf).argmax()
-            labels = by_row.indices[by_row.indptr[row] : by_row.indptr[row + 1]]
-            part_of[row] = part
-            room[part] -= 1
-            lacking[part, labels] -= 1
-            left[labels] -= 1
+        dealt = generator.permutation(holders[part_of[holders] < 0])
+        part_of[dealt] = _deal(
+            lacking[:, label], room, 1e-6 * generator.random((len(dealt), len(room)))
+        )
+        held = by_row[dealt]
+        np.subtract.at(lacking, (np.repeat(part_of[dealt], np.diff(held.indptr)), held.indices), 1)
+        np.subtract.at(left, held.indices, 1)
     part_of[part_of < 0] = generator.permutation(np.repeat(np.arange(len(room)), room))
     return [np.flatnonzero(part_of == part) for part in range(len(room))]
+
+
+def _deal(lacking: np.ndarray, room: np.ndarray, tie_breaks: np.ndarray) -> list[int]:
+    """Give each row of `tie_breaks` the part that most lacks a label, and take it from `room`."""
+    wanted, free, parts = lacking.tolist(), room.tolist(), []
+    for ties in tie_breaks.tolist():
+        merits = [w + tie if f else -np.inf for w, tie, f in zip(wanted, ties, free, strict=True)]
+        parts.append(part := merits.index(max(merits)))
+        wanted[part] -= 1
+        free[part] -= 1
+    room[:] = free
+    return parts
 
 
 class Fold(NamedTuple):

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from dela_tf import checks
@@ -10,6 +11,8 @@ from dela_tf.layers.tensors import with_slope
 
 if TYPE_CHECKING:
     import tensorflow_probability as tfp
+
+_TINY = float(np.finfo(np.float32).tiny)
 
 
 @keras.saving.register_keras_serializable(package="dela_tf")
@@ -44,20 +47,19 @@ class RelaxedBernoulliGate(keras.layers.Layer):
 
     def distribution(self, logits: tf.Tensor) -> "tfp.distributions.RelaxedBernoulli":
         """Return the distribution of `c`, whose batch shape is that of `logits`."""
-        import tensorflow_probability as tfp  # It takes seconds, and prediction never needs it.
+        import tensorflow_probability as tfp  # It is slow to import.
 
         return tfp.distributions.RelaxedBernoulli(self.temperature, logits=logits)
 
     def sample_relaxed(self, logits: tf.Tensor) -> tf.Tensor:
         """Draw `c` from `distribution(logits)`. It lies in (0, 1)."""
-        import tensorflow_probability as tfp
-
         seed = tf.cast(self.seed_generator.next(), tf.int32)
         logits = tf.convert_to_tensor(logits)
-        # This is how `RelaxedBernoulli` draws. Its own `sample` leaves the graph in a global
-        # cache, and has a NaN gradient once logits / temperature passes 88.
-        logistic = tfp.distributions.Logistic(logits / self.temperature, 1 / self.temperature)
-        c = tf.sigmoid(logistic.sample(seed=seed))
+        # These are the very draws of `RelaxedBernoulli`. Its own `sample` leaves the graph in a
+        # global cache, and has a NaN gradient once logits / temperature passes 88.
+        u = tf.random.stateless_uniform(tf.shape(logits), seed, _TINY, 1.0, logits.dtype)
+        noise = (tf.math.log(u) - tf.math.log1p(-u)) * (1 / self.temperature)
+        c = tf.sigmoid(noise + logits / self.temperature)
         return with_slope(c, logits, c * (1 - c) / self.temperature)
 
     def call(self, logits: tf.Tensor, training: bool | None = False) -> tf.Tensor:

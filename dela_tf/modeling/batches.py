@@ -26,6 +26,9 @@ from dela_tf.layers.tensors import (
 _LEADING_ROWS, _LEADING_FLOATS = 100_000, 50_000_000
 _SAMPLED_LABEL_CELLS = 10_000_000
 _USUAL_LENGTH = 50_000  # Stands for an axis of varying length, whose tokens each cost many floats.
+_plainly = (
+    tf.autograph.experimental.do_not_convert
+)  # AutoGraph would take a second to convert these.
 
 
 Shape: TypeAlias = tuple[int | None, ...]
@@ -71,15 +74,18 @@ def batch_rows(
             np.random.default_rng(None if seed is None else (seed, next(epochs))).shuffle(order)
         return np.resize(order, length)
 
+    @_plainly
     def one_pass(_: tf.Tensor) -> tf.data.Dataset:
         order = tf.ensure_shape(tf.numpy_function(next_order, [], tf.int64), (length,))
         indices = tf.data.Dataset.from_tensor_slices(order).batch(batch_size)
         return indices if share.parts == 1 else indices.flat_map(own_parts)
 
+    @_plainly
     def own_parts(index: tf.Tensor) -> tf.data.Dataset:
         own = tf.reshape(index, (share.parts, -1))[share.first : share.first + share.taken]
         return tf.data.Dataset.from_tensor_slices(own)
 
+    @_plainly
     def take(index: tf.Tensor) -> tuple[Batch, ...]:
         first = _take(parts[0], index, keep_first_sparse)
         return first, *(
@@ -199,4 +205,4 @@ def dense_batches(dataset: tf.data.Dataset) -> tf.data.Dataset:
     specs = tf.nest.flatten(dataset.element_spec)
     if not any(isinstance(spec, tf.SparseTensorSpec) for spec in specs):
         return dataset
-    return dataset.map(lambda *batch: densify(batch if len(batch) > 1 else batch[0]))
+    return dataset.map(_plainly(lambda *batch: densify(batch if len(batch) > 1 else batch[0])))

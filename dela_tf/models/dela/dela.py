@@ -11,7 +11,7 @@ from dela_tf.layers.candidate_confidence import CandidateConfidence
 from dela_tf.layers.feature_votes import FeatureVotes
 from dela_tf.layers.kl_regularizer import gated_kl
 from dela_tf.layers.label_heads import gather_rows
-from dela_tf.layers.sparse_products import sparse_products
+from dela_tf.layers.sparse_products import looked_up_product, sparse_products
 from dela_tf.layers.tensors import Block
 from dela_tf.losses import Targets, sampled_cross_entropy
 from dela_tf.losses.label_sampling import draw_offsets
@@ -91,7 +91,12 @@ class DELA(GatedModel, DELASharedNoise):
             self.feature_votes.build((None, num_features))
 
     def logits(self, features: tf.Tensor) -> tf.Tensor:
-        logits = super().logits(features)
+        if self.shortlist and isinstance(features, tf.SparseTensor):
+            start, projected = (looked_up_product(features, table) for table in self._tables()[:2])
+            z = self.latent(self._encoded(start, training=False))
+            logits = self.heads(self.decoder.finish(projected, z))
+        else:
+            logits = super().logits(features)
         if self.feature_votes is None:
             return logits
         return tf.cast(logits, tf.float32) + self.feature_votes(features)
@@ -113,6 +118,15 @@ class DELA(GatedModel, DELASharedNoise):
         inputs = [self.encoder.dense[0].kernel, self.decoder.x_kernel]
         return [*inputs, self.heads.kernel, self.heads.bias, self.gate_logits.table]
 
+    def _tables(self) -> list[tf.Variable]:
+        with internals.autocast_scope(None):  # Mixed precision would cast each table whole.
+            return [weight.value for weight in self.sparse_tables]
+
+    def _encoded(self, start: tf.Tensor, training: bool) -> tf.Tensor:
+        """Run the encoder on from the features' product with its first kernel, (rows, 256)."""
+        first = self.encoder.dense[0]
+        return self.encoder.after_first(first.activation(start + first.bias), training)
+
     @property
     def has_sparse_step(self) -> bool:
         return bool(self.shortlist)
@@ -129,17 +143,14 @@ class DELA(GatedModel, DELASharedNoise):
 
         Only the needed rows of `sparse_tables` are read, so their gradients are `tf.IndexedSlices`.
         """
-        first, gate_logits, dtype = self.encoder.dense[0], self.gate_logits, features.dtype
-        with internals.autocast_scope(None):  # Mixed precision would cast each table whole.
-            encoder_table, decoder_table, *label_tables = (
-                weight.value for weight in self.sparse_tables
-            )
+        gate_logits, dtype = self.gate_logits, features.dtype
+        encoder_table, decoder_table, *label_tables = self._tables()
         kernel, bias, gate_rows = (
             tf.cast(tf.gather(t, shortlist.labels), dtype) for t in label_tables
         )
         start, projected = sparse_products(features, [encoder_table, decoder_table])
 
-        hidden = self.encoder.after_first(first.activation(start + first.bias), training=True)
+        hidden = self._encoded(start, training=True)
         z, log_variance = self.latent(hidden), self.log_variance(hidden)
         gates = self.gate(gate_logits.of_rows(gate_rows), training=True)
         noise = self.perturbation.sample_noise(log_variance)

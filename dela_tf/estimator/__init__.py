@@ -1,0 +1,1 @@
+"""The parts of `Classifier`: its parameters, and what it does once it is fitted."""
