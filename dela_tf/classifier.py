@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from dela_tf.data import Dataset, Stream
 from dela_tf.data.conform import GivenLabels
 from dela_tf.encoders import EncodingOptions
+from dela_tf.encoders.base import PLAIN_VOCABULARY
 from dela_tf.errors import notify, require
 from dela_tf.estimator.prediction import Prediction
 from dela_tf.files import PathLike
@@ -33,7 +34,7 @@ from dela_tf.training.inputs import (
 from dela_tf.training.splitting import Holdout
 from dela_tf.training.task import Task
 from dela_tf.training.train import Conduct, train
-from dela_tf.training.updating import as_update, update_plan
+from dela_tf.training.updating import as_update
 
 
 class Classifier(Prediction):
@@ -121,7 +122,7 @@ class Classifier(Prediction):
             require(seeded, "random_state", rule, self.random_state)
         trainer = self
         if resume and checkpoint and predates(checkpoint, "shortlist"):
-            trainer = self.with_full_steps()
+            trainer = self.as_first_release()
         earlier = None if start_from is None else run_of(start_from)
         task = trainer.prepare(X, y, validation_data, sample_weight, groups, earlier)
         conduct = Conduct(callbacks, self.verbose, checkpoint, resume, strategy, checkpoint_seconds)
@@ -157,14 +158,15 @@ class Classifier(Prediction):
             if validation_data is None
             else validation_rows(validation_data, data.schema, self._reading())
         )
-        labels = len(data.schema.label_names)
-        sparse = recipes.wants_shortlist(self.recipe, self.model, labels, self.overrides())
+        rows = data.overview.rows if isinstance(data, Stream) else len(data)
+        shape = rows, len(data.schema.label_names)
+        vocabulary = recipes.vocabulary(self.recipe, self.model, shape, self.overrides())
         options = EncodingOptions(
             self._scaling(),
             self.max_features,
             self._encoders(),
             self.terms,
-            sparse and not self.encoder,
+            PLAIN_VOCABULARY if self.encoder or self._as_first_release else vocabulary,
         )
         holdout = Holdout(
             self.validation_fraction, self._seed(), bool(self._targets()), self._as_first_release
@@ -186,7 +188,7 @@ class Classifier(Prediction):
         return self
 
     def _trained(self, task: Task, conduct: Conduct, earlier: Run | None = None) -> Run:
-        plan = self.plan(task) if earlier is None else update_plan(self.plan(task))
+        plan = self.plan(task, earlier)
         if self.fine_tune:
             check_fine_tunable(task, plan)
             task = replace(task, may_learn_from_validation=False)

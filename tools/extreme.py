@@ -6,6 +6,7 @@ from the raw file. napkinXC starts from our encoded features, and fastText from 
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,13 +15,15 @@ import scipy.sparse as sp
 
 import dela_tf
 from dela_tf import Dataset
+from dela_tf.data import Schema
 from dela_tf.data.matrices import Matrix
+from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.run.run import Run
 from tools.corpora import DATA
 from tools.measure import run_cases, run_dela
 
 TRAINING, TEST = (DATA / f"extreme/finna_{part}.csv.gz" for part in ("train", "test"))
-TEST_ROWS, TOP, THREADS, CHUNK = 10_000, 5, 2, 500
+TEST_ROWS, TOP, THREADS = 10_000, 5, 2
 Result = TypeVar("Result")
 Figures = dict[str, float]
 
@@ -31,10 +34,10 @@ def timed(call: Callable[[], Result]) -> tuple[Result, float]:
     return call(), time.process_time() - started
 
 
-def rows_for(run: Run, path: Path) -> Dataset:
-    """Read a file with the run's labels. Of the test file, take evenly spaced rows."""
-    data = dela_tf.read(path, like=run.schema)
-    return data.take(np.linspace(0, len(data) - 1, TEST_ROWS).astype(int)) if path == TEST else data
+def sampled_test(schema: Schema) -> Dataset:
+    """Read evenly spaced rows of the test file."""
+    data = dela_tf.read(TEST, like=schema)
+    return data.take(np.linspace(0, len(data) - 1, TEST_ROWS).astype(int))
 
 
 def tag_lists(data: Dataset) -> list[list[int]]:
@@ -56,18 +59,20 @@ def judged(test: Dataset, predict: Callable[[], list[list[int]]]) -> Figures:
 
 
 def our_best(run: Run, x: Matrix) -> list[list[int]]:
-    """Return each encoded row's best labels, as the `top_k` signature does."""
-    import tensorflow as tf
+    """Return each encoded row's best labels, as `dela predict --top-k` does."""
+    rule, names = replace(run.decision, top_k=TOP), run.schema.label_names
+    step, number = rows_per_batch(len(names)), {name: k for k, name in enumerate(names)}
+    chunks = (run.scores_of_encoded(x[i : i + step]) for i in range(0, x.shape[0], step))
+    return [[number[n] for n in row] for scores in chunks for row in rule.names(scores, names)]
 
-    chunks = (run.scores_of_encoded(x[i : i + CHUNK]) for i in range(0, x.shape[0], CHUNK))
-    return [row for scores in chunks for row in tf.math.top_k(scores, TOP).indices.numpy().tolist()]
 
-
-def napkinxc(run: Run, test: Dataset, folder: Path) -> Figures:
+def napkinxc(folder: Path) -> Figures:
     """Train its default label tree."""
     from napkinxc.models import PLT
 
-    data, model = rows_for(run, TRAINING), PLT(str(folder / "plt"), threads=THREADS, seed=1)
+    run = dela_tf.load(folder / "run").trained_
+    data, test = dela_tf.read(TRAINING, like=run.schema), sampled_test(run.schema)
+    model = PLT(str(folder / "plt"), threads=THREADS, seed=1)
     x, test_x = (sp.csr_matrix(run.encoder.transform(part.x)) for part in (data, test))
     tags = tag_lists(data)
     seconds = timed(lambda: model.fit(x, tags))[1]
@@ -75,14 +80,15 @@ def napkinxc(run: Run, test: Dataset, folder: Path) -> Figures:
     return {"training_seconds": seconds, **judged(test, lambda: model.predict(test_x, top_k=TOP))}
 
 
-def fasttext(run: Run, test: Dataset, folder: Path) -> Figures:
+def fasttext(folder: Path) -> Figures:
     """Train it with a hierarchical softmax, as its authors advise for many labels."""
     import fasttext
 
     def lines(data: Dataset) -> list[str]:
         return [" ".join(title.lower().split()) for title in data.table["title"]]
 
-    data = rows_for(run, TRAINING)
+    data = dela_tf.read(TRAINING, label_list="labels")
+    test = sampled_test(data.schema)
     with (folder / "lines.txt").open("w", encoding="utf-8") as file:
         for text, tags in zip(lines(data), tag_lists(data), strict=True):
             print(*(f"__label__{tag}" for tag in tags), text, file=file)
@@ -105,21 +111,14 @@ def fasttext(run: Run, test: Dataset, folder: Path) -> Figures:
     return {"training_seconds": seconds, **judged(test, predict)}
 
 
-PEERS = {"napkinXC": napkinxc, "fastText": fasttext}
-
-
-def measure(name: str, folder: Path) -> Figures:
-    """Run one contender. DELA goes first, since the others take their labels from its RUN."""
-    if name not in PEERS:
-        cost = run_dela(
-            "train", TRAINING, "--label-list", "labels", "--out", folder / "run", "--overwrite"
-        )
-    run = dela_tf.load(folder / "run").trained_
-    test = rows_for(run, TEST)
-    if name in PEERS:
-        return PEERS[name](run, test, folder)
+def dela(folder: Path) -> Figures:
+    """Run one `dela train`. It goes first, since napkinXC takes its encoder."""
+    out = folder / "run"
+    cost = run_dela("train", TRAINING, "--label-list", "labels", "--out", out, "--overwrite")
+    run = dela_tf.load(out).trained_
+    test = sampled_test(run.schema)
     x = run.encoder.transform(test.x)
-    our_best(run, x[:CHUNK])  # Traces the model.
+    our_best(run, x[:1000])  # Traces the model.
     return {
         "training_seconds": cost["processor_seconds"],
         **judged(test, lambda: our_best(run, x)),
@@ -127,5 +126,7 @@ def measure(name: str, folder: Path) -> Figures:
     }
 
 
+CONTENDERS = {"dela": dela, "napkinXC": napkinxc, "fastText": fasttext}
+
 if __name__ == "__main__":
-    run_cases("extreme", ["dela", *PEERS], measure)
+    run_cases("extreme", list(CONTENDERS), lambda name, folder: CONTENDERS[name](folder))

@@ -61,22 +61,22 @@ def predict(
     rule = replace(rule, top_k=top_k or rule.top_k, at_least_one=at_least_one or rule.at_least_one)
 
     def parts() -> Iterator[Predictions]:
-        first = 1
+        first, has_review = 1, rule.review_thresholds is not None
         for chunk, values in trained.scored(source):
             ids = chunk.ids
-            chosen, review = (
-                rule.names(values, names),
-                names_of(rule.to_review(values), values, names),
-            )
+            chosen = rule.names(values, names)
+            review = names_of(rule.to_review(values), values, names) if has_review else None
             for row in skipped_rows(chunk.x, chunk.kinds):
-                chosen[row], review[row], values[row] = [], [], np.nan
+                chosen[row], values[row] = [], np.nan
+                if review:
+                    review[row] = []
             yield Predictions(
                 "row" if ids is None else str(ids.name),
                 list(range(first, first + len(values))) if ids is None else ids.tolist(),
                 chosen,
                 names,
                 values if scores else None,
-                None if rule.review_thresholds is None else review,
+                review,
             )
             first += len(values)
 

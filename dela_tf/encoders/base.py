@@ -1,7 +1,7 @@
 """What every kind of column supplies, and the registry of those kinds."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
@@ -24,6 +24,8 @@ _Encoder = TypeVar("_Encoder", bound="type[ColumnEncoder]")
 
 # The typical length of an encoded row. One length for all data lets one L2 penalty suit it all.
 ROW_LENGTH = 3.0
+# Many labels need many terms: parts of words where rows are few, and else rare words.
+PLAIN_VOCABULARY, SUBWORD_VOCABULARY, LARGE_VOCABULARY = "plain", "subwords", "large"
 ENCODERS: dict[str, "type[ColumnEncoder]"] = {}
 
 
@@ -35,7 +37,7 @@ class EncodingOptions:
     max_features: float | None = None
     encoders: tuple[str, ...] = ()
     terms: bool = True
-    subwords: bool = False
+    vocabulary: str = PLAIN_VOCABULARY
     date_orders: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -110,6 +112,10 @@ class ColumnEncoder(Generic[Spec]):
         for name in cls.own_columns(kinds):
             encoder = cls.fit(table[name], options)
             yield encoder, encoder.encode(table)
+
+    def refitted(self, tables: Iterable[pd.DataFrame], options: EncodingOptions) -> Self:
+        """Return an encoder that has learnt from all of a stream, if its sample was too little."""
+        return self
 
     @property
     def input_specs(self) -> dict[str, tf.TensorSpec]:

@@ -1,6 +1,6 @@
 """Text: TF-IDF of word or character n-grams, in any script."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NotRequired, Self, TypedDict
 
 import numpy as np
@@ -11,17 +11,27 @@ from dela_tf.data import Schema
 from dela_tf.data.kinds import CHARACTERS, WORDS, ColumnKind, is_used
 from dela_tf.data.matrices import Features, Matrix
 from dela_tf.encoders import base
-from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
+from dela_tf.encoders.base import (
+    LARGE_VOCABULARY,
+    PLAIN_VOCABULARY,
+    SUBWORD_VOCABULARY,
+    Arrays,
+    ColumnEncoder,
+    EncodingOptions,
+    Feature,
+    Tensors,
+)
 from dela_tf.encoders.pretrained.embedding import chosen_encoders
+from dela_tf.encoders.term_counts import TermCounts
 from dela_tf.layers.tensors import row_ids, rows_per_batch, to_matrix
 
-MOST_TERMS = 10_000
+MOST_TERMS = {PLAIN_VOCABULARY: 10_000, SUBWORD_VOCABULARY: 100_000, LARGE_VOCABULARY: 200_000}
 _LONGEST_NGRAM = {WORDS: 2, CHARACTERS: 4}
 _STEM = 4
-MOST_TERMS_WITH_SUBWORDS, _SUBWORDS, _LONGEST_WORD = 100_000, (4, 5), 40
+_SUBWORDS, _LONGEST_WORD = (4, 5), 40
 _PAIR_WEIGHT = 0.5  # Pairs are rare, so their IDF would drown the words that they are made of.
 _FEWEST_ROWS_TO_PRUNE = 100
-_MOST_ROWS_WITH_SUBWORDS = 50_000  # To choose the terms from, since all of theirs are in memory.
+_CHARACTERS_A_BATCH = 8_000_000
 _TERMS_PER_SAMPLE_TEXT = 6
 _SPACE = r"[\p{Z}\p{Cc}]+"
 # A token of its own: any symbol, and each character of a script that is written without spaces.
@@ -85,6 +95,39 @@ def terms_of(
     return tf.concat(terms, 0), tf.concat(term_rows, 0)
 
 
+def _terms_by(spec: TermSpec, texts: tf.Tensor | np.ndarray) -> tuple[tf.Tensor, tf.Tensor]:
+    kind, subwords = spec["kind"], spec.get("subwords", ())
+    return terms_of(
+        tf.convert_to_tensor(texts), kind, spec["longest_ngram"], spec["stem"], subwords
+    )
+
+
+def _blank_spec(column: str, kind: str, options: EncodingOptions) -> TermSpec:
+    has_subwords = options.vocabulary == SUBWORD_VOCABULARY and kind == WORDS
+    return {
+        "columns": [column],
+        "kind": kind,
+        "longest_ngram": _LONGEST_NGRAM[kind],
+        "stem": _STEM,
+        "vocabulary": [],
+        "idf": [],
+        "row_length": base.ROW_LENGTH,
+        "subwords": list(_SUBWORDS) if has_subwords else [],
+    }
+
+
+def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
+    """Group texts by their total length, since all terms of a batch are in memory at once."""
+    batch, size = [], 0
+    for text in texts:
+        batch.append(text)
+        if (size := size + len(text) + 1) >= _CHARACTERS_A_BATCH:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
 @base.register("terms")
 class TermEncoder(ColumnEncoder[TermSpec]):
     """Encodes one column of text as a sparse block of TF-IDF weights.
@@ -107,43 +150,43 @@ class TermEncoder(ColumnEncoder[TermSpec]):
     ) -> Iterator[tuple[Self, Matrix]]:
         embedded = {} if options.terms else chosen_encoders(kinds, options.encoders)
         for name in (name for name in cls.own_columns(kinds) if name not in embedded):
-            kind = kinds[name]
-            subwords = _SUBWORDS if options.subwords and kind == WORDS else ()
-            most = options.max_features or (MOST_TERMS_WITH_SUBWORDS if subwords else MOST_TERMS)
-            texts = table[name].iloc[
-                :: -(-len(table) // _MOST_ROWS_WITH_SUBWORDS) if subwords else 1
-            ]
-            found, rows = terms_of(
-                tf.constant(base.utf8(texts)), kind, _LONGEST_NGRAM[kind], _STEM, subwords
-            )
-            terms, ids = (part.numpy() for part in tf.unique(found, out_idx=tf.int64))
-            in_row = np.unique(rows.numpy() * len(terms) + ids)
-            rows_with = np.bincount(in_row % max(1, len(terms)), minlength=len(terms))
-            best = np.argsort(-rows_with, kind="stable")[: int(most)]
-            if len(table) >= _FEWEST_ROWS_TO_PRUNE:
-                best = best[rows_with[best] > 1]
-            if not len(best):
+            spec, counts = _blank_spec(name, kinds[name], options), TermCounts()
+            if options.vocabulary == LARGE_VOCABULARY:
+                if encoder := cls._of_tables([table], spec, options):
+                    yield encoder, encoder.encode(table)
                 continue
-            vocabulary = [term.decode() for term in terms[best]]
-            idf = np.log((1 + len(texts)) / (1 + rows_with[best])) + 1
-            if kind == WORDS:
-                idf *= [_PAIR_WEIGHT if " " in term else 1 for term in vocabulary]
-            encoder = cls(
-                {
-                    "columns": [name],
-                    "kind": kind,
-                    "longest_ngram": _LONGEST_NGRAM[kind],
-                    "stem": _STEM,
-                    "vocabulary": vocabulary,
-                    "idf": idf.round(6).tolist(),
-                    "row_length": base.ROW_LENGTH,
-                    "subwords": list(subwords),
-                }
-            )
-            if len(texts) < len(table):
-                yield encoder, encoder.encode(table)
-            else:
+            found, rows = _terms_by(spec, base.utf8(table[name]))
+            counts.add(found, rows, len(table))
+            if encoder := cls._of_counts(counts, spec, options):
                 yield encoder, to_matrix(encoder._weights(found, rows, len(table)))
+
+    def refitted(self, tables: Iterable[pd.DataFrame], options: EncodingOptions) -> Self:
+        if options.vocabulary != LARGE_VOCABULARY:
+            return self
+        return self._of_tables(tables, self.spec, options) or self
+
+    @classmethod
+    def _of_tables(
+        cls, tables: Iterable[pd.DataFrame], spec: TermSpec, options: EncodingOptions
+    ) -> Self | None:
+        counts, texts = TermCounts(), (t for table in tables for t in table[spec["columns"][0]])
+        for batch in _batches(texts):
+            counts.add(*_terms_by(spec, base.utf8(batch)), len(batch))
+        return cls._of_counts(counts, spec, options)
+
+    @classmethod
+    def _of_counts(
+        cls, counts: TermCounts, spec: TermSpec, options: EncodingOptions
+    ) -> Self | None:
+        """Return an encoder of the commonest terms, if there are any."""
+        most = int(options.max_features or MOST_TERMS[options.vocabulary])
+        terms, rows_with = counts.commonest(most, 2 if counts.rows >= _FEWEST_ROWS_TO_PRUNE else 1)
+        if not (vocabulary := [term.decode() for term in terms.numpy()]):
+            return None
+        idf = np.log((1 + counts.rows) / (1 + rows_with)) + 1
+        if spec["kind"] == WORDS:
+            idf *= [_PAIR_WEIGHT if " " in term else 1 for term in vocabulary]
+        return cls({**spec, "vocabulary": vocabulary, "idf": idf.round(6).tolist()})
 
     @property
     def width(self) -> int:
@@ -154,10 +197,7 @@ class TermEncoder(ColumnEncoder[TermSpec]):
         return rows_per_batch(1)
 
     def graph(self, inputs: Tensors) -> tf.SparseTensor:
-        spec, texts = self.spec, inputs[self.columns[0]]
-        found, rows = terms_of(
-            texts, spec["kind"], spec["longest_ngram"], spec["stem"], spec.get("subwords", ())
-        )
+        found, rows = _terms_by(self.spec, texts := inputs[self.columns[0]])
         return self._weights(found, rows, tf.size(texts, tf.int64))
 
     def novelty(self, x: Features) -> np.ndarray:

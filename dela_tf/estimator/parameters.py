@@ -17,9 +17,11 @@ from dela_tf.files import PathLike
 from dela_tf.metrics.decisions import DecisionRule
 from dela_tf.metrics.guarantees import Target, Targets
 from dela_tf.models import registry
+from dela_tf.run.run import Run
 from dela_tf.training import direct_path, recipes
 from dela_tf.training.plan import Plan
 from dela_tf.training.task import Task
+from dela_tf.training.updating import kept_options, update_plan
 
 _SHORTCUTS = ("epochs", "learning_rate", "batch_size", "beta", "positive_weight")
 _LARGEST_BALANCED_WEIGHT = 100.0
@@ -116,15 +118,17 @@ class Parameters(BaseEstimator):
             self.options = {**(self.options or {}), **added}
         return self
 
+    def __sklearn_clone__(self) -> Self:
+        other = super().__sklearn_clone__()
+        return other.as_first_release() if self._as_first_release else other
+
     def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__({**vars(Parameters()), **state})  # An older pickle lacks parameters.
 
-    def with_full_steps(self) -> Self:
-        """Return a copy whose recipe never turns on a `shortlist`, as in the first release."""
+    def as_first_release(self) -> Self:
+        """Return a copy that encodes and trains as version 0.1.0 did, to resume its work."""
         other = copy.copy(self)
         other._as_first_release = True
-        if "shortlist" in registry.options(self.model):
-            other.options = {"shortlist": None, **(self.options or {})}
         return other
 
     def check_params(self) -> None:
@@ -177,17 +181,21 @@ class Parameters(BaseEstimator):
         shortcuts = {name: getattr(self, name) for name in _SHORTCUTS}
         return {**(self.options or {}), **{k: v for k, v in shortcuts.items() if v is not None}}
 
-    def plan(self, task: Task) -> Plan:
-        """The recipe and the overrides, made concrete for `task`."""
-        chosen = {"seed": self._seed(), **self.overrides()}
+    def plan(self, task: Task, earlier: Run | None = None) -> Plan:
+        """Make the recipe and the overrides concrete for `task`, which may update a run."""
+        same_model = earlier is not None and earlier.record["model"] == self.model
+        kept = kept_options(earlier) if earlier and same_model else {}
+        chosen = {"seed": self._seed(), **kept, **self.overrides()}
         if isinstance(chosen.get("positive_weight"), str):
             checks.choice("positive_weight", chosen["positive_weight"], ("balanced",))
             positives, known = label_counts(task.y)
             odds = (known - positives) / np.maximum(1, positives)
             chosen["positive_weight"] = np.clip(odds, 1, _LARGEST_BALANCED_WEIGHT).tolist()
         suits = direct_path.suits(task), task.validation is not None and not self.fine_tune
-        plan = recipes.plan(self.recipe, self.model, task.x, task.y, chosen, *suits)
-        return replace(plan, rule=self._rule())
+        plan = recipes.plan(
+            self.recipe, self.model, task.x, task.y, chosen, *suits, self._as_first_release
+        )
+        return replace(plan if earlier is None else update_plan(plan), rule=self._rule())
 
     def _seed(self) -> int:
         if isinstance(self.random_state, int | np.integer):

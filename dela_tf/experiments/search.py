@@ -113,7 +113,7 @@ def tune(
         base.set_params(random_state=0)
     settings = digest({**chosen_params(base), **({"start": start} if start else {})})
     if not overwrite and search_folder.is_of_first_release(folder):
-        base = base.with_full_steps()
+        base = base.as_first_release()
     task = base.prepare(data, validation_data=validation)
     if task.validation is None:
         raise InputError("A search needs validation rows; give --valid, or more data.")

@@ -8,9 +8,10 @@ from dela_tf.layers.tensors import Block
 
 @keras.saving.register_keras_serializable(package="dela_tf")
 class FeatureVotes(keras.layers.Layer):
-    """Each feature adds its positive value, times a strength, to the logits of a few labels.
+    """Each feature gives its positive value, times a strength, to a few labels.
 
-    The weights `labels` and `strengths`, both (features, votes), are counted and not trained.
+    The output is `weight * log(1 + sum)` for each label. The weights `labels` and `strengths`,
+    both (features, votes), are counted and not trained.
 
     Input: (rows, features), dense or sparse. Output: float32, (rows, labels).
     """
@@ -23,6 +24,7 @@ class FeatureVotes(keras.layers.Layer):
         shape, fixed = (input_shape[-1], self.votes), {"trainable": False, "autocast": False}
         self.labels = self.add_weight(shape, "zeros", "int32", name="labels", **fixed)
         self.strengths = self.add_weight(shape, "zeros", "float32", name="strengths", **fixed)
+        self.weight = self.add_weight((), "ones", "float32", name="weight", **fixed)
 
     def call(self, features: Block) -> tf.Tensor:
         if isinstance(features, tf.SparseTensor):
@@ -38,10 +40,10 @@ class FeatureVotes(keras.layers.Layer):
         amounts = tf.nn.relu(tf.cast(values, tf.float32))[:, None] * tf.gather(
             self.strengths.value, feature
         )
-        sums = tf.scatter_nd(
-            tf.reshape(places, (-1, 1)), tf.reshape(amounts, [-1]), [rows * self.num_labels]
+        sums = tf.math.unsorted_segment_sum(
+            tf.reshape(amounts, [-1]), tf.reshape(places, [-1]), rows * self.num_labels
         )
-        return tf.reshape(sums, (rows, self.num_labels))
+        return tf.reshape(self.weight.value * tf.math.log(1 + sums), (rows, self.num_labels))
 
     def get_config(self) -> dict[str, object]:
         return {**super().get_config(), "num_labels": self.num_labels, "votes": self.votes}

@@ -8,23 +8,23 @@ import tensorflow as tf
 from dela_tf.layers.initializers import Seeds, relu_dense
 from dela_tf.layers.tensors import Block
 
-_FIRST_WIDTH, _SECOND_WIDTH = 256, 512
+_FIRST_WIDTH = 256
 
 
 @keras.saving.register_keras_serializable(package="dela_tf")
 class LatentDecoder(keras.layers.Layer):
-    """ReLU layers `[x, z] -> 256 -> 512`.
+    """ReLU layers `[x, z] -> 256 -> width`.
 
     The first layer is a sum of two products, so the one with `x` is formed once per row
     (`project`), and only the narrow views of `z` are multiplied for each label (`finish`).
 
-    Inputs: `[x, z]`, (rows, features) and (rows, latent). Output: (rows, 512). With views of
-    shape (rows, views, latent) in place of `z`, the output is (rows, views, 512).
+    Inputs: `[x, z]`, (rows, features) and (rows, latent). Output: (rows, width). With views of
+    shape (rows, views, latent) in place of `z`, the output is (rows, views, width).
     """
 
-    def __init__(self, seed: int | None = None, **kwargs: object) -> None:
+    def __init__(self, seed: int | None = None, width: int = 512, **kwargs: object) -> None:
         super().__init__(**kwargs)
-        self.seed = seed
+        self.seed, self.width = seed, width
 
     def build(self, input_shape: list[tuple]) -> None:
         features, latent = (shape[-1] for shape in input_shape)
@@ -38,7 +38,7 @@ class LatentDecoder(keras.layers.Layer):
         self.x_kernel = uniform("x_kernel", (features, _FIRST_WIDTH), -he_limit, he_limit)
         self.z_kernel = uniform("z_kernel", (latent, _FIRST_WIDTH), -he_limit, he_limit)
         self.bias = uniform("bias", (_FIRST_WIDTH,), 0.0, 0.1)
-        self.second = relu_dense(_SECOND_WIDTH, seeds, name="second")
+        self.second = relu_dense(self.width, seeds, name="second")
         self.second.build((None, _FIRST_WIDTH))
 
     def project(self, x: Block) -> tf.Tensor:
@@ -46,7 +46,7 @@ class LatentDecoder(keras.layers.Layer):
         return keras.ops.matmul(x, self.x_kernel)  # Unlike tf.matmul, it takes a sparse x.
 
     def finish(self, projected: tf.Tensor, z: tf.Tensor) -> tf.Tensor:
-        """Decode (rows, latent) to (rows, 512), or (rows, views, latent) to (rows, views, 512)."""
+        """Decode (rows, latent) or (rows, views, latent); the last axis becomes `width`."""
         # The bias goes last: Grappler's oneDNN fusion corrupts "matmul, bias, add, ReLU".
         if len(z.shape) == 2:
             first = projected + tf.matmul(z, self.z_kernel)
@@ -56,13 +56,13 @@ class LatentDecoder(keras.layers.Layer):
         moved = tf.matmul(tf.reshape(z, (-1, latent)), self.z_kernel)
         first = (projected + self.bias)[:, None, :] + tf.reshape(moved, (-1, views, _FIRST_WIDTH))
         decoded = self.second(tf.nn.relu(tf.reshape(first, (-1, _FIRST_WIDTH))))
-        return tf.reshape(decoded, (-1, views, _SECOND_WIDTH))
+        return tf.reshape(decoded, (-1, views, self.width))
 
     def call(self, inputs: list[tf.Tensor]) -> tf.Tensor:
         return self.finish(self.project(inputs[0]), inputs[1])
 
     def compute_output_shape(self, input_shape: list[tuple]) -> tuple:
-        return *input_shape[1][:-1], _SECOND_WIDTH
+        return *input_shape[1][:-1], self.width
 
     def get_config(self) -> dict[str, object]:
-        return {**super().get_config(), "seed": self.seed}
+        return {**super().get_config(), "seed": self.seed, "width": self.width}

@@ -25,15 +25,21 @@ def _product(cells: tf.Tensor, values: tf.Tensor, shape: tf.Tensor, kernel: tf.T
     return times(kernel)
 
 
-def sparse_products(x: Block, kernels: list[tf.Variable]) -> list[tf.Tensor]:
-    """Multiply (rows, features) by each kernel, reading only the rows that a sparse `x` needs."""
+def sparse_products(x: Block, kernels: list[tf.Variable], by_row: bool) -> list[tf.Tensor]:
+    """Multiply (rows, features) by each kernel. No gradient reaches a sparse `x`.
+
+    With `by_row`, only the rows that a sparse `x` needs are read, and only they have a gradient.
+    """
     if not isinstance(x, tf.SparseTensor):
         return [tf.matmul(x, tf.cast(kernel, x.dtype)) for kernel in kernels]
     x = tf.sparse.reorder(tf.sparse.retain(x, x.values != 0))  # Input dropout leaves zeros.
-    used, places = tf.unique(x.indices[:, 1], tf.int64)
-    cells, values = tf.stack([x.indices[:, 0], places], 1), tf.cast(x.values, tf.float32)
-    shape = tf.stack([x.dense_shape[0], tf.size(used, tf.int64)])
-    products = (_product(cells, values, shape, tf.gather(kernel, used)) for kernel in kernels)
+    cells, values, shape, parts = x.indices, tf.cast(x.values, tf.float32), x.dense_shape, kernels
+    if by_row:
+        used, places = tf.unique(cells[:, 1], tf.int64)
+        cells = tf.stack([cells[:, 0], places], 1)
+        shape = tf.stack([shape[0], tf.size(used, tf.int64)])
+        parts = [tf.gather(kernel, used) for kernel in kernels]
+    products = (_product(cells, values, shape, tf.convert_to_tensor(part)) for part in parts)
     return [
         tf.cast(tf.ensure_shape(product, (None, kernel.shape[1])), x.dtype)
         for product, kernel in zip(products, kernels, strict=True)

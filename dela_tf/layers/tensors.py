@@ -14,7 +14,7 @@ Block: TypeAlias = tf.Tensor | tf.SparseTensor
 
 # Below this share of non-zero cells, a sparse product beats a dense one on a CPU.
 _SPARSE_PRODUCT_DENSITY = 0.01
-_FLOATS_PER_BATCH = 4_000_000
+_FLOATS_PER_BATCH = 8_000_000
 _MOST_ROWS = 1024
 
 

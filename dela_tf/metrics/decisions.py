@@ -17,6 +17,7 @@ from dela_tf.metrics.label_tree import LabelTree
 # A label with this many validation positives gets half its own threshold and half the common one.
 _SHRINKAGE_POSITIVES = 10
 _FEWEST_POSITIVES = 20
+_BLOCKS_A_LABEL = 10
 
 
 @dataclass(frozen=True)
@@ -91,14 +92,16 @@ def names_of(chosen: np.ndarray, scores: np.ndarray, names: Sequence[str]) -> li
 
 
 def _best(scores: np.ndarray, count: int) -> np.ndarray:
-    """Mark each row's `count` best labels, without sorting the rest."""
-    count = min(count, scores.shape[1])
-    last = np.partition(scores, -count, axis=1)[:, [-count]]
-    chosen = scores >= last
-    tied = np.flatnonzero(np.count_nonzero(chosen, axis=1) > count)
-    above, level = scores[tied] > last[tied], scores[tied] == last[tied]
-    room = count - above.sum(axis=1, keepdims=True)
-    chosen[tied] = above | (level & (level.cumsum(axis=1) <= room))
+    """Mark each row's `count` best labels, without sorting the rest. A tie goes to the first."""
+    width = scores.shape[1]
+    count = min(count, width)
+    # The best scores of `count` blocks bound the row's `count` best from below.
+    starts = np.arange(0, width, max(1, width // (_BLOCKS_A_LABEL * count)))
+    floor = np.partition(np.maximum.reduceat(scores, starts, axis=1), -count)[:, [-count]]
+    rows, labels = np.divmod(np.flatnonzero(chosen := scores >= floor), width)
+    order = np.lexsort((-scores[rows, labels], rows))
+    extra = order[np.arange(len(rows)) - np.searchsorted(rows, rows) >= count]
+    chosen[rows[extra], labels[extra]] = False
     return chosen
 
 

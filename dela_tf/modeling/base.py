@@ -14,6 +14,7 @@ from dela_tf import checks
 from dela_tf.data.matrices import Matrix, dense_array
 from dela_tf.data.trainable import AnyLabels
 from dela_tf.errors import InputError, listing, require
+from dela_tf.layers.feature_votes import FeatureVotes
 from dela_tf.layers.initializers import Seeds
 from dela_tf.layers.label_heads import LabelHeads
 from dela_tf.layers.tensors import Block, densify
@@ -58,6 +59,7 @@ class MultiLabelModel(MultiLabelFitting):
     reads_candidates: ClassVar[bool] = False  # It always allows that a given label is false.
     label_limit: ClassVar[int | None] = None
     heads: LabelHeads | None = None  # The last layer, if it is linear.
+    feature_votes: FeatureVotes | None = None
 
     def __init__(
         self,
@@ -161,7 +163,7 @@ class MultiLabelModel(MultiLabelFitting):
         for heads in filter(None, (self.heads, self.direct)):
             heads.bias.assign(logits)
 
-    def rescale_logits(self, scale: float, shift: float) -> None:
+    def rescale_logits(self, scale: float, shift: float | np.ndarray) -> None:
         """Make every logit `scale * logit + shift`, if the model's last layer is linear."""
         for heads in filter(None, (self.heads, self.direct)) if self.heads else ():
             heads.kernel.assign(heads.kernel * scale)
@@ -343,10 +345,12 @@ class MultiLabelModel(MultiLabelFitting):
     # Saving.
 
     def copy_weights_from(self, other: "MultiLabelModel") -> None:
-        """Take the weights of a like model. Front ends or a direct path that either lacks stay."""
+        """Take the weights of a like model, but for front ends and for layers that either lacks."""
 
         def shared(model: MultiLabelModel) -> list[keras.Variable]:
-            spared = [] if self.direct and other.direct else [model.direct]
+            optional = ("direct", "feature_votes")
+            lacking = (n for n in optional if not all(getattr(m, n) for m in (self, other)))
+            spared = [getattr(model, name) for name in lacking]
             spared += (model.front_ends or {}).values()
             left = {id(weight) for layer in filter(None, spared) for weight in layer.weights}
             return [weight for weight in model.weights if id(weight) not in left]

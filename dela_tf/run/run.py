@@ -21,6 +21,7 @@ from dela_tf.encoders.drift import Drift
 from dela_tf.encoders.unseen import UnseenValues
 from dela_tf.errors import InputError, notify, quote
 from dela_tf.files import PathLike
+from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.metrics.decisions import Decision
 from dela_tf.metrics.intervals import Bootstrap
 from dela_tf.metrics.propensity import inverse_propensities
@@ -70,7 +71,8 @@ class Run:
 
     def scored(self, data: Dataset | Stream) -> Iterator[tuple[Dataset, np.ndarray]]:
         """Conformed rows or a stream in chunks, each with its scores (rows, labels)."""
-        first_row, step = 0, rows_per_chunk(len(self.schema.label_names))
+        labels = len(self.schema.label_names)
+        first_row, step = 0, max(rows_per_chunk(labels), rows_per_batch(labels))
         with self._watched() as encode:
             for chunk in chunks_of(data, self.schema, max(step, _FEWEST_ROWS_TO_ENCODE)):
                 encoded = encode(chunk.x)

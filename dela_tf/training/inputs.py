@@ -21,7 +21,7 @@ from dela_tf.data.habits import Habits
 from dela_tf.data.names import with_clean_names
 from dela_tf.data.roles import given_roles, read_roles, role_columns
 from dela_tf.errors import InputError, listing, notify, require
-from dela_tf.training.streaming import most_held_rows
+from dela_tf.training.splitting import most_held_rows
 
 GivenData: TypeAlias = GivenFeatures | Dataset | Stream
 GivenValidation: TypeAlias = Dataset | Stream | tuple[GivenFeatures, GivenLabels | None]

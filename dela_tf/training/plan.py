@@ -36,6 +36,7 @@ class Plan:
     def create_model(self, num_labels: int) -> MultiLabelModel:
         """Return a new, unbuilt model. A backbone is copied, so that every fit starts alike."""
         options = dict(self.model_options)
+        options.pop("votes", None)  # They are counted after training.
         if isinstance(backbone := options.get("backbone"), keras.Layer):
             options["backbone"] = copy.deepcopy(backbone)
         return registry.create(self.model, num_labels, **options, dtype=self.settings.precision)

@@ -8,6 +8,7 @@ from typing import Any
 from dela_tf import checks
 from dela_tf.data.matrices import Matrix, nonzero_count
 from dela_tf.data.trainable import AnyLabels, label_counts
+from dela_tf.encoders.base import LARGE_VOCABULARY, PLAIN_VOCABULARY, SUBWORD_VOCABULARY
 from dela_tf.encoders.numbers import is_bag
 from dela_tf.errors import InputError, listing
 from dela_tf.layers.tensors import is_very_sparse
@@ -18,6 +19,8 @@ from dela_tf.training.settings import Settings
 _SETTINGS = tuple(field.name for field in fields(Settings))
 
 _MOST_LABELS_IN_FULL, _MANY_ROWS = 1000, 100_000
+_SMALL_BAG_ROWS, _LARGE_BATCH_ROWS, _PATIENT_STEPS = 3000, 10_000, 150
+_MOST_ROWS_WITH_SUBWORDS, _ROWS_TO_SEE = 50_000, 2_000_000
 _WITHOUT_SHORTLIST = ("candidates", "backbone", "direct_path", "direct_share")
 
 
@@ -37,6 +40,10 @@ class Recipe:
     options: Callable[[Matrix, AnyLabels], dict[str, Any]]
 
 
+def _is_bag(x: Matrix) -> bool:
+    return is_bag(math.prod(x.shape[1:]), nonzero_count(x) / math.prod(x.shape))
+
+
 def _paper(x: Matrix, y: AnyLabels) -> dict[str, Any]:
     """Plain Adam. Each model adds the settings of its own source."""
     return {"epochs": 200, "patience": 10, "l2": 1e-4}
@@ -45,11 +52,10 @@ def _paper(x: Matrix, y: AnyLabels) -> dict[str, Any]:
 def _default(x: Matrix, y: AnyLabels) -> dict[str, Any]:
     """Reads the data's shape, sparsity and labels per row, and nothing else."""
     rows, width = x.shape[0], math.prod(x.shape[1:])
-    density = nonzero_count(x) / (rows * width)
-    batch_size, learning_rate = (256, 3e-3) if rows > 10_000 else (128, 2e-3)
+    batch_size, learning_rate = (256, 3e-3) if rows > _LARGE_BATCH_ROWS else (128, 2e-3)
     steps = math.ceil(rows / batch_size)
     # Words stand in for each other, and dense columns less so, least of all when they are few.
-    most_dropout = 0.45 if is_bag(width, density) else 0.25 * min(1, width / 64)
+    most_dropout = 0.45 if _is_bag(x) else 0.25 * min(1, width / 64)
     return {
         "batch_size": batch_size,
         "learning_rate": learning_rate,
@@ -60,8 +66,21 @@ def _default(x: Matrix, y: AnyLabels) -> dict[str, Any]:
         "label_prior": True,
         "calibrate": True,
         # Small data has short epochs, so these two are counted in steps.
-        "patience": max(3, min(30, math.ceil(150 / steps))),
+        "patience": max(3, min(30, math.ceil(_PATIENT_STEPS / steps))),
         "epochs": max(100, min(300, math.ceil(1000 / steps))),
+    }
+
+
+def _for_a_large_bag(rows: int) -> dict[str, object]:
+    """Amend DELA's default recipe with larger, cheaper steps, which few rows would be short of."""
+    if rows > _LARGE_BATCH_ROWS:
+        return {"sampled_labels": 1, "patience": math.ceil(_PATIENT_STEPS * 256 / rows)}
+    return {
+        "sampled_labels": 1,
+        "batch_size": 256,
+        "learning_rate": 6e-3,
+        "head_width": 256,
+        "averaging_warmup": 4.0,
     }
 
 
@@ -69,14 +88,21 @@ def _with_a_shortlist(rows: int) -> dict[str, Any]:
     """Amend the default recipe. L2 and the weight average would touch every weight."""
     return {
         "shortlist": 512,
-        "votes": 32,
-        "learning_rate": 1e-3,
-        "table_rate": 12.0,
+        "votes": 64,
+        "standardise": True,
+        "head_width": 256,
+        "sampled_labels": 1,
+        "learning_rate": 3e-4,
+        "table_rate": 120.0,
         "input_dropout": round(min(0.5, 0.5 * (20_000 / rows) ** (1 / 3)), 2),
         "l2": 0.0,
         "averaging": 0.0,
         "direct_path": False,
-        **({"patience": 1} if rows > _MANY_ROWS else {}),
+        **(
+            {"patience": 1, "epochs": max(2, round(_ROWS_TO_SEE / rows))}
+            if rows > _MANY_ROWS
+            else {}
+        ),
     }
 
 
@@ -88,6 +114,15 @@ def wants_shortlist(recipe: str, model: str, labels: int, overrides: Mapping[str
     hindered = exact or any(map(overrides.get, _WITHOUT_SHORTLIST))
     able = recipe == "default" and "shortlist" in registry.options(model)
     return able and labels > _MOST_LABELS_IN_FULL and not hindered
+
+
+def vocabulary(
+    recipe: str, model: str, shape: tuple[int, int], overrides: Mapping[str, Any]
+) -> str:
+    """Choose the terms of text for labels of this shape. Only a sparse step can afford many."""
+    if not wants_shortlist(recipe, model, shape[1], overrides):
+        return PLAIN_VOCABULARY
+    return SUBWORD_VOCABULARY if shape[0] <= _MOST_ROWS_WITH_SUBWORDS else LARGE_VOCABULARY
 
 
 RECIPES = {
@@ -128,18 +163,25 @@ def plan(
     overrides: Mapping[str, Any],
     suits_direct_path: bool = False,
     suits_votes: bool = False,
+    as_first_release: bool = False,
 ) -> Plan:
     """Apply a recipe to the encoded training data, then the user's `overrides`.
 
     A model whose recipe asks for a direct path gets it only where the data `suits_direct_path`,
-    and likewise for votes.
+    and likewise for votes. `as_first_release` leaves out what version 0.1.0 did not do, so that its
+    checkpoints and searches go on.
     """
     check_option_names(model, overrides)
     chosen = get(recipe).options(x, y)
     chosen |= registry.get(model).recipe_options(recipe, chosen, y)
-    suits = recipe == "default" and (is_very_sparse(x) or "shortlist" in overrides)
-    if suits and wants_shortlist(recipe, model, y.shape[1], overrides):
-        chosen |= _with_a_shortlist(x.shape[0])
+    if recipe == "default" and not as_first_release:
+        suits = is_very_sparse(x) or "shortlist" in overrides
+        if suits and wants_shortlist(recipe, model, y.shape[1], overrides):
+            chosen |= _with_a_shortlist(x.shape[0])
+        elif (
+            "head_width" in registry.options(model) and x.shape[0] > _SMALL_BAG_ROWS and _is_bag(x)
+        ):
+            chosen |= _for_a_large_bag(x.shape[0])
     if overrides.get("positive_weight") is not None or reads_candidates(model, overrides):
         chosen["calibrate"] = False  # It would undo the weights, or bring false labels back.
     calibrated = overrides.get("calibrate", chosen.get("calibrate"))

@@ -7,11 +7,19 @@ import numpy as np
 from dela_tf.data import Dataset
 from dela_tf.data.digest import input_hashes
 from dela_tf.data.holdout import split_keys, split_rows
+from dela_tf.data.limits import MAX_LABEL_CELLS
 from dela_tf.errors import InputError, notify
 from dela_tf.run.known_rows import KnownRows
 
 FEWEST_VALIDATION_ROWS = 5
 CALIBRATION_FRACTION = 0.15
+_MOST_HELD_ROWS, _FEWEST_HELD_ROWS, _MOST_HELD_CELLS = 20_000, 3000, 10_000_000
+
+
+def most_held_rows(labels: int, as_first_release: bool = False) -> int:
+    """Return how many validation rows to keep of a stream, or of very many label cells."""
+    fewest = 0 if as_first_release else _FEWEST_HELD_ROWS
+    return max(fewest, min(_MOST_HELD_ROWS, _MOST_HELD_CELLS // max(1, labels)))
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,8 @@ class Holdout:
                 <= len(data) * 2 * share
             ):
                 return data.take(np.flatnonzero(~is_held)), data.take(np.flatnonzero(is_held))
+        if len(data) * (labels := len(data.label_names)) > MAX_LABEL_CELLS:
+            share = min(share, most_held_rows(labels) * (1 + self.calibrates) / len(data))
         training, held = split_rows(data, (1 - share, share), self.seed)
         return data.take(training), data.take(held)
 

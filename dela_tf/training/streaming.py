@@ -4,6 +4,7 @@ A first pass has drawn a sample, on which the encoders are fitted. A second enco
 a file on disk, from which each epoch fetches its batches in a new, uniformly random order.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +15,13 @@ from dela_tf.data.digest import DataDigest, input_hashes
 from dela_tf.data.disk_matrix import DiskMatrix
 from dela_tf.data.holdout import cutoffs, split_keys
 from dela_tf.data.leaks import notice_leaks
+from dela_tf.data.matrices import Features
 from dela_tf.data.trainable import AnyLabels, check_labels
 from dela_tf.encoders import EncodingOptions, InputEncoder
 from dela_tf.errors import InputError, notify
 from dela_tf.modeling.batches import ModelInput
-from dela_tf.training.splitting import Holdout, without_weightless_rows
+from dela_tf.training.splitting import Holdout, most_held_rows, without_weightless_rows
 
-_MOST_HELD_ROWS, _FEWEST_HELD_ROWS, _MOST_HELD_CELLS = 20_000, 3000, 10_000_000
 _MOST_DENSE_LABELS, _ROWS_A_SPARSE_CHUNK = 1000, 10_000
 
 
@@ -34,12 +35,6 @@ class Encoded(NamedTuple):
     hashes: np.ndarray
     held: Dataset | None
     digest: str
-
-
-def most_held_rows(labels: int, as_first_release: bool = False) -> int:
-    """How many validation rows a streamed run keeps in memory."""
-    fewest = 0 if as_first_release else _FEWEST_HELD_ROWS
-    return max(fewest, min(_MOST_HELD_ROWS, _MOST_HELD_CELLS // max(1, labels)))
 
 
 def encode_to_disk(
@@ -58,19 +53,35 @@ def encode_to_disk(
             is_held[positions] = keys >= cutoff
     sample = sample.take(np.flatnonzero(~is_held[positions]))
     encoder, _ = InputEncoder.fit_encode(sample.x, sample.kinds, options)
-    if len(positions) < rows:
-        notify(f"The encoders are fitted on a random {len(sample):,} of the {rows:,} rows.")
-    x, y = DiskMatrix(encoder.width, stream.scratch), DiskMatrix(width, stream.scratch)
     sparse = width > _MOST_DENSE_LABELS and not holdout.as_first_release
-    digest, seen = DataDigest(sparse_labels=sparse), 0
+
+    def marked_chunks() -> Iterator[tuple[Dataset, np.ndarray]]:
+        """Yield each chunk, and which of its rows are held out."""
+        seen = 0
+        for chunk in stream.chunks(rows=_ROWS_A_SPARSE_CHUNK if sparse else None):
+            chosen, seen = is_held[seen : seen + len(chunk)], seen + len(chunk)
+            if seen > rows:
+                break
+            yield chunk, chosen if cutoff is None else split_keys(chunk, holdout.seed) >= cutoff
+        if seen > rows or (seen < rows and not stream.options.skip_bad_images):
+            raise InputError(
+                f"{stream.path} changed while it was read; try again once it is whole."
+            )
+
+    def training_tables() -> Iterator[Features]:
+        for chunk, chosen in marked_chunks():
+            yield chunk.take(np.flatnonzero(~chosen)).x
+
+    if len(positions) < rows:
+        parts = [part.refitted(training_tables(), options) for part in encoder.parts]
+        if set(parts) & set(encoder.parts):
+            notify(f"The encoders are fitted on a random {len(sample):,} of the {rows:,} rows.")
+        encoder = InputEncoder(parts)
+    x, y = DiskMatrix(encoder.width, stream.scratch), DiskMatrix(width, stream.scratch)
+    digest = DataDigest(sparse_labels=sparse)
     held_parts, weights, hashes = [], [], []
-    for chunk in stream.chunks(rows=_ROWS_A_SPARSE_CHUNK if sparse else None):
-        chosen, seen = is_held[seen : seen + len(chunk)], seen + len(chunk)
-        if seen > rows:
-            break
+    for chunk, chosen in marked_chunks():
         digest.add(chunk)
-        if cutoff is not None:
-            chosen = split_keys(chunk, holdout.seed) >= cutoff
         if chosen.any():
             held_parts.append(without_weightless_rows(chunk.take(np.flatnonzero(chosen))))
         # Among many labels, a row of unknown ones would take the room of hundreds.
@@ -79,8 +90,6 @@ def encode_to_disk(
         y.append(chunk.sparse_labels.cells if sparse else chunk.labels)
         hashes.append(input_hashes(chunk))
         weights += [] if chunk.weights is None else [chunk.weights]
-    if seen > rows or (seen < rows and not stream.options.skip_bad_images):
-        raise InputError(f"{stream.path} changed while it was read; try again once it is whole.")
     if weights and sum(map(len, weights)) < len(x):
         raise InputError(f"Some shards of {stream.path} lack the column of weights; add it.")
     check_labels(x.shape, y, schema.label_names)

@@ -1,5 +1,6 @@
 """The one way from a task and a plan to a run."""
 
+import gc
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
@@ -79,14 +80,17 @@ def train(
         if conduct.verbose:
             callbacks = [*callbacks, stack.enter_context(ProgressBar(settings.monitor))]
         history = fit_weights(model, task, settings, callbacks, initial_epoch, saver, strategy)
-    model, path = _without_optimizer(model, task), None
+    model, path = _without_optimizer(model, task, plan), None
+    if model.has_sparse_step:  # Keras' objects refer to each other, and keep the large tables.
+        del start, saver
+        gc.collect()
     if settings.direct_path:
         model, path = direct_path.with_direct_path(model, task)
-    layer = getattr(model, "feature_votes", None)
-    weight = 0.0 if layer is None else votes.add_votes(model, layer, task)
+    layer = model.feature_votes
+    strength = layer and votes.add_votes(model, layer, task)
     run = concluded(task, plan, model, history, started)
-    if layer is not None and task.may_learn_from_validation:
-        votes.count_validation_rows_too(layer, weight, task)
+    if layer and strength and task.may_learn_from_validation:
+        votes.count_validation_rows_too(layer, strength, task)
     if path is not None and task.may_learn_from_validation:
         direct_path.learn_from_validation_rows(model, path, task)
     return run
@@ -136,11 +140,15 @@ def _check_solver(
         notify(f"{type(model).__name__} is fitted by a solver, which ignores {listing(idle)}.")
 
 
-def _without_optimizer(model: MultiLabelModel, task: Task) -> MultiLabelModel:
-    """Return an uncompiled copy: a third of the size, in float32, and free of training state."""
-    copy = type(model).from_config({**model.get_config(), "dtype": "float32"})
+def _without_optimizer(model: MultiLabelModel, task: Task, plan: Plan) -> MultiLabelModel:
+    """Return an uncompiled copy: a third of the size, in float32, and with room for any votes."""
+    voting = {name: value for name, value in plan.model_options.items() if name == "votes"}
+    copy = type(model).from_config({**model.get_config(), **voting, "dtype": "float32"})
     copy.build(input_shape(task.x))
-    copy.set_weights(model.get_weights())
+    if copy.feature_votes is None:
+        copy.set_weights(model.get_weights())
+    else:
+        copy.copy_weights_from(model)
     copy.jit_compile = False
     return copy
 

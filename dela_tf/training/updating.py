@@ -16,6 +16,7 @@ from dela_tf.training.plan import Plan
 from dela_tf.training.task import Task
 
 _PATIENCE = 2
+_SHAPING_OPTIONS = ("head_width", "shortlist", "standardise")
 
 
 def as_update(data: Dataset | Stream, earlier: Run) -> Dataset:
@@ -41,6 +42,12 @@ def as_update(data: Dataset | Stream, earlier: Run) -> Dataset:
             "None of the earlier model's rows is among these, so it may forget them; add its file."
         )
     return data.replace(options=data.options.over(schema.options))
+
+
+def kept_options(earlier: Run) -> dict[str, object]:
+    """Return the options that a recipe chooses by the data's shape, and the weights rely on."""
+    config = earlier.model.get_config()
+    return {name: config[name] for name in _SHAPING_OPTIONS if name in config}
 
 
 def update_plan(plan: Plan) -> Plan:

@@ -1,6 +1,9 @@
 """Counts the labels that go with each feature, and weighs those votes against the network."""
 
+import functools
+import itertools
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,49 +15,77 @@ from dela_tf.errors import InputError
 from dela_tf.layers.feature_votes import FeatureVotes
 from dela_tf.modeling.base import MultiLabelModel
 from dela_tf.modeling.batches import ModelInput
+from dela_tf.modeling.label_statistics import prior_logits
 from dela_tf.training.calibration import fit_mixture, logits_of
 from dela_tf.training.task import Task
 from dela_tf.training.validation import validation_cells
 
-_ROWS_A_CHUNK, _SPARE, _WEIGHT_BOUNDS = 50_000, 4, (0.02, 8.0)
+_ROWS_A_CHUNK, _MOST_COUNTS, _COUNTS_A_SORT, _SPARE = 50_000, 20_000_000, 2_000_000, 2
+_POWERS, _FACTORS, _WEIGHT_BOUNDS = (0.5, 1.0), (10.0, 3.0, 1.0, 0.3, 0.1), (0.0, 30.0)
 Chunk = tuple[sp.csr_matrix, sp.csr_matrix]
 
 
-def count_votes(chunks: Iterable[Chunk], votes: int) -> sp.csr_matrix:
-    """Return each feature's `votes` strongest labels, (features, labels).
+class Strength(NamedTuple):
+    """How a feature's share of a label becomes its vote: `factor * share ** power`."""
 
-    A strength is the share of the feature's total that lies in the label's rows. The median
-    feature's total is added to each, so that a feature seen once says less.
+    power: float
+    factor: float
+
+    def of(self, shares: sp.csr_matrix) -> sp.csr_matrix:
+        """Convert (features, labels) shares."""
+        return self.factor * shares.power(self.power)
+
+
+def count_votes(chunks: Iterable[Chunk], votes: int) -> sp.csr_matrix:
+    """Return the shares of each feature's `votes` strongest labels, (features, labels).
+
+    That is the share of the feature's total that lies in the label's rows. The median feature's
+    total is added to each, so that a feature seen once says less.
     """
     together, totals = 0, np.zeros(1)
     for x, y in chunks:
-        together = _strongest((x.T.tocsr() @ y + together).tocsr(), _SPARE * votes)
+        together = (x.T.tocsr() @ y + together).tocsr()
+        if together.nnz > _MOST_COUNTS:
+            together = _strongest(together, _SPARE * votes)
         totals = totals + np.asarray(x.sum(axis=0)).ravel()
     prior = np.median(totals[totals > 0]) if totals.any() else 1.0
     return (sp.diags(1 / (totals + prior)) @ _strongest(together, votes)).tocsr()
 
 
-def add_votes(model: MultiLabelModel, layer: FeatureVotes, task: Task) -> float:
-    """Mix the votes into a trained model as the validation rows favour, and return their weight."""
+def add_votes(model: MultiLabelModel, layer: FeatureVotes, task: Task) -> Strength:
+    """Mix the votes into a trained model as the validation rows favour."""
     if task.validation is None or model.backbone or model.front_ends:
         raise InputError("`votes` needs validation rows, and no backbone; set it to null.")
-    strengths = count_votes(_chunks(task.x, task.y, task.weights), layer.votes)
-    cells = validation_cells(model, task.validation)
-    voted = (to_csr(task.validation[0]).maximum(0) @ strengths).tocsr().sorted_indices()
-    logits = [logits_of(cells.score), np.asarray(voted[cells.row, cells.label]).ravel()]
-    (scale, weight), shift, _ = fit_mixture(
-        cells.truth.astype(np.float32), logits, _WEIGHT_BOUNDS, cells.weight
-    )
-    model.rescale_logits(scale, shift)
-    _load(layer, weight * strengths)
-    return float(weight)
+    shares = count_votes(_chunks(task.x, task.y, task.weights), layer.votes)
+    # Under a first guess, the cells include those that only the votes make likely.
+    _load(layer, (guess := Strength(_POWERS[0], 1.0)).of(shares))
+    cells, x = validation_cells(model, task.validation), to_csr(task.validation[0]).maximum(0)
+
+    @functools.cache
+    def sums(power: float) -> np.ndarray:
+        voted = (x @ shares.power(power)).tocsr().sorted_indices()
+        return np.asarray(voted[cells.row, cells.label]).ravel()
+
+    network = logits_of(cells.score) - np.log1p(sums(guess.power))
+    # Both the network and the votes favour common labels, which must count only once.
+    rarity = (prior := prior_logits(task.y)).mean() - prior
+    truth, fits = cells.truth.astype(np.float32), {}
+    for power, factor in itertools.product(_POWERS, _FACTORS):
+        terms = [network, np.log1p(factor * sums(power)), rarity[cells.label]]
+        fits[Strength(power, factor)] = fit_mixture(truth, terms, _WEIGHT_BOUNDS, cells.weight)
+    best = min(fits, key=lambda strength: fits[strength][2])
+    (scale, weight, rarity_weight), shift, _ = fits[best]
+    model.rescale_logits(scale, shift + rarity_weight * rarity)
+    layer.weight.assign(weight)
+    _load(layer, best.of(shares))
+    return best
 
 
-def count_validation_rows_too(layer: FeatureVotes, weight: float, task: Task) -> None:
+def count_validation_rows_too(layer: FeatureVotes, strength: Strength, task: Task) -> None:
     """Count again on all rows, if they are few. Call it once the validation figures are taken."""
     if task.validation is not None and len(task.y) <= _ROWS_A_CHUNK:
         chunks = [*_chunks(task.x, task.y), *_chunks(*task.validation)]
-        _load(layer, weight * count_votes(chunks, layer.votes))
+        _load(layer, strength.of(count_votes(chunks, layer.votes)))
 
 
 def _chunks(x: ModelInput, y: AnyLabels, weights: np.ndarray | None = None) -> Iterator[Chunk]:
@@ -70,6 +101,8 @@ def _chunks(x: ModelInput, y: AnyLabels, weights: np.ndarray | None = None) -> I
 
 def _strongest(counts: sp.csr_matrix, most: int) -> sp.csr_matrix:
     """Keep the `most` largest entries of each row."""
+    if counts.nnz > _COUNTS_A_SORT and (half := counts.shape[0] // 2):
+        return sp.vstack([_strongest(counts[:half], most), _strongest(counts[half:], most)], "csr")
     rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
     # The bits of a positive float are ordered as its value, so one sort does for both keys.
     order = np.argsort((rows << 32) - counts.data.astype(np.float32).view(np.int32))

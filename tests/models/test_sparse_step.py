@@ -48,7 +48,7 @@ def test_the_mean_loss_and_gradient_are_the_full_ones(monkeypatch):
         if not weighted:
             targets = listed.targets._replace(weights=listed.targets.weights / listed.weights)
             listed = listed._replace(targets=targets)
-        return tf.reduce_mean(model.shortlist_losses(sparse_tensor(X), listed))
+        return tf.reduce_mean(model.shortlist_losses(sparse_tensor(X), listed)[0])
 
     full = with_gradient(
         lambda: exact.objective(tf.constant(X.toarray()), tf.constant(Y))[0], exact

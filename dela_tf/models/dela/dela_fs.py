@@ -30,7 +30,9 @@ class DELAFeatureSelection(GatedModel):
         return self.heads(self.decoder([features, views(gates)]))
 
     def training_loss(self, features: tf.Tensor, targets: Targets) -> tuple[tf.Tensor, tf.Tensor]:
-        return self._gated_cross_entropy(features, *self._gates_and_views(features, True), targets)
+        return self._gated_cross_entropy(
+            self.decoder.project(features), *self._gates_and_views(features, True), targets
+        )
 
     @property
     def floats_per_row(self) -> int:

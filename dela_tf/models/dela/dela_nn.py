@@ -27,6 +27,7 @@ class DELANoNoise(MultiLabelModel):
         num_labels: The number of labels.
         latent_dim: The width of `z`.
         dropout: The dropout rate after each encoder layer.
+        head_width: The width of the decoder's last layer, and so of each head.
         **kwargs: See `MultiLabelModel`.
     """
 
@@ -36,14 +37,21 @@ class DELANoNoise(MultiLabelModel):
     heads: LabelHeads
 
     def __init__(
-        self, num_labels: int, *, latent_dim: int = 50, dropout: float = 0.0, **kwargs: Any
+        self,
+        num_labels: int,
+        *,
+        latent_dim: int = 50,
+        dropout: float = 0.0,
+        head_width: int = 512,
+        **kwargs: Any,
     ) -> None:
         super().__init__(num_labels, **kwargs)
         self.latent_dim = checks.count("latent_dim", latent_dim)
         self.dropout = checks.fraction("dropout", dropout)
+        self.head_width = checks.count("head_width", head_width)
         self.encoder = ReLUStack(ENCODER_WIDTHS, dropout, self._seeds(), name="encoder")
         self.latent = linear_dense(latent_dim, self._seeds, name="latent")
-        self.decoder = LatentDecoder(self._seeds(), name="decoder")
+        self.decoder = LatentDecoder(self._seeds(), head_width, name="decoder")
         self.heads = LabelHeads(num_labels, self._seeds(), name="heads")
 
     def build_network(self, num_features: int) -> None:

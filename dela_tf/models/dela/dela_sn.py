@@ -50,9 +50,8 @@ class DELASharedNoise(DELANoNoise):
         """Return this step's gates. One row of them stands for all labels."""
         return tf.ones((1, self.latent_dim), z.dtype)
 
-    def _latent_inputs(self, features: tf.Tensor) -> list[tf.Tensor]:
-        """Return `[z, log_variance, gates]`, as the perturbation and the KL take them."""
-        hidden = self.encoder(features, training=True)
+    def _latent_inputs(self, hidden: tf.Tensor) -> list[tf.Tensor]:
+        """From the encoder's output, return `[z, log_variance, gates]` for the noise and the KL."""
         z = self.latent(hidden)
         return [z, self.log_variance(hidden), self._gates(z)]
 
@@ -62,11 +61,12 @@ class DELASharedNoise(DELANoNoise):
         return self.heads(self.decoder([features, tf.squeeze(views, 1) if shared else views]))
 
     def training_logits(self, features: tf.Tensor) -> tf.Tensor:
-        self.kl(inputs := self._latent_inputs(features))
+        self.kl(inputs := self._latent_inputs(self.encoder(features, training=True)))
         return self._noisy_logits(features, inputs)
 
     def training_loss(self, features: tf.Tensor, targets: Targets) -> tuple[tf.Tensor, tf.Tensor]:
-        logits = self._noisy_logits(features, inputs := self._latent_inputs(features))
+        inputs = self._latent_inputs(self.encoder(features, training=True))
+        logits = self._noisy_logits(features, inputs)
         return label_cross_entropy(targets, logits) + self.kl.row_penalties(inputs), logits
 
     @classmethod

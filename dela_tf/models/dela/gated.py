@@ -64,10 +64,10 @@ class GatedModel(DELANoNoise):
         return targets
 
     def _gated_cross_entropy(
-        self, features: tf.Tensor, gates: tf.Tensor, views: Views, targets: Targets
+        self, projected: tf.Tensor, gates: tf.Tensor, views: Views, targets: Targets
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Return the cross entropy (rows,) and the logits (rows, labels) under `gates`."""
-        draws, projected = self.sampled_labels, self.decoder.project(features)
+        draws = self.sampled_labels
         if draws is None or draws >= self.num_labels:
             logits = self.heads(self.decoder.finish(projected, views(gates)))
             return label_cross_entropy(self._soft_targets(targets, logits), logits), logits
