@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from tools.corpora import DATA, FILES
 from tools.measure import report, run_dela
@@ -38,8 +39,12 @@ if __name__ == "__main__":
         for checkout in checkouts.values():
             run_dela("models", checkout=checkout)  # Compiles the modules.
         for name in commands(HERE):
-            seconds[name] = {
-                which: run_dela(*commands(Path(scratch, which))[name], checkout=checkout)["seconds"]
-                for which, checkout in checkouts.items()
-            }
+            turns = [
+                {
+                    which: run_dela(*commands(Path(scratch, which))[name], checkout=path)["seconds"]
+                    for which, path in checkouts.items()
+                }
+                for _ in range(3 if name.startswith("predict") else 1)  # It is the noisiest.
+            ]
+            seconds[name] = {which: median(t[which] for t in turns) for which in checkouts}
     report("commands", {"seconds": seconds})

@@ -26,7 +26,8 @@ def rows(random: np.random.Generator, width: int, per_row: int) -> tf.SparseTens
 
 def stepper(features: int, labels: int) -> Callable[[], float]:
     """Return a function that takes one training step."""
-    random, model = np.random.default_rng(0), DELA(labels, shortlist=512, seed=0)
+    random = np.random.default_rng(0)
+    model = DELA(labels, shortlist=512, standardise=True, head_width=256, sampled_labels=1, seed=0)
     model.build((None, features))
     model.compile(SparseAdam(tables=model.sparse_tables))
     drawn = [

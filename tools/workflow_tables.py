@@ -1,4 +1,4 @@
-"""Like `result_tables`, for the figures on commands, tuning and decisions."""
+"""Like `result_tables`, for the figures on commands, many labels, tuning and decisions."""
 
 import statistics
 
@@ -77,3 +77,11 @@ def lifecycle() -> str:
         f"{len(rounds['random'])} seeds.",
     )
     return "".join(f"- {item}\n" for item in items)
+
+
+def extreme() -> Table:
+    """finna's test rows, with processor seconds."""
+    cases = read_json(RESULTS / "extreme.json")["cases"]
+    formats = {"precision_at_1": ".4f", "precision_at_5": ".4f", "training_seconds": ".0f"}
+    formats |= {"prediction_seconds": ".1f", "peak_gb": ".1f"}
+    return figures({name: {"peak_gb": None, **case} for name, case in cases.items()}, formats)

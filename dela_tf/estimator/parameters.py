@@ -193,7 +193,7 @@ class Parameters(BaseEstimator):
             chosen["positive_weight"] = np.clip(odds, 1, _LARGEST_BALANCED_WEIGHT).tolist()
         suits = direct_path.suits(task), task.validation is not None and not self.fine_tune
         plan = recipes.plan(
-            self.recipe, self.model, task.x, task.y, chosen, *suits, self._as_first_release
+            self.recipe, self.model, task.x, task.y, chosen, *suits, not self._as_first_release
         )
         return replace(plan if earlier is None else update_plan(plan), rule=self._rule())
 

@@ -81,6 +81,7 @@ def _for_a_large_bag(rows: int) -> dict[str, object]:
         "learning_rate": 6e-3,
         "head_width": 256,
         "averaging_warmup": 4.0,
+        "patience": 4,
     }
 
 
@@ -163,18 +164,17 @@ def plan(
     overrides: Mapping[str, Any],
     suits_direct_path: bool = False,
     suits_votes: bool = False,
-    as_first_release: bool = False,
+    quick: bool = True,
 ) -> Plan:
     """Apply a recipe to the encoded training data, then the user's `overrides`.
 
     A model whose recipe asks for a direct path gets it only where the data `suits_direct_path`,
-    and likewise for votes. `as_first_release` leaves out what version 0.1.0 did not do, so that its
-    checkpoints and searches go on.
+    and likewise for votes. Without `quick`, large data gets the same full steps as small data.
     """
     check_option_names(model, overrides)
     chosen = get(recipe).options(x, y)
     chosen |= registry.get(model).recipe_options(recipe, chosen, y)
-    if recipe == "default" and not as_first_release:
+    if recipe == "default" and quick:
         suits = is_very_sparse(x) or "shortlist" in overrides
         if suits and wants_shortlist(recipe, model, y.shape[1], overrides):
             chosen |= _with_a_shortlist(x.shape[0])

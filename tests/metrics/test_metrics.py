@@ -150,3 +150,12 @@ def test_wilcoxon_knows_directions_and_its_limits():
     }
     assert compare("average_precision", high[:5], low[:5])["verdict"] == "too few data sets"
     assert compare("average_precision", low, low)["verdict"] == "no difference shown"
+
+
+@pytest.mark.parametrize("width", [3, 49, 50, 777])
+def test_the_top_labels_are_those_of_a_full_stable_sort(width):
+    scores = np.random.default_rng(0).random((40, width)).round(2).astype("f")
+    scores[0] = 0.5
+    expected = np.zeros(scores.shape, bool)
+    np.put_along_axis(expected, np.argsort(-scores, axis=1, kind="stable")[:, :5], True, axis=1)
+    np.testing.assert_array_equal(Decision(np.zeros(width, "f"), top_k=5).apply(scores), expected)

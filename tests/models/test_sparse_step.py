@@ -9,11 +9,14 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import tensorflow as tf
+from sklearn.base import clone
 
 import dela_tf
 from dela_tf import Classifier, InputError, serving
 from dela_tf.layers.relaxed_bernoulli_gate import RelaxedBernoulliGate
+from dela_tf.layers.standardiser import Standardiser
 from dela_tf.layers.tensors import sparse_tensor
+from dela_tf.losses import summed_cross_entropy
 from dela_tf.losses.shortlist import draw_shortlist
 from dela_tf.models import DELA
 from dela_tf.reports.attribution import label_drivers
@@ -27,21 +30,66 @@ Y = np.zeros((6, 60), "f")
 Y[np.arange(6), [0, 1, 2, 2, 3, 4]], Y[0, 5] = 1, np.nan
 
 
-def test_the_mean_loss_and_gradient_are_the_full_ones(monkeypatch):
+@pytest.fixture
+def without_noise(monkeypatch):
     monkeypatch.setattr(
         RelaxedBernoulliGate, "sample_relaxed", lambda _, logits: tf.sigmoid(logits)
     )
     monkeypatch.setattr(keras.random, "normal", lambda shape, **_: tf.ones(shape))
+
+
+def with_gradient(loss_of, owner):
+    weights = [owner.heads.bias, owner.decoder.x_kernel, owner.gate_logits.kernel]
+    with tf.GradientTape() as tape:
+        loss = loss_of()
+    return [loss, *map(tf.convert_to_tensor, tape.gradient(loss, weights))]
+
+
+def test_sparse_rows_in_any_order_give_the_loss_and_gradient_of_dense_ones(without_noise):
+    model, x = DELA(60, sampled_labels=None, seed=0), sparse_tensor(X)
+    model.build(X.shape)
+    backwards = tf.SparseTensor(x.indices[::-1], x.values[::-1], X.shape)
+    sparse, dense = (
+        with_gradient(lambda rows=rows: model.objective(rows, tf.constant(Y))[0], model)
+        for rows in (backwards, tf.constant(X.toarray()))
+    )
+    for ours, theirs in zip(sparse, dense, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-5)
+
+
+def test_standardised_heads_keep_the_estimate_unbiased_and_remember_the_moments(without_noise):
+    model = DELA(60, shortlist=8, standardise=True, beta=0, latent_dim=4, head_width=16, seed=0)
+    model.build(X.shape)
+    x, y = sparse_tensor(X), tf.constant(Y)
+    # Called as a layer, it makes one decoder pass for each label.
+    full = with_gradient(
+        lambda: tf.reduce_mean(summed_cross_entropy(y, model(x, training=True))), model
+    )
+    draw = tf.function(
+        lambda: with_gradient(lambda: tf.reduce_mean(model.sparse_row_losses(x, y)), model)
+    )
+    means = [np.mean(part, axis=0) for part in zip(*(draw() for _ in range(600)), strict=True)]
+    errors = [np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in zip(means, full, strict=True)]
+    assert errors[0] < 0.01 and max(errors[:3]) < 0.15
+    assert float(model.objective(x, y)[0]) == pytest.approx(float(full[0]), rel=0.02)
+    with pytest.raises(InputError, match="standardise"):
+        DELA(60, standardise=True)
+
+
+def test_a_standardiser_predicts_by_the_moments_of_its_batches_weighted_by_their_rows():
+    rows, layer = np.random.default_rng(0).normal(5, 2, (1001, 3)).astype("f"), Standardiser()
+    layer.build(rows.shape)
+    layer.fitted_to(rows[:1000])
+    layer.fitted_to(rows[1000:])
+    np.testing.assert_allclose(np.mean(layer(rows), axis=0), 0, atol=1e-5)
+    np.testing.assert_allclose(np.std(layer(rows), axis=0), 0.3, rtol=0.01)
+
+
+def test_the_mean_loss_and_gradient_are_the_full_ones(without_noise):
     options = {"beta": 0.5, "positive_weight": 3.0, "latent_dim": 4, "seed": 0}
     exact, model = DELA(60, sampled_labels=None, **options), DELA(60, shortlist=8, **options)
     for each in (exact, model):
         each.build(X.shape)
-
-    def with_gradient(loss_of, owner):
-        weights = [owner.heads.bias, owner.decoder.x_kernel, owner.gate_logits.kernel]
-        with tf.GradientTape() as tape:
-            loss = loss_of()
-        return [loss, *map(tf.convert_to_tensor, tape.gradient(loss, weights))]
 
     def estimate(weighted):
         listed = draw_shortlist(tf.constant(Y), 60, 8, model.label_seeds, model.positive_weight)
@@ -140,21 +188,23 @@ def test_inflected_text_from_a_resumed_fit_to_both_exports(
     assert all("…" in best.name for (best,) in drivers.values())
 
 
-def test_a_checkpoint_from_before_shortlists_goes_on_with_full_steps(tmp_path, monkeypatch):
-    monkeypatch.setattr(recipes, "_MOST_LABELS_IN_FULL", 10)
-    x, y = (
-        sp.random(80, 900, density=0.005, format="csr", random_state=0),
-        np.eye(80, 20, dtype="f"),
-    )
-    path = tmp_path / "c.npz"
-    Classifier(epochs=1, options={"shortlist": None}, random_state=0).fit(x, y, checkpoint=path)
+@pytest.mark.parametrize("limit", ["_MOST_LABELS_IN_FULL", "_SMALL_BAG_ROWS"])
+def test_work_from_before_quick_steps_goes_on_as_it_began(tmp_path, monkeypatch, limit):
+    x = sp.random(80, 900, density=0.005, format="csr", random_state=0)
+    y, path = np.eye(80, 20, dtype="f"), tmp_path / "c.npz"
+    earlier = Classifier(epochs=1, random_state=0).fit(x, y, checkpoint=path)
     arrays = dict(np.load(io.BytesIO(path.read_bytes())))
     about = json.loads(arrays["about"].tobytes())
     del about["identity"]["shortlist"]
     np.savez(path, **{**arrays, "about": np.frombuffer(json.dumps(about).encode(), np.uint8)})
-    resumed = Classifier(epochs=2, random_state=0).fit(x, y, checkpoint=path, resume=True)
-    assert resumed.model_.shortlist is None and resumed.options is None
-    assert Classifier(epochs=1, random_state=0).fit(x, y).model_.shortlist == 512
+    monkeypatch.setattr(recipes, limit, 10)
+    new = Classifier(epochs=1, random_state=0)
+    task = new.prepare(x, y)
+    assert new.plan(task).values()["head_width"] == 256
+    for plan in (new.plan(task, earlier.trained_), clone(new.as_first_release()).plan(task)):
+        assert (plan.values()["head_width"], plan.values()["shortlist"]) == (512, None)
+    resumed = new.fit(x, y, checkpoint=path, resume=True)
+    assert (resumed.model_.head_width, resumed.model_.shortlist) == (512, None)
 
 
 def test_two_workers_take_sparse_steps_together(inflected, tmp_path):

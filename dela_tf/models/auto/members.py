@@ -85,7 +85,7 @@ def choose_members(
             say(f"auto: no time for {candidate.title}")
             continue
         say(f"auto: training {candidate.title}")
-        plan = recipes.plan("default", candidate.model, x, y, options)
+        plan = recipes.plan("default", candidate.model, x, y, options, quick=False)
         trained[candidate.title] = train(task, plan, conduct=Conduct([_Deadline(deadline)])).model
         durations[candidate.model] = time.monotonic() - started
 

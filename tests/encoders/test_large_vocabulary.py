@@ -1,0 +1,54 @@
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+
+import dela_tf
+from dela_tf import Classifier, Stream
+from dela_tf.data import stream
+from dela_tf.encoders import term_counts, terms
+from dela_tf.training import recipes, splitting
+
+
+@pytest.fixture
+def titles(tmp_path, monkeypatch):
+    """Each of 200 rare words occurs in three rows, and the rows count as very many."""
+    monkeypatch.setattr(recipes, "_MOST_ROWS_WITH_SUBWORDS", 100)
+    monkeypatch.setattr(terms, "_CHARACTERS_A_BATCH", 2000)
+    table = {
+        "title": [f"a book on w{row // 3} by p{row}" for row in range(600)],
+        "tags": [f"t{row % 20}" for row in range(600)],
+    }
+    pd.DataFrame(table).to_csv(path := tmp_path / "titles.csv", index=False)
+    return path
+
+
+@pytest.mark.parametrize("reader", [Stream, dela_tf.read])
+def test_terms_are_counted_on_all_training_rows_and_no_others(titles, monkeypatch, reader):
+    monkeypatch.setattr(stream, "SAMPLE_ROWS", 120)
+    classifier = Classifier(options={"shortlist": 4}, random_state=0)
+    task = classifier.prepare(reader(titles, label_list="tags"))
+    (spec,) = (part.spec for part in task.encoder.parts)
+    assert sum(f"w{n}" in spec["vocabulary"] for n in range(200)) > 180
+    assert spec["subwords"] == []
+    rows_with = task.x[np.arange(540)].getnnz(axis=0)
+    words = [" " not in term for term in spec["vocabulary"]]
+    np.testing.assert_allclose(
+        np.array(spec["idf"])[words], np.log(541 / (1 + rows_with[words])) + 1, atol=1e-5
+    )
+
+
+def test_counts_are_of_rows_and_the_rarest_terms_are_forgotten(monkeypatch):
+    monkeypatch.setattr(term_counts, "_MOST_REMEMBERED", 2)
+    counts = term_counts.TermCounts()
+    counts.add(tf.constant(["a", "a", "b", "c", "b"]), tf.constant([0, 0, 0, 1, 1]), 2)
+    counts.add(tf.constant(["c", "b", "a"]), tf.constant([0, 0, 0]), 1)
+    found, rows_with = counts.commonest(5)
+    assert dict(zip(found.numpy(), rows_with, strict=True)) == {b"b": 3, b"a": 2, b"c": 1}
+
+
+def test_data_in_memory_with_very_many_label_cells_holds_out_few_rows(titles, monkeypatch):
+    monkeypatch.setattr(splitting, "MAX_LABEL_CELLS", 1000)
+    monkeypatch.setattr(splitting, "most_held_rows", lambda labels: 25)
+    training, held = splitting.Holdout(0.1).split(dela_tf.read(titles, label_list="tags"))
+    assert (len(training), len(held)) == (575, 25)
