@@ -9,7 +9,6 @@ from dela_tf.cli import model_options as flags
 from dela_tf.cli.data_options import Data, Reading, reads_new_data
 from dela_tf.cli.loading import check_output_path, load_whole_parts
 from dela_tf.cli.output import note, print_json, print_table, say
-from dela_tf.errors import InputError
 
 _TITLES = {"wrong": "Given, but most likely wrong", "missing": "Absent, but most likely missing"}
 
@@ -35,9 +34,7 @@ def audit(
     from dela_tf.data.writers import label_joiner, save_table
 
     if out is not None:
-        if out.suffix.lower() != ".csv":
-            raise InputError(f"The audit is saved as CSV; end {out.name} in .csv.")
-        check_output_path(out, data)
+        check_output_path(out, data, ".csv")
     dataset, _ = load_whole_parts(data, None, reading)
     classifier = flags.make_classifier(
         settings,

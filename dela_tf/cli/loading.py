@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from dela_tf.data import Dataset, Schema, Stream
 
 
-def check_output_path(out: Path, data: str | None) -> None:
+def check_output_path(out: Path, data: str | None, suffix: str | None = None) -> None:
     """Refuse a file that cannot be written, or that would change the input."""
     from dela_tf.files import check_writable
 
+    if suffix and out.suffix.lower() != suffix:
+        raise InputError(f"The table is saved as {suffix[1:].upper()}; end {out.name} in {suffix}.")
     source = None if data is None else Path(data).expanduser()
     if source and out.exists() and source.exists() and out.samefile(source):
         raise InputError(f"--out would overwrite the input {data}; name another file.")

@@ -10,7 +10,6 @@ from dela_tf.cli import model_options as flags
 from dela_tf.cli.data_options import Data, Reading, Streaming, reads_data_for_a_run
 from dela_tf.cli.loading import check_output_path, open_data
 from dela_tf.cli.output import note, print_json
-from dela_tf.errors import InputError
 
 
 @reads_data_for_a_run
@@ -29,9 +28,7 @@ def suggest(
     from dela_tf.run import folder as run_folder
 
     if out is not None:
-        if out.suffix.lower() != ".csv":
-            raise InputError(f"The rows are saved as CSV; end {out.name} in .csv, or use --json.")
-        check_output_path(out, data)
+        check_output_path(out, data, ".csv")
     schema = run_folder.read_schema(run)
     source = open_data(data, reading, stream, schema, with_labels=False)
 

@@ -1,8 +1,7 @@
 """`dela train`."""
 
-import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,7 +9,8 @@ from dela_tf.cli import decision_options as decisions
 from dela_tf.cli import model_options as flags
 from dela_tf.cli.data_options import Reading, Streaming, reads_new_data
 from dela_tf.cli.loading import load_parts
-from dela_tf.cli.output import note, print_json, print_metrics, say
+from dela_tf.cli.output import note
+from dela_tf.cli.saving import save_and_report
 
 if TYPE_CHECKING:
     from dela_tf.classifier import Classifier
@@ -177,24 +177,3 @@ def _inherited(
         name: value for name, value in chosen.items() if is_given(name) and name not in _ENCODING
     }
     return {**options, **{k: v for k, v in params.items() if v is not None}, **given}
-
-
-def save_and_report(
-    classifier: "Classifier", out: Path, as_json: bool, *, resumable: bool = False, **more: Any
-) -> None:
-    """Save the RUN, and print its validation metrics and what to do next."""
-    from dela_tf.run.folder import remove_checkpoints
-
-    classifier.save(out)
-    if not resumable:  # Any checkpoint there is of the RUN that this one replaced.
-        remove_checkpoints(out)
-    scores = classifier.validation_metrics_
-    if as_json:
-        promised = {"guarantee": classifier.guarantee_} if classifier.guarantee_ else {}
-        print_json({"run": out, "validation": scores, **promised, **more})
-        return
-    if scores:
-        print_metrics({"validation": scores})
-    decisions.note_guarantee(classifier)
-    run = shlex.quote(str(out))
-    say(f"Saved {out}. Next: dela predict {run} DATA, or dela export {run} --to PATH")

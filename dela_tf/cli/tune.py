@@ -10,7 +10,7 @@ from dela_tf.cli import model_options as flags
 from dela_tf.cli.data_options import Data, Reading, reads_new_data
 from dela_tf.cli.loading import load_whole_parts
 from dela_tf.cli.output import note, print_table, say
-from dela_tf.cli.train import save_and_report
+from dela_tf.cli.saving import save_and_report
 from dela_tf.errors import InputError, quote
 
 if TYPE_CHECKING:

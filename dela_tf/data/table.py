@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from dela_tf.data import columns, limits
+from dela_tf.data import columns
 from dela_tf.data.cells import text_column
 from dela_tf.data.column import Column
 from dela_tf.data.columns import Columns
@@ -23,9 +23,7 @@ from dela_tf.data.names import is_named_like_id, match, respelt, with_clean_name
 from dela_tf.data.picture_columns import holds_pictures
 from dela_tf.data.request import Request
 from dela_tf.data.roles import read_roles, role_columns, without_roles
-from dela_tf.data.tag_cells import ANY_COMMA, COMMAS
 from dela_tf.data.tag_column import TagColumn, read_tags
-from dela_tf.data.tag_separators import unclear_separator
 from dela_tf.errors import InputError, listing, notify
 
 
@@ -62,7 +60,7 @@ def interpret(
     """
     if not len(table):
         raise InputError("It has no rows of data; check that it is the right file.")
-    table, request = _prepared(table, request)
+    table, request = prepared(table, request)
     names, options, like = list(table.columns), request.options, request.like
     label_names = held = find_label_columns(names, request)
     y: np.ndarray | Labels | None = None
@@ -72,7 +70,7 @@ def interpret(
     elif not held:
         raise no_labels_error(table, len(names))
     elif options.label_list:
-        tags = _tags(table, held[0], request)
+        tags = tag_column_of(table, held[0], request)
         y, vectors = tags.labels(like.label_names if like else None), tags.vectors
         label_names = y.names
         options = replace(options if like else tags.options, label_list=held[0])
@@ -136,7 +134,7 @@ def from_piece(table: pd.DataFrame, request: Request) -> Dataset:
     return interpret(table, request, table.attrs.get("declared"), delimiter == ";")
 
 
-def _prepared(table: pd.DataFrame, request: Request) -> tuple[pd.DataFrame, Request]:
+def prepared(table: pd.DataFrame, request: Request) -> tuple[pd.DataFrame, Request]:
     """Spell the columns as the model does, and settle what the table's writer implies."""
     table, options, like = with_clean_names(table), request.options, request.like
     if implied := table.attrs.get("label_list"):
@@ -156,7 +154,7 @@ def _prepared(table: pd.DataFrame, request: Request) -> tuple[pd.DataFrame, Requ
     return table, replace(request, options=options)
 
 
-def _tags(table: pd.DataFrame, column: str, request: Request) -> TagColumn:
+def tag_column_of(table: pd.DataFrame, column: str, request: Request) -> TagColumn:
     """Read the tags, with the names that the file gives to their numbers, if it does."""
     options, like = request.options, request.like
     stated = table.attrs.get("class_names", {}).get(column, ())
@@ -165,47 +163,6 @@ def _tags(table: pd.DataFrame, column: str, request: Request) -> TagColumn:
         options = replace(options, label_names=stated)
     vectors = bool(like and like.habits and like.habits.tag_vectors)
     return read_tags(table[column], options, known, vectors)
-
-
-class Survey:
-    """Finds the labels of a table that arrives in pieces."""
-
-    def __init__(self, request: Request) -> None:
-        self.request, self._options = request, request.options
-        self._tags: set[str] = set()
-        self._vectors = False
-
-    def add(self, piece: pd.DataFrame) -> None:
-        """Take note of one piece."""
-        piece, request = _prepared(piece, self.request)
-        held = find_label_columns(list(piece.columns), request)
-        if not held and request.with_labels:
-            raise no_labels_error(piece, piece.shape[1])
-        if not request.options.label_list:
-            self._options = replace(request.options, labels=held, label_count=None)
-            return
-        tags, earlier = _tags(piece, held[0], request), self._options.tag_separator
-        separator = tags.options.tag_separator or earlier
-        if earlier != separator and {earlier, separator} <= {ANY_COMMA, *COMMAS}:
-            separator = ANY_COMMA
-        elif earlier not in (None, separator):
-            raise unclear_separator(held[0], [earlier, separator])
-        self._options = replace(tags.options, label_list=held[0], tag_separator=separator)
-        self._vectors |= tags.vectors
-        self._tags.update(tag for row in tags.distinct for tag in row or ())
-        limits.check_shape(labels=len(self._tags))
-
-    def describe(self, sample: pd.DataFrame) -> tuple[Dataset, list[str]]:
-        """The sample's features, with the options that read every piece alike; all label names."""
-        data = from_piece(sample, replace(self.request, with_labels=False))
-        options, names = (
-            replace(self._options, delimiter=data.options.delimiter),
-            self._options.labels,
-        )
-        if options.label_list:
-            names = replace(self.request, options=options).tag_labels([list(self._tags)]).names
-        habits = replace(data.habits or Habits(), tag_vectors=self._vectors)
-        return data.replace(options=options, habits=habits), list(names)
 
 
 def _identifiers(

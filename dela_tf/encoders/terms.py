@@ -1,6 +1,6 @@
 """Text: TF-IDF of word or character n-grams, in any script."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NotRequired, Self, TypedDict
 
 import numpy as np
@@ -23,22 +23,17 @@ from dela_tf.encoders.base import (
 )
 from dela_tf.encoders.pretrained.embedding import chosen_encoders
 from dela_tf.encoders.term_counts import TermCounts
+from dela_tf.encoders.tokens import spaced_tokens, terms_of
 from dela_tf.layers.tensors import row_ids, rows_per_batch, to_matrix
 
 MOST_TERMS = {PLAIN_VOCABULARY: 10_000, SUBWORD_VOCABULARY: 100_000, LARGE_VOCABULARY: 200_000}
 _LONGEST_NGRAM = {WORDS: 2, CHARACTERS: 4}
 _STEM = 4
-_SUBWORDS, _LONGEST_WORD = (4, 5), 40
+_SUBWORDS = (4, 5)
 _PAIR_WEIGHT = 0.5  # Pairs are rare, so their IDF would drown the words that they are made of.
 _FEWEST_ROWS_TO_PRUNE = 100
 _CHARACTERS_A_BATCH = 8_000_000
 _TERMS_PER_SAMPLE_TEXT = 6
-_SPACE = r"[\p{Z}\p{Cc}]+"
-# A token of its own: any symbol, and each character of a script that is written without spaces.
-_SINGLE = (
-    r"([^\p{L}\p{M}\p{N}' ]|[\x{0e00}-\x{0eff}\x{1000}-\x{109f}\x{1780}-\x{17ff}"
-    r"\x{3040}-\x{30ff}\x{3400}-\x{9fff}])"
-)
 
 
 class TermSpec(TypedDict):
@@ -52,47 +47,6 @@ class TermSpec(TypedDict):
     idf: list[float]
     row_length: float
     subwords: NotRequired[list[int]]
-
-
-def _spaced_tokens(texts: tf.Tensor, kind: str) -> tf.Tensor:
-    """(rows,) strings with spaces between the tokens. Characters keep their case; words do not."""
-    texts = tf.strings.strip(tf.strings.regex_replace(texts, _SPACE, " "))
-    if kind == CHARACTERS:
-        return tf.strings.regex_replace(tf.strings.regex_replace(texts, " ", "_"), "(.)", r"\1 ")
-    texts = tf.strings.regex_replace(tf.strings.lower(texts, encoding="utf-8"), "\u2019", "'")
-    texts = tf.strings.regex_replace(texts, _SINGLE, r" \1 ")
-    # An apostrophe at the edge of a word is a quotation mark.
-    return tf.strings.regex_replace(" " + texts + " ", "[' ]* [' ]*", " ")
-
-
-def terms_of(
-    texts: tf.Tensor, kind: str, longest: int, stem: int, subwords: Sequence[int] = ()
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """Every term in (rows,) strings, and the row that each is from; both (terms,).
-
-    Terms are runs of up to `longest` tokens, and the first `stem` characters of each token that
-    has as many, marked by "~". That lets "thanks" and "thankful" meet, in any language. With
-    `subwords`, so are all runs of that many characters within "<token>", marked by "#".
-    """
-    tokens = tf.strings.split(_spaced_tokens(texts, kind))
-    ngrams = tf.strings.ngrams(tokens, list(range(1, longest + 1)))
-    long_enough = tf.strings.length(tokens.flat_values, unit="UTF8_CHAR") >= stem
-    words, rows = (tf.boolean_mask(t, long_enough) for t in (tokens.flat_values, row_ids(tokens)))
-    stems = tf.strings.substr(words, 0, stem, unit="UTF8_CHAR") + "~"
-    found = [(ngrams.flat_values, row_ids(ngrams)), (stems, rows)]
-    for size in subwords:
-        marked = (
-            "<" + tf.strings.substr(tokens.flat_values, 0, _LONGEST_WORD, unit="UTF8_CHAR") + ">"
-        )
-        runs = tf.ragged.range(
-            tf.strings.length(marked, unit="UTF8_CHAR") - size + 1, row_splits_dtype=tf.int64
-        )
-        word, starts = row_ids(runs), runs.flat_values
-        lengths = tf.fill(tf.shape(starts), size)
-        pieces = tf.strings.substr(tf.gather(marked, word), starts, lengths, unit="UTF8_CHAR")
-        found.append(("#" + pieces, tf.gather(row_ids(tokens), word)))
-    terms, term_rows = zip(*found, strict=True)
-    return tf.concat(terms, 0), tf.concat(term_rows, 0)
 
 
 def _terms_by(spec: TermSpec, texts: tf.Tensor | np.ndarray) -> tuple[tf.Tensor, tf.Tensor]:
@@ -202,7 +156,7 @@ class TermEncoder(ColumnEncoder[TermSpec]):
 
     def novelty(self, x: Features) -> np.ndarray:
         """Return the share of each row's words, or characters, that are not in the vocabulary."""
-        tokens = tf.strings.split(_spaced_tokens(base.utf8(x[self.columns[0]]), self.spec["kind"]))
+        tokens = tf.strings.split(spaced_tokens(base.utf8(x[self.columns[0]]), self.spec["kind"]))
         rows, unknown = row_ids(tokens).numpy(), self.table.lookup(tokens.flat_values).numpy() < 0
         counts = np.bincount(rows, minlength=x.shape[0])
         return np.bincount(rows, unknown, x.shape[0]) / np.maximum(1, counts)

@@ -4,7 +4,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import clone
@@ -22,6 +22,9 @@ from dela_tf.experiments.fingerprint import chosen_params, digest
 from dela_tf.experiments.folds import fit_copy
 from dela_tf.experiments.label_noise import LabelNoise
 from dela_tf.files import PathLike, read_json, write_json
+
+if TYPE_CHECKING:
+    from dela_tf.experiments.search import SearchResult
 
 Result = dict[str, Any]
 TIMES = ("training_seconds", "prediction_seconds")
@@ -88,12 +91,14 @@ def cross_validate(
     if seen is not data:
         identity.append(data_digest(seen))
     with tempfile.TemporaryDirectory() as scratch:
-        store, tuned, rows = Path(folder or scratch), None, []
+        store, tuned, changed, rows = Path(folder or scratch), None, None, []
         if tune_trials:
             search = store / f"search-{digest([*identity, tune_trials])}"
-            classifier, tuned = _tuned(classifier, seen, splits[0], search, tune_trials)
+            found = _tuned(classifier, seen, splits[0], search, tune_trials)
+            classifier, tuned = found.classifier, found.best.options
+            changed = tuned if found.best.number > 1 else None  # Or the untuned folds serve.
         for index, fold in enumerate(splits):
-            path = store / f"fold-{digest([*identity, tuned, index])}.json"
+            path = store / f"fold-{digest([*identity, changed, index])}.json"
             if not path.is_file():
                 seeded = clone(classifier).set_params(random_state=seed + index)
                 write_json(path, run_fold(seeded, data, fold, seen))
@@ -121,11 +126,11 @@ def summarize(rows: list[dict[str, float]]) -> Result:
 
 def _tuned(
     classifier: Classifier, data: Dataset, fold: Fold, folder: Path, trials: int
-) -> tuple[Classifier, dict[str, Any]]:
+) -> "SearchResult":
     from dela_tf.experiments.search import tune  # KerasTuner is slow to import.
 
     train, held = data.take(fold.train), data.take(fold.validation)
     result = tune(classifier, train, folder, validation=held, trials=trials, refit=False)
     if result is None:
         raise InputError("A benchmark cannot be a search's worker; unset KERASTUNER_ORACLE_IP.")
-    return result.classifier, result.best.options
+    return result

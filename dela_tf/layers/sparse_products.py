@@ -1,7 +1,5 @@
 """Matrix products whose cost, and whose gradients, follow the non-zero features of a batch."""
 
-from collections.abc import Callable
-
 import tensorflow as tf
 
 from dela_tf.layers.tensors import Block
@@ -9,20 +7,22 @@ from dela_tf.layers.tensors import Block
 _CELLS = [tf.TensorSpec((None, 2), tf.int64), tf.TensorSpec((None,)), tf.TensorSpec((2,), tf.int64)]
 
 
-# One trace serves all models, since `tf.custom_gradient` keeps each graph that it is traced in.
-@tf.function(input_signature=[*_CELLS, tf.TensorSpec((None, None))], autograph=False)
 def _product(cells: tf.Tensor, values: tf.Tensor, shape: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """Multiply as CSR, which is seven times as quick as `tf.sparse`. Rows must be in order."""
     ops = tf.raw_ops
-    x = ops.SparseTensorToCSRSparseMatrix(indices=cells, values=values, dense_shape=shape)
-    transposed = ops.SparseMatrixTranspose(input=x, type=tf.float32)
 
-    @tf.custom_gradient
-    def times(dense: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-        product = ops.SparseMatrixMatMul(a=x, b=dense)
-        return product, lambda slope: ops.SparseMatrixMatMul(a=transposed, b=slope)
+    def matrix() -> tf.Tensor:  # A tape cannot keep one, so the gradient makes its own.
+        return ops.SparseTensorToCSRSparseMatrix(indices=cells, values=values, dense_shape=shape)
 
-    return times(kernel)
+    def gradient(slope: tf.Tensor) -> tf.Tensor:
+        transposed = ops.SparseMatrixTranspose(input=matrix(), type=tf.float32)
+        return ops.SparseMatrixMatMul(a=transposed, b=slope)
+
+    return tf.custom_gradient(lambda b: (ops.SparseMatrixMatMul(a=matrix(), b=b), gradient))(kernel)
+
+
+# One trace serves all models, since `tf.custom_gradient` keeps each graph that it is traced in.
+_traced_product = tf.function(_product, [*_CELLS, tf.TensorSpec((None, None))], autograph=False)
 
 
 def sparse_products(x: Block, kernels: list[tf.Variable], by_row: bool) -> list[tf.Tensor]:
@@ -39,7 +39,8 @@ def sparse_products(x: Block, kernels: list[tf.Variable], by_row: bool) -> list[
         cells = tf.stack([cells[:, 0], places], 1)
         shape = tf.stack([shape[0], tf.size(used, tf.int64)])
         parts = [tf.gather(kernel, used) for kernel in kernels]
-    products = (_product(cells, values, shape, tf.convert_to_tensor(part)) for part in parts)
+    multiply = _product if tf.executing_eagerly() else _traced_product
+    products = (multiply(cells, values, shape, tf.convert_to_tensor(part)) for part in parts)
     return [
         tf.cast(tf.ensure_shape(product, (None, kernel.shape[1])), x.dtype)
         for product, kernel in zip(products, kernels, strict=True)

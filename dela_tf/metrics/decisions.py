@@ -6,17 +6,9 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from dela_tf import checks
-from dela_tf.errors import require
-from dela_tf.metrics.cells import Cells
-from dela_tf.metrics.inputs import checked
 from dela_tf.metrics.label_tree import LabelTree
 
-# A label with this many validation positives gets half its own threshold and half the common one.
-_SHRINKAGE_POSITIVES = 10
-_FEWEST_POSITIVES = 20
 _BLOCKS_A_LABEL = 10
 
 
@@ -105,63 +97,6 @@ def _best(scores: np.ndarray, count: int) -> np.ndarray:
     return chosen
 
 
-@dataclass(frozen=True)
-class DecisionRule:
-    """How to choose a `Decision` on validation rows. `Classifier` describes the fields."""
-
-    threshold: float | str = 0.5
-    top_k: int | None = None
-    at_least_one: bool = False
-
-    def __post_init__(self) -> None:
-        threshold, rule = self.threshold, "a number from 0 to 1, 'tuned' or 'per-label'"
-        fixed = checks.is_number(threshold) and 0 <= float(threshold) <= 1
-        require(fixed or str(threshold) in ("tuned", "per-label"), "threshold", rule, threshold)
-        checks.optional_count("top_k", self.top_k)
-        require(self.at_least_one in (True, False), "at_least_one", "a Boolean", self.at_least_one)
-
-    def fit(self, cells: Cells, parents: list[int] | None = None) -> Decision:
-        """Choose by the scores of labelled rows. With too few positives, it cuts at 0.5."""
-        threshold = self.threshold
-        if isinstance(threshold, str) and cells.truth.sum() >= _FEWEST_POSITIVES:
-            thresholds = best_f1_thresholds(cells, per_label=threshold == "per-label")
-        else:
-            thresholds = np.full(cells.width, 0.5 if isinstance(threshold, str) else threshold, "f")
-        return Decision(thresholds, self.top_k, bool(self.at_least_one), parents=parents)
-
-
 def best_first(scores: np.ndarray) -> np.ndarray:
     """Each row's label indices by falling score, (rows, labels)."""
     return np.argsort(-scores, axis=1, kind="stable")
-
-
-def tune_thresholds(y_true: ArrayLike, scores: ArrayLike, per_label: bool = False) -> np.ndarray:
-    """Thresholds (labels,) that maximise F1 on validation rows.
-
-    One threshold for all labels maximises micro-F1. With `per_label`, each label's own best
-    threshold is pulled towards that one, the more so the fewer positives it has.
-    """
-    return best_f1_thresholds(Cells.of(*checked(y_true, scores)), per_label)
-
-
-def best_f1_thresholds(cells: Cells, per_label: bool = False) -> np.ndarray:
-    """Do as `tune_thresholds` does, on `cells`."""
-    common = _best_cut(cells, fallback=0.5)
-    thresholds = np.full(cells.width, common)
-    if per_label:
-        own = np.array([_best_cut(part, common) for part in cells.by_label()])
-        positives = np.bincount(cells.label[cells.truth], minlength=cells.width)
-        thresholds += positives / (positives + _SHRINKAGE_POSITIVES) * (own - common)
-    return thresholds.astype(np.float32)
-
-
-def _best_cut(cells: Cells, fallback: float) -> float:
-    """Return the threshold with the best F1, midway between two distinct scores."""
-    order = np.argsort(-cells.score)
-    hit, ordered = cells.truth[order], cells.score[order].astype(np.float64)
-    if not hit.any():
-        return fallback
-    below = np.append(ordered[1:], min(0.0, 2 * ordered[-1] - 1e-6))
-    f1 = hit.cumsum() / (cells.weight[order].cumsum(dtype=np.float64) + hit.sum())
-    best = np.where(ordered > below, f1, -1).argmax()
-    return float(ordered[best] + below[best]) / 2

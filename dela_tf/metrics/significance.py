@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import wilcoxon
 
-from dela_tf.metrics.summary import direction
+from dela_tf.metrics.summary import gain_sign
 
 LEVEL = 0.05
 FEWEST_DATASETS = 6  # With five, even five wins give a two-sided p of 0.0625.
@@ -19,7 +19,7 @@ def compare(metric: str, first: Sequence[float], second: Sequence[float]) -> dic
         `wins`, `ties` and `losses` of the first model, the two-sided `p`, and a `verdict`:
         "better", "worse", "no difference shown" or "too few data sets".
     """
-    lead = (np.asarray(first) - np.asarray(second)) * (1 if direction(metric) == "max" else -1)
+    lead = (np.asarray(first) - np.asarray(second)) * gain_sign(metric)
     lead = lead[~np.isnan(lead)]
     p = float(wilcoxon(lead).pvalue) if lead.any() else 1.0
     if len(lead) < FEWEST_DATASETS:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import logit
 
 from dela_tf.data import Dataset
 from dela_tf.data.conform import conform_features
@@ -19,6 +18,7 @@ from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.modeling.scoring import predict_scores
 from dela_tf.reports import words
 from dela_tf.run.run import Fitted, Run, run_of
+from dela_tf.training.calibration import logits_of
 
 _MOST_ROWS, _FEWEST_ROWS = 3000, 20
 _SPARE = 200  # Features past the top ones, among which a stem looks for its word.
@@ -85,7 +85,7 @@ def row_drivers(
     cells = _offsets(x, _sample(run, data)[1], features).tocoo()
     effects = np.zeros((cells.nnz, run.model.num_labels), np.float32)
     for part, *scores in _resets(run, x, cells.row, cells.col, cells.data):
-        before, after = (logit(np.clip(values, 1e-12, 1 - 1e-7)) for values in scores)
+        before, after = map(logits_of, scores)
         effects[part] = before - after
     own = [features[index] for index in cells.col]
     if columns := words.embedded_columns(run):  # A word leaves its terms and the embedding at once.

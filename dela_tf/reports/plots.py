@@ -111,6 +111,14 @@ def gates_plot(probabilities: np.ndarray, names: Sequence[str] | None = None) ->
     return figure
 
 
+def panel_grid(count: int) -> tuple[Figure, list[Axes]]:
+    """Return a figure with `count` panels, three to a row."""
+    columns = min(3, count)
+    rows = -(-count // columns)
+    figure = Figure(figsize=(max(6.5, 4.6 * columns), 0.4 + 3.2 * rows), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
 def _clustered(values: np.ndarray) -> np.ndarray:
     return leaves_list(linkage(values, "ward")) if len(values) > 1 else np.arange(len(values))
 

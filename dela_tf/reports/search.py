@@ -1,13 +1,12 @@
 """The picture of a search: the validation score against each option."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
-from dela_tf.reports.plots import BLUE, GREY, ORANGE
+from dela_tf.reports.plots import BLUE, GREY, ORANGE, panel_grid
 
 _LOGARITHMIC_FROM = 20  # The ratio of the largest value to the smallest.
 
@@ -34,11 +33,8 @@ def search_plot(trials: Sequence[Trial], best: Trial, objective: str) -> Figure:
         ("defaults", [t for t in scored if t.number == 1], "s", "black", 70),
         ("kept", [best], "*", ORANGE, 110),
     )
-    columns = min(3, len(names))
-    rows = math.ceil(len(names) / columns)
-    figure = Figure(figsize=(max(6.5, 4.6 * columns), 0.4 + 3.2 * rows), layout="constrained")
-    for position, name in enumerate(names, start=1):
-        axes = figure.add_subplot(rows, columns, position)
+    figure, panels = panel_grid(len(names))
+    for axes, name in zip(panels, names, strict=True):
         numbers = [v for t in scored if isinstance(v := t.options[name], int | float)]
         for title, chosen, marker, colour, size in kinds:
             drawn = [t for t in chosen if not numbers or t.options[name] is not None]

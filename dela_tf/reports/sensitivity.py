@@ -1,10 +1,11 @@
 """The paper's plot of a metric against beta."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
+
+from dela_tf.reports.plots import panel_grid
 
 
 def sensitivity_plot(
@@ -13,11 +14,8 @@ def sensitivity_plot(
     """One panel per data set and one line per model, from results that each carry a `beta`."""
     names = list(dict.fromkeys(result["dataset"] for result in results))
     betas = sorted({result["beta"] for result in results})
-    columns = min(3, len(names))
-    rows = math.ceil(len(names) / columns)
-    figure = Figure(figsize=(4.6 * columns, 3.2 * rows), layout="constrained")
-    for position, name in enumerate(names, start=1):
-        axes = figure.add_subplot(rows, columns, position)
+    figure, panels = panel_grid(len(names))
+    for axes, name in zip(panels, names, strict=True):
         own = sorted((r for r in results if r["dataset"] == name), key=lambda r: r["beta"])
         for model in dict.fromkeys(result["model"] for result in own):
             line = [result for result in own if result["model"] == model]

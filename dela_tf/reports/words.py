@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
 from dela_tf.data.kinds import is_used
 from dela_tf.encoders import Feature, TermEncoder, TextEmbeddingEncoder
 from dela_tf.run.run import Run
+from dela_tf.training.calibration import logits_of
 
 _MOST_PASSES, _MOST_WORDS_PER_TEXT = 3000, 60
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|\w+(?:['\u2019]\w+)*|[^\w\s]")
@@ -29,7 +29,7 @@ def row_effects(
 ) -> tuple[list[Feature], np.ndarray]:
     """Return one row's words, and the log-odds that it loses without each, (words, labels)."""
     names, before, after = _without_each_word(run, row, columns)
-    lost = logit(before.clip(1e-12, 1 - 1e-7)) - logit(after.clip(1e-12, 1 - 1e-7))
+    lost = logits_of(before) - logits_of(after)
     return list(map(Feature, names)), lost
 
 

@@ -1,16 +1,20 @@
 """Hashes of the rows that made a model, by which later commands tell them from new ones."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from dela_tf.data import Dataset
 from dela_tf.data.digest import input_hashes
 
 
-class KnownRows(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class KnownRows:
     """The `input_hashes` of the rows that a model was `trained` and `validated` on."""
 
     trained: np.ndarray
@@ -22,17 +26,21 @@ class KnownRows(NamedTuple):
         Where most training rows had a twin, as in a table of a few categories, new rows have
         one too, and none counts as known.
         """
-        hashes = np.concatenate(self)
-        telling = 2 * len(np.unique(hashes)) > len(hashes)
-        return np.isin(input_hashes(data), hashes) & telling
+        return self._telling.get_indexer(pd.Index(input_hashes(data))) >= 0
+
+    @cached_property
+    def _telling(self) -> pd.Index:
+        hashes = np.concatenate([self.trained, self.validated])
+        distinct = pd.unique(hashes)
+        return pd.Index(distinct if 2 * len(distinct) > len(hashes) else distinct[:0])
 
     def save(self, folder: Path) -> None:
         """Write one file for each field."""
-        for name, hashes in self._asdict().items():
-            np.save(folder / f"{name}.npy", np.sort(hashes))
+        for field in fields(self):
+            np.save(folder / f"{field.name}.npy", np.sort(getattr(self, field.name)))
 
     @classmethod
     def load(cls, parts: Mapping[str, Path]) -> Self | None:
         """Read the files of `save`. A RUN of format 1 has none."""
-        paths = [parts.get(f"{name}.npy") for name in cls._fields]
+        paths = [parts.get(f"{field.name}.npy") for field in fields(cls)]
         return cls(*(np.load(path) for path in paths if path)) if all(paths) else None

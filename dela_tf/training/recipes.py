@@ -19,7 +19,8 @@ from dela_tf.training.settings import Settings
 _SETTINGS = tuple(field.name for field in fields(Settings))
 
 _MOST_LABELS_IN_FULL, _MANY_ROWS = 1000, 100_000
-_SMALL_BAG_ROWS, _LARGE_BATCH_ROWS, _PATIENT_STEPS = 3000, 10_000, 150
+_SMALL_BAG_ROWS, _LARGE_ROWS, _LARGE_BATCH = 3000, 10_000, 256
+_PATIENT_STEPS, _FEW_LABELS_PER_ROW = 150, 5
 _MOST_ROWS_WITH_SUBWORDS, _ROWS_TO_SEE = 50_000, 2_000_000
 _WITHOUT_SHORTLIST = ("candidates", "backbone", "direct_path", "direct_share")
 
@@ -44,6 +45,10 @@ def _is_bag(x: Matrix) -> bool:
     return is_bag(math.prod(x.shape[1:]), nonzero_count(x) / math.prod(x.shape))
 
 
+def _labels_per_row(y: AnyLabels) -> float:
+    return float(label_counts(y)[0].sum() / y.shape[0])
+
+
 def _paper(x: Matrix, y: AnyLabels) -> dict[str, Any]:
     """Plain Adam. Each model adds the settings of its own source."""
     return {"epochs": 200, "patience": 10, "l2": 1e-4}
@@ -52,7 +57,7 @@ def _paper(x: Matrix, y: AnyLabels) -> dict[str, Any]:
 def _default(x: Matrix, y: AnyLabels) -> dict[str, Any]:
     """Reads the data's shape, sparsity and labels per row, and nothing else."""
     rows, width = x.shape[0], math.prod(x.shape[1:])
-    batch_size, learning_rate = (256, 3e-3) if rows > _LARGE_BATCH_ROWS else (128, 2e-3)
+    batch_size, learning_rate = (_LARGE_BATCH, 3e-3) if rows > _LARGE_ROWS else (128, 2e-3)
     steps = math.ceil(rows / batch_size)
     # Words stand in for each other, and dense columns less so, least of all when they are few.
     most_dropout = 0.45 if _is_bag(x) else 0.25 * min(1, width / 64)
@@ -60,7 +65,7 @@ def _default(x: Matrix, y: AnyLabels) -> dict[str, Any]:
         "batch_size": batch_size,
         "learning_rate": learning_rate,
         # The loss is a sum over labels, so the penalty grows with it.
-        "l2": round(4e-4 * math.sqrt(max(1, label_counts(y)[0].sum() / rows)), 5),
+        "l2": round(4e-4 * math.sqrt(max(1, _labels_per_row(y))), 5),
         "input_dropout": round(min(most_dropout, 0.5 * (4000 / rows) ** (2 / 3)), 2),
         "averaging": 0.99,
         "label_prior": True,
@@ -71,18 +76,15 @@ def _default(x: Matrix, y: AnyLabels) -> dict[str, Any]:
     }
 
 
-def _for_a_large_bag(rows: int) -> dict[str, object]:
-    """Amend DELA's default recipe with larger, cheaper steps, which few rows would be short of."""
-    if rows > _LARGE_BATCH_ROWS:
-        return {"sampled_labels": 1, "patience": math.ceil(_PATIENT_STEPS * 256 / rows)}
-    return {
-        "sampled_labels": 1,
-        "batch_size": 256,
-        "learning_rate": 6e-3,
-        "head_width": 256,
-        "averaging_warmup": 4.0,
-        "patience": 4,
-    }
+def _for_a_large_bag(y: AnyLabels) -> dict[str, object]:
+    """Amend DELA's default recipe with larger and cheaper steps. Small data needs its many."""
+    rows = y.shape[0]
+    # The variance of a single draw grows with the labels per row.
+    draws = {"sampled_labels": 1} if _labels_per_row(y) < _FEW_LABELS_PER_ROW else {}
+    if rows > _LARGE_ROWS:
+        return {**draws, "patience": math.ceil(_PATIENT_STEPS * _LARGE_BATCH / rows)}
+    steps = {"batch_size": _LARGE_BATCH, "learning_rate": 6e-3, "patience": 4}
+    return {**draws, **steps, "head_width": 256, "averaging_warmup": 4.0}
 
 
 def _with_a_shortlist(rows: int) -> dict[str, Any]:
@@ -178,10 +180,8 @@ def plan(
         suits = is_very_sparse(x) or "shortlist" in overrides
         if suits and wants_shortlist(recipe, model, y.shape[1], overrides):
             chosen |= _with_a_shortlist(x.shape[0])
-        elif (
-            "head_width" in registry.options(model) and x.shape[0] > _SMALL_BAG_ROWS and _is_bag(x)
-        ):
-            chosen |= _for_a_large_bag(x.shape[0])
+        elif "shortlist" in registry.options(model) and x.shape[0] > _SMALL_BAG_ROWS and _is_bag(x):
+            chosen |= _for_a_large_bag(y)
     if overrides.get("positive_weight") is not None or reads_candidates(model, overrides):
         chosen["calibrate"] = False  # It would undo the weights, or bring false labels back.
     calibrated = overrides.get("calibrate", chosen.get("calibrate"))

@@ -9,10 +9,11 @@ from dela_tf import metrics
 from dela_tf.data.labels import Labels
 from dela_tf.data.limits import rows_per_chunk
 from dela_tf.metrics.cells import Cells
-from dela_tf.metrics.decisions import Decision, best_f1_thresholds
+from dela_tf.metrics.decisions import Decision
 from dela_tf.metrics.inputs import ratio
 from dela_tf.metrics.ranking import ranking_totals
 from dela_tf.metrics.summary import needs_decisions, top_count
+from dela_tf.metrics.thresholds import best_f1_thresholds
 from dela_tf.modeling.base import MultiLabelModel
 from dela_tf.modeling.batches import ModelInput
 from dela_tf.modeling.scoring import scored_chunks

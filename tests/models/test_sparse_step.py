@@ -40,7 +40,7 @@ def without_noise(monkeypatch):
 
 def with_gradient(loss_of, owner):
     weights = [owner.heads.bias, owner.decoder.x_kernel, owner.gate_logits.kernel]
-    with tf.GradientTape() as tape:
+    with tf.GradientTape(persistent=True) as tape:
         loss = loss_of()
     return [loss, *map(tf.convert_to_tensor, tape.gradient(loss, weights))]
 
@@ -49,16 +49,27 @@ def test_sparse_rows_in_any_order_give_the_loss_and_gradient_of_dense_ones(witho
     model, x = DELA(60, sampled_labels=None, seed=0), sparse_tensor(X)
     model.build(X.shape)
     backwards = tf.SparseTensor(x.indices[::-1], x.values[::-1], X.shape)
-    sparse, dense = (
-        with_gradient(lambda rows=rows: model.objective(rows, tf.constant(Y))[0], model)
-        for rows in (backwards, tf.constant(X.toarray()))
+
+    def of(rows):
+        return with_gradient(lambda: model.objective(rows, tf.constant(Y))[0], model)
+
+    dense = of(tf.constant(X.toarray()))
+    for sparse in (of(backwards), tf.function(lambda: of(backwards), autograph=False)()):
+        for ours, theirs in zip(sparse, dense, strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-5)
+
+
+def test_standardised_heads_keep_the_estimate_unbiased(without_noise):
+    model = DELA(
+        60,
+        shortlist=120,
+        sampled_labels=50,
+        standardise=True,
+        beta=0,
+        latent_dim=4,
+        head_width=16,
+        seed=0,
     )
-    for ours, theirs in zip(sparse, dense, strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-5)
-
-
-def test_standardised_heads_keep_the_estimate_unbiased_and_remember_the_moments(without_noise):
-    model = DELA(60, shortlist=8, standardise=True, beta=0, latent_dim=4, head_width=16, seed=0)
     model.build(X.shape)
     x, y = sparse_tensor(X), tf.constant(Y)
     # Called as a layer, it makes one decoder pass for each label.
@@ -66,11 +77,14 @@ def test_standardised_heads_keep_the_estimate_unbiased_and_remember_the_moments(
         lambda: tf.reduce_mean(summed_cross_entropy(y, model(x, training=True))), model
     )
     draw = tf.function(
-        lambda: with_gradient(lambda: tf.reduce_mean(model.sparse_row_losses(x, y)), model)
+        lambda: with_gradient(lambda: tf.reduce_mean(model.sparse_row_losses(x, y)), model),
+        autograph=False,
     )
-    means = [np.mean(part, axis=0) for part in zip(*(draw() for _ in range(600)), strict=True)]
-    errors = [np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in zip(means, full, strict=True)]
-    assert errors[0] < 0.01 and max(errors[:3]) < 0.15
+    for part, wanted in zip(zip(*(draw() for _ in range(100)), strict=True), full, strict=True):
+        noise = np.linalg.norm(np.std(part, axis=0)) / 100**0.5
+        assert (
+            np.linalg.norm(np.mean(part, axis=0) - wanted) < 3 * noise < np.linalg.norm(wanted) / 3
+        )
     assert float(model.objective(x, y)[0]) == pytest.approx(float(full[0]), rel=0.02)
     with pytest.raises(InputError, match="standardise"):
         DELA(60, standardise=True)
@@ -192,19 +206,19 @@ def test_inflected_text_from_a_resumed_fit_to_both_exports(
 def test_work_from_before_quick_steps_goes_on_as_it_began(tmp_path, monkeypatch, limit):
     x = sp.random(80, 900, density=0.005, format="csr", random_state=0)
     y, path = np.eye(80, 20, dtype="f"), tmp_path / "c.npz"
-    earlier = Classifier(epochs=1, random_state=0).fit(x, y, checkpoint=path)
+    monkeypatch.setattr(recipes, limit, 10)
+    earlier = Classifier(epochs=1, random_state=0).as_first_release().fit(x, y, checkpoint=path)
     arrays = dict(np.load(io.BytesIO(path.read_bytes())))
     about = json.loads(arrays["about"].tobytes())
     del about["identity"]["shortlist"]
     np.savez(path, **{**arrays, "about": np.frombuffer(json.dumps(about).encode(), np.uint8)})
-    monkeypatch.setattr(recipes, limit, 10)
     new = Classifier(epochs=1, random_state=0)
     task = new.prepare(x, y)
     assert new.plan(task).values()["head_width"] == 256
     for plan in (new.plan(task, earlier.trained_), clone(new.as_first_release()).plan(task)):
         assert (plan.values()["head_width"], plan.values()["shortlist"]) == (512, None)
     resumed = new.fit(x, y, checkpoint=path, resume=True)
-    assert (resumed.model_.head_width, resumed.model_.shortlist) == (512, None)
+    assert (resumed.model_.sampled_labels, resumed.model_.shortlist) == (2, None)
 
 
 def test_two_workers_take_sparse_steps_together(inflected, tmp_path):

@@ -16,7 +16,8 @@ from dela_tf.data.readers import grid
 from dela_tf.data.readers.grid import Record, expected_names, names_found
 from dela_tf.data.readers.text import text_blocks
 from dela_tf.data.request import Request
-from dela_tf.data.table import Survey, from_piece
+from dela_tf.data.table import from_piece
+from dela_tf.data.table_survey import Survey
 from dela_tf.errors import InputError, notify
 
 __all__ = ["Survey", "from_piece", "pieces", "read"]

@@ -10,7 +10,8 @@ from dela_tf.data.kinds import WORDS, is_used
 from dela_tf.data.readers.grid import notice_empty
 from dela_tf.data.readers.text import text_blocks
 from dela_tf.data.request import Request
-from dela_tf.data.table import Survey, from_piece
+from dela_tf.data.table import from_piece
+from dela_tf.data.table_survey import Survey
 from dela_tf.errors import InputError
 
 __all__ = ["Survey", "from_piece", "pieces", "read", "recognises"]

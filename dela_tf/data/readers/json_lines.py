@@ -13,7 +13,8 @@ from dela_tf.data.names import respelt, unique_names
 from dela_tf.data.readers.grid import notice_empty
 from dela_tf.data.readers.text import read_text, text_blocks
 from dela_tf.data.request import Request
-from dela_tf.data.table import Survey, from_piece
+from dela_tf.data.table import from_piece
+from dela_tf.data.table_survey import Survey
 from dela_tf.errors import InputError, listing
 
 __all__ = ["Survey", "from_piece", "pieces", "read"]

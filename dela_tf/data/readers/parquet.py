@@ -14,7 +14,8 @@ from dela_tf.data.dataset import Dataset
 from dela_tf.data.kinds import IDENTIFIER
 from dela_tf.data.names import clean_name, is_frame_index
 from dela_tf.data.request import Request
-from dela_tf.data.table import Survey, from_piece
+from dela_tf.data.table import from_piece
+from dela_tf.data.table_survey import Survey
 from dela_tf.errors import InputError
 
 __all__ = ["Survey", "from_piece", "pieces", "read", "unpacked_size"]

@@ -8,7 +8,8 @@ import pandas as pd
 from dela_tf.data import limits
 from dela_tf.data.names import match
 from dela_tf.data.request import Request
-from dela_tf.data.table import Survey, find_label_columns, from_piece
+from dela_tf.data.table import find_label_columns, from_piece
+from dela_tf.data.table_survey import Survey
 from dela_tf.errors import InputError
 
 __all__ = ["Survey", "from_piece", "pieces"]
