@@ -51,12 +51,11 @@ class WeightAverage(keras.callbacks.Callback):
     Args:
         momentum: Per training step.
         every: Steps between updates. Consecutive weights differ too little to pay for each.
-        warmup: After t steps the momentum is at most `(1 + t) / (warmup + t)`.
     """
 
-    def __init__(self, momentum: float = 0.99, every: int = 4, warmup: float = 10.0) -> None:
+    def __init__(self, momentum: float = 0.99, every: int = 4) -> None:
         super().__init__()
-        self.momentum, self.every, self.warmup = momentum, every, warmup
+        self.momentum, self.every = momentum, every
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
         weights = [weight.value for weight in self.model.trainable_weights]
@@ -102,7 +101,7 @@ class WeightAverage(keras.callbacks.Callback):
         self._swapped = True
 
     def _catch_up(self) -> None:
-        momentum = min(self.momentum, (1 + self._steps) / (self.warmup + self._steps))
+        momentum = min(self.momentum, (1 + self._steps) / (10 + self._steps))
         self._update(tf.constant(1 - momentum ** (self._steps - self._updated_at), tf.float32))
         self._updated_at = self._steps
 

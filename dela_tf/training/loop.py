@@ -34,8 +34,7 @@ def fit_weights(
         own.insert(0, keras.callbacks.LearningRateScheduler(lambda n, _: settings.rate_at(n)))
     stateful: dict[str, Any] = {}
     if settings.averaging and not model.fits_by_solver:
-        stateful["average"] = WeightAverage(settings.averaging, warmup=settings.averaging_warmup)
-        own.append(stateful["average"])
+        own.append(stateful.setdefault("average", WeightAverage(settings.averaging)))
     if validation is not None:
         own.append(ValidationMetrics(*validation, names=[settings.monitor]))
         own.append(stateful.setdefault("best", KeepBest(settings.monitor, settings.patience)))

@@ -19,7 +19,7 @@ from dela_tf.training.settings import Settings
 _SETTINGS = tuple(field.name for field in fields(Settings))
 
 _MOST_LABELS_IN_FULL, _MANY_ROWS = 1000, 100_000
-_SMALL_BAG_ROWS, _LARGE_ROWS, _LARGE_BATCH = 3000, 10_000, 256
+_LARGE_ROWS, _LARGE_BATCH = 10_000, 256
 _PATIENT_STEPS, _FEW_LABELS_PER_ROW = 150, 5
 _MOST_ROWS_WITH_SUBWORDS, _ROWS_TO_SEE = 50_000, 2_000_000
 _WITHOUT_SHORTLIST = ("candidates", "backbone", "direct_path", "direct_share")
@@ -77,14 +77,10 @@ def _default(x: Matrix, y: AnyLabels) -> dict[str, Any]:
 
 
 def _for_a_large_bag(y: AnyLabels) -> dict[str, object]:
-    """Amend DELA's default recipe with larger and cheaper steps. Small data needs its many."""
-    rows = y.shape[0]
+    """Amend DELA's default recipe where one epoch is many steps."""
     # The variance of a single draw grows with the labels per row.
     draws = {"sampled_labels": 1} if _labels_per_row(y) < _FEW_LABELS_PER_ROW else {}
-    if rows > _LARGE_ROWS:
-        return {**draws, "patience": math.ceil(_PATIENT_STEPS * _LARGE_BATCH / rows)}
-    steps = {"batch_size": _LARGE_BATCH, "learning_rate": 6e-3, "patience": 4}
-    return {**draws, **steps, "head_width": 256, "averaging_warmup": 4.0}
+    return {**draws, "patience": math.ceil(_PATIENT_STEPS * _LARGE_BATCH / y.shape[0])}
 
 
 def _with_a_shortlist(rows: int) -> dict[str, Any]:
@@ -180,7 +176,7 @@ def plan(
         suits = is_very_sparse(x) or "shortlist" in overrides
         if suits and wants_shortlist(recipe, model, y.shape[1], overrides):
             chosen |= _with_a_shortlist(x.shape[0])
-        elif "shortlist" in registry.options(model) and x.shape[0] > _SMALL_BAG_ROWS and _is_bag(x):
+        elif "shortlist" in registry.options(model) and x.shape[0] > _LARGE_ROWS and _is_bag(x):
             chosen |= _for_a_large_bag(y)
     if overrides.get("positive_weight") is not None or reads_candidates(model, overrides):
         chosen["calibrate"] = False  # It would undo the weights, or bring false labels back.

@@ -38,7 +38,6 @@ class Settings:
         fine_tune_precision: A `precision`, or "auto" for bfloat16 where the processor has it.
         table_rate: With a `shortlist`, it multiplies the rate of the weights that have a row for
             each feature or label.
-        averaging_warmup: At least 1. Early on, the average spans about one over this of the steps.
     """
 
     learning_rate: float = 1e-3
@@ -61,7 +60,6 @@ class Settings:
     fine_tune_batch_size: int = 32
     fine_tune_precision: str = "auto"
     table_rate: float = 12.0
-    averaging_warmup: float = 10.0
 
     def __post_init__(self) -> None:
         checks.positive("learning_rate", self.learning_rate)
@@ -77,8 +75,6 @@ class Settings:
         checks.non_negative("gate_rate", self.gate_rate)
         checks.positive("table_rate", self.table_rate)
         checks.fraction("averaging", self.averaging)
-        warmup = checks.positive("averaging_warmup", self.averaging_warmup)
-        checks.require(warmup >= 1, "averaging_warmup", "at least 1", warmup)
         checks.choice("precision", self.precision, _PRECISIONS)
         if self.fine_tune_rate is not None:
             checks.positive("fine_tune_rate", self.fine_tune_rate)

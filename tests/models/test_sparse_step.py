@@ -202,7 +202,7 @@ def test_inflected_text_from_a_resumed_fit_to_both_exports(
     assert all("…" in best.name for (best,) in drivers.values())
 
 
-@pytest.mark.parametrize("limit", ["_MOST_LABELS_IN_FULL", "_SMALL_BAG_ROWS"])
+@pytest.mark.parametrize("limit", ["_MOST_LABELS_IN_FULL", "_LARGE_ROWS"])
 def test_work_from_before_quick_steps_goes_on_as_it_began(tmp_path, monkeypatch, limit):
     x = sp.random(80, 900, density=0.005, format="csr", random_state=0)
     y, path = np.eye(80, 20, dtype="f"), tmp_path / "c.npz"
@@ -214,7 +214,7 @@ def test_work_from_before_quick_steps_goes_on_as_it_began(tmp_path, monkeypatch,
     np.savez(path, **{**arrays, "about": np.frombuffer(json.dumps(about).encode(), np.uint8)})
     new = Classifier(epochs=1, random_state=0)
     task = new.prepare(x, y)
-    assert new.plan(task).values()["head_width"] == 256
+    assert new.plan(task).values()["sampled_labels"] == 1
     for plan in (new.plan(task, earlier.trained_), clone(new.as_first_release()).plan(task)):
         assert (plan.values()["head_width"], plan.values()["shortlist"]) == (512, None)
     resumed = new.fit(x, y, checkpoint=path, resume=True)
