@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder
 
+# Modules are compiled on first use, which is far quicker than compiling all that is installed.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test check lint
 
 demo: .venv/installed
@@ -20,5 +23,5 @@ lint: .venv/installed
 
 .venv/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
 	touch $@
