@@ -1,5 +1,6 @@
 """Times whole commands against another checkout: `python -m tools.commands CHECKOUT`."""
 
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -34,6 +35,7 @@ def commands(run: Path) -> dict[str, tuple[object, ...]]:
 
 
 if __name__ == "__main__":
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     checkouts, seconds = {"other": Path(sys.argv[1]), "this": HERE}, {}
     with tempfile.TemporaryDirectory() as scratch:
         for checkout in checkouts.values():

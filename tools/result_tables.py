@@ -163,6 +163,9 @@ def headline() -> Table:
     ):
         (_, ours), (peer, theirs) = texts[name].items()
         add(data, metric, ours[metric], peer, theirs[metric])
+    finna, metric = read_json(RESULTS / "extreme.json")["cases"], "precision_at_1"
+    ours, theirs = (finna[name][metric] for name in ("dela", "napkinXC"))
+    add("Library titles, 24,997 tags", metric, ours, "napkinXC", theirs)
     corel = matrices["corel5k"]
     add(
         "A feature matrix (corel5k), ten folds",
