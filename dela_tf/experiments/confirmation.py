@@ -17,8 +17,7 @@ from dela_tf.metrics.summary import gain_sign
 from dela_tf.run.run import Run
 from dela_tf.training import DivergedError
 
-# Only the interval's lower end decides, so a kept rival is ahead with a confidence of 90%.
-MOST_RIVALS, CONFIDENCE = 2, 0.8
+MOST_RIVALS, CONFIDENCE = 2, 0.9
 _PARTS, _SPLITS = 5, 2
 
 
@@ -28,7 +27,7 @@ class Confirmation:
 
     Attributes:
         trial: Its number.
-        gain, interval: By how much it was better, with an 80% interval. A loss is negative.
+        gain, interval: By how much it was better, with a 90% interval. A loss is negative.
         splits, rows: On how much that was measured.
         confirmed: Whether it was ahead by more than the noise, on all splits together.
     """

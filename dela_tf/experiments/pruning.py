@@ -10,7 +10,6 @@ from dela_tf.training.validation import Validation, validation_scores
 
 # Trials are judged after these shares of the first one's epochs. Only the best share goes on.
 _RUNGS, _GOING_ON, _FEWEST_EPOCHS = (1 / 12, 1 / 3), 1 / 5, 4
-_FEWEST_STEPS = 80  # Before that, a curve shows little but the size of the rate.
 
 
 class Pruned(Exception):
@@ -36,16 +35,10 @@ class Pruner(keras.callbacks.Callback):
         super().__init__()
         self._earlier, self._objective, self._validation = earlier, objective, validation
         self._sign = gain_sign(objective)
+        epochs = len(earlier[0]) if earlier else 0
+        self._rungs = {math.ceil(share * epochs) for share in _RUNGS if epochs >= _FEWEST_EPOCHS}
         self.curve: list[float] = []
         self._is_over = False
-
-    @property
-    def _rungs(self) -> set[int]:
-        """The epochs after which the trial is judged."""
-        if (epochs := len(self._earlier[0]) if self._earlier else 0) < _FEWEST_EPOCHS:
-            return set()
-        first, last = (math.ceil(share * epochs) for share in _RUNGS)
-        return {min(last, max(first, math.ceil(_FEWEST_STEPS / self.params["steps"]))), last}
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         if self._is_over:

@@ -12,7 +12,6 @@ from dela_tf import Classifier, InputError
 from dela_tf.experiments import roles, trials, tune
 from dela_tf.experiments.confirmation import confirm
 from dela_tf.experiments.oracle import FAILURE, DefaultsFirstOracle
-from dela_tf.experiments.pruning import Pruned, Pruner
 from dela_tf.experiments.space import search_space
 from dela_tf.models import registry
 from dela_tf.training import recipes
@@ -167,13 +166,3 @@ def test_two_workers_share_a_search_on_loopback(path):
     counts = [progress.count("\ntrial ") for _, progress in workers]
     assert sum(counts) == 6
     assert min(counts) > 0
-
-
-@pytest.mark.parametrize(("steps", "epoch"), [(100, 3), (16, 5), (2, 12)])
-def test_a_trial_is_not_judged_in_its_first_steps(steps, epoch):
-    pruner = Pruner([[0.5] * 36], "average_precision", None)
-    pruner.set_params({"steps": steps})
-    with pytest.raises(Pruned) as stop:
-        for number in range(36):
-            pruner.on_epoch_end(number, {"val_average_precision": 0.4})
-    assert stop.value.epoch == epoch
