@@ -2,11 +2,12 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.linalg import norm
 
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import to_csr
@@ -21,27 +22,58 @@ from dela_tf.training.task import Task
 from dela_tf.training.validation import validation_cells
 
 _ROWS_A_CHUNK, _MOST_COUNTS, _COUNTS_A_SORT, _SPARE = 50_000, 20_000_000, 2_000_000, 2
-_POWERS, _FACTORS, _WEIGHT_BOUNDS = (0.5, 1.0), (10.0, 3.0, 1.0, 0.3, 0.1), (0.0, 30.0)
+_FACTORS, _WEIGHT_BOUNDS = (30.0, 10.0, 3.0, 1.0, 0.3), (0.0, 30.0)
+_BALANCE = 0.6
 Chunk = tuple[sp.csr_matrix, sp.csr_matrix]
 
 
-class Strength(NamedTuple):
-    """How a feature's share of a label becomes its vote: `factor * share ** power`."""
+class Counts(NamedTuple):
+    """How much of each feature lies in the rows of its strongest labels.
 
-    power: float
+    Attributes:
+        together: The sum of the feature over the label's rows, (features, labels).
+        totals: Its sum over all rows, (features,). The median feature's is added to each, so that
+            a feature seen once says less.
+    """
+
+    together: sp.csr_matrix
+    totals: np.ndarray
+
+    def shares(self) -> sp.csr_matrix:
+        """Return the share of each feature's total that goes with each label."""
+        return (sp.diags(1 / self.totals) @ self.together).tocsr()
+
+    def root_shares(self) -> sp.csr_matrix:
+        """Return the roots of `shares`, under which the weaker labels count for more."""
+        return self.shares().sqrt()
+
+    def balanced_shares(self) -> sp.csr_matrix:
+        """Divide partly by the feature's total, and partly by the length of the label's column.
+
+        A label that goes with many features then gains less by each. The sum is that of `shares`.
+        """
+        lengths = np.maximum(norm(self.together, axis=0), 1e-6)
+        table = sp.diags(self.totals**-_BALANCE) @ self.together @ sp.diags(lengths**-_BALANCE)
+        return (table * (self.shares().sum() / (table.sum() or 1))).tocsr()
+
+
+Form = Callable[[Counts], sp.csr_matrix]
+_FORMS: tuple[Form, ...] = (Counts.root_shares, Counts.shares, Counts.balanced_shares)
+
+
+class Strength(NamedTuple):
+    """How counts become votes: `factor * form(counts)`."""
+
+    form: Form
     factor: float
 
-    def of(self, shares: sp.csr_matrix) -> sp.csr_matrix:
-        """Convert (features, labels) shares."""
-        return self.factor * shares.power(self.power)
+    def of(self, counts: Counts) -> sp.csr_matrix:
+        """Return each feature's vote for each label, (features, labels)."""
+        return self.factor * self.form(counts)
 
 
-def count_votes(chunks: Iterable[Chunk], votes: int) -> sp.csr_matrix:
-    """Return the shares of each feature's `votes` strongest labels, (features, labels).
-
-    That is the share of the feature's total that lies in the label's rows. The median feature's
-    total is added to each, so that a feature seen once says less.
-    """
+def count_votes(chunks: Iterable[Chunk], votes: int) -> Counts:
+    """Count features against labels, and keep each feature's `votes` strongest."""
     together, totals = 0, np.zeros(1)
     for x, y in chunks:
         together = (x.T.tocsr() @ y + together).tocsr()
@@ -49,35 +81,35 @@ def count_votes(chunks: Iterable[Chunk], votes: int) -> sp.csr_matrix:
             together = _strongest(together, _SPARE * votes)
         totals = totals + np.asarray(x.sum(axis=0)).ravel()
     prior = np.median(totals[totals > 0]) if totals.any() else 1.0
-    return (sp.diags(1 / (totals + prior)) @ _strongest(together, votes)).tocsr()
+    return Counts(_strongest(together, votes), totals + prior)
 
 
 def add_votes(model: MultiLabelModel, layer: FeatureVotes, task: Task) -> Strength:
     """Mix the votes into a trained model as the validation rows favour."""
     if task.validation is None or model.backbone or model.front_ends:
         raise InputError("`votes` needs validation rows, and no backbone; set it to null.")
-    shares = count_votes(_chunks(task.x, task.y, task.weights), layer.votes)
+    counts = count_votes(_chunks(task.x, task.y, task.weights), layer.votes)
     # Under a first guess, the cells include those that only the votes make likely.
-    _load(layer, (guess := Strength(_POWERS[0], 1.0)).of(shares))
+    _load(layer, (guess := Strength(_FORMS[0], 1.0)).of(counts))
     cells, x = validation_cells(model, task.validation), to_csr(task.validation[0]).maximum(0)
 
     @functools.cache
-    def sums(power: float) -> np.ndarray:
-        voted = (x @ shares.power(power)).tocsr().sorted_indices()
+    def sums(form: Form) -> np.ndarray:
+        voted = (x @ form(counts)).tocsr().sorted_indices()
         return np.asarray(voted[cells.row, cells.label]).ravel()
 
-    network = logits_of(cells.score) - np.log1p(sums(guess.power))
+    network = logits_of(cells.score) - np.log1p(sums(guess.form))
     # Both the network and the votes favour common labels, which must count only once.
     rarity = (prior := prior_logits(task.y)).mean() - prior
     truth, fits = cells.truth.astype(np.float32), {}
-    for power, factor in itertools.product(_POWERS, _FACTORS):
-        terms = [network, np.log1p(factor * sums(power)), rarity[cells.label]]
-        fits[Strength(power, factor)] = fit_mixture(truth, terms, _WEIGHT_BOUNDS, cells.weight)
+    for form, factor in itertools.product(_FORMS, _FACTORS):
+        terms = [network, np.log1p(factor * sums(form)), rarity[cells.label]]
+        fits[Strength(form, factor)] = fit_mixture(truth, terms, _WEIGHT_BOUNDS, cells.weight)
     best = min(fits, key=lambda strength: fits[strength][2])
     (scale, weight, rarity_weight), shift, _ = fits[best]
     model.rescale_logits(scale, shift + rarity_weight * rarity)
     layer.weight.assign(weight)
-    _load(layer, best.of(shares))
+    _load(layer, best.of(counts))
     return best
 
 

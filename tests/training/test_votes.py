@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import scipy.sparse as sp
 import tensorflow as tf
 
@@ -9,7 +10,7 @@ from dela_tf.training.votes import count_votes
 def test_a_feature_votes_for_its_commonest_labels_by_their_share():
     x = sp.csr_matrix([[1.0, 0], [1, 0], [2, 2]])
     y = sp.csr_matrix([[1.0, 0, 0], [0, 1, 1], [0, 1, 0]])
-    votes = count_votes([(x[:1], y[:1]), (x[1:], y[1:])], 1)
+    votes = count_votes([(x[:1], y[:1]), (x[1:], y[1:])], 1).shares()
     np.testing.assert_allclose(votes.toarray(), [[0, 3 / (4 + 3), 0], [0, 2 / (2 + 3), 0]])
 
 
@@ -30,3 +31,12 @@ def test_votes_lift_rare_labels_and_reach_both_exports(tmp_path, exports_checked
     np.testing.assert_allclose(answer["scores"], scores, atol=1e-5)
     for quantize in (None, "dynamic"):
         assert serving.export_tflite(voting, tmp_path, quantize=quantize)["mean_difference"] < 1e-3
+
+
+def test_a_label_that_goes_with_many_features_gains_less_by_each():
+    x = sp.csr_matrix(np.array([[1, 1, 1, 1], [1, 0, 0, 0]], "f"))
+    counts = count_votes([(x, sp.csr_matrix(np.eye(2, dtype="f")))], 2)
+    plain, balanced = counts.shares().toarray(), counts.balanced_shares().toarray()
+    assert plain[0, 1] == plain[0, 0]
+    assert balanced[0, 1] / balanced[0, 0] == pytest.approx(2**0.6)
+    assert balanced.sum() == pytest.approx(plain.sum())
