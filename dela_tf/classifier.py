@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from dela_tf.data import Dataset, Stream
 from dela_tf.data.conform import GivenLabels
 from dela_tf.encoders import EncodingOptions
-from dela_tf.encoders.base import PLAIN_VOCABULARY
 from dela_tf.errors import notify, require
 from dela_tf.estimator.prediction import Prediction
 from dela_tf.files import PathLike
@@ -160,13 +159,13 @@ class Classifier(Prediction):
         )
         rows = data.overview.rows if isinstance(data, Stream) else len(data)
         shape = rows, len(data.schema.label_names)
-        vocabulary = recipes.vocabulary(self.recipe, self.model, shape, self.overrides())
+        quick = not (self.encoder or self._as_first_release)
         options = EncodingOptions(
             self._scaling(),
             self.max_features,
             self._encoders(),
             self.terms,
-            PLAIN_VOCABULARY if self.encoder or self._as_first_release else vocabulary,
+            recipes.vocabulary(self.recipe, self.model, shape, self.overrides(), quick),
         )
         holdout = Holdout(
             self.validation_fraction, self._seed(), bool(self._targets()), self._as_first_release
@@ -204,10 +203,7 @@ class Classifier(Prediction):
 
 def load(folder: PathLike) -> Classifier:
     """Read a RUN folder that `Classifier.save` or `dela train` wrote."""
-    manifest = run_folder.read_manifest(folder)
-    try:
+    with run_folder.opened(folder) as (manifest, parts):
         classifier = Classifier(**manifest["params"])
-        classifier.trained_ = Run.load(manifest, run_folder.checked_parts(folder, manifest))
-    except (KeyError, TypeError) as error:
-        raise run_folder.damaged(folder, f"{run_folder.MANIFEST} is wrong at {error}") from error
+        classifier.trained_ = Run.load(manifest, parts)
     return classifier

@@ -33,3 +33,17 @@ def register_with_keras() -> None:
             import_module("dela_tf.models")
 
     wrapt.register_post_import_hook(import_zoo, "keras")
+
+
+def import_keras_without_extras() -> None:
+    """Import Keras, but not the libraries of its galleries and wrappers, which take a second.
+
+    Those parts of Keras are then missing from the process, so this is for commands alone.
+    """
+    hidden = [name for name in ("matplotlib", "sklearn") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        import_module("keras")
+    finally:
+        for name in hidden:
+            del sys.modules[name]

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import dela_tf
@@ -66,3 +67,17 @@ def test_importing_the_package_is_enough_to_load_a_keras_file(imports, tmp_path)
     program = f"{imports}; print(type(keras.saving.load_model({str(path)!r})).__name__)"
     printed = subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, check=True)
     assert printed.stdout.split() == [b"DELA"]
+
+
+@pytest.mark.slow
+def test_predicting_imports_no_library_that_only_training_needs(tmp_path):
+    x, y = np.eye(30, dtype="f"), np.eye(3)[np.arange(30) % 3]
+    dela_tf.Classifier(epochs=1).fit(x, y).save(tmp_path / "run")
+    np.savez(tmp_path / "rows.npz", x=x, y=y)
+    command = [sys.executable, "-X", "importtime", "-m", "dela_tf", "--verbose", "predict"]
+    done = subprocess.run(
+        [*command, "run", "rows.npz"], capture_output=True, text=True, cwd=tmp_path
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert len(done.stdout.splitlines()) == 31 and "keras.src.layers" in imported
+    assert not imported & {"sklearn.base", "matplotlib.colors", "scipy.stats._stats_py"}

@@ -6,7 +6,7 @@ import typer
 
 from dela_tf.cli.data_options import Data, Reading, Streaming, reads_data_for_a_run
 from dela_tf.cli.decision_options import Threshold, thresholds
-from dela_tf.cli.loading import open_data
+from dela_tf.cli.loading import load_run, open_data
 from dela_tf.cli.model_options import Json, Run
 from dela_tf.cli.output import note, print_json, print_table
 from dela_tf.errors import InputError
@@ -32,11 +32,11 @@ def evaluate(
     by_hand = thresholds(threshold)
     source = open_data(data, reading, stream, run_folder.read_schema(run))
 
-    from dela_tf.classifier import load
+    trained = load_run(run)
+
     from dela_tf.metrics.intervals import Bootstrap
     from dela_tf.run.decide import with_thresholds
 
-    trained = load(run).trained_
     if by_hand is not None:
         trained = with_thresholds(trained, by_hand)
     running = trained.measure(source, propensity, bootstrap := Bootstrap())

@@ -7,10 +7,11 @@ import typer
 
 from dela_tf.check_process import started_early
 from dela_tf.cli.data_options import Reading, reads_data_for_a_run
-from dela_tf.cli.loading import load_with_any_labels
+from dela_tf.cli.loading import load_run, load_with_any_labels
 from dela_tf.cli.model_options import Json
 from dela_tf.cli.output import note, print_json, print_metrics, say
 from dela_tf.errors import InputError
+from dela_tf.lazy import import_keras_without_extras
 
 
 @reads_data_for_a_run
@@ -53,12 +54,13 @@ def export(
     if not lite:
         context.with_resource(started_early())
 
+    import_keras_without_extras()
+
     from dela_tf import serving
-    from dela_tf.classifier import load
     from dela_tf.modeling.loading import load_keras_file
     from dela_tf.serving.publishing import changes_in
 
-    source = load_keras_file(run) if bare else load(run)
+    source = load_keras_file(run) if bare else load_run(run)
     names = reading.get("label_names") if bare else None
     note("Exporting and checking...")
     if lite:

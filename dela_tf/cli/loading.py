@@ -1,4 +1,4 @@
-"""Opens DATA for a command: a file, a folder of shards, or a data set's name."""
+"""Opens what a command names: a RUN, or DATA as a file, a folder of shards or a data set."""
 
 import os
 from collections.abc import Sequence
@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, cast
 from dela_tf.cli.data_options import Reading
 from dela_tf.cli.output import note
 from dela_tf.errors import InputError, listing
+from dela_tf.lazy import import_keras_without_extras
 
 if TYPE_CHECKING:
     from dela_tf.data import Dataset, Schema, Stream
+    from dela_tf.run.run import Run
 
 
 def check_output_path(out: Path, data: str | None, suffix: str | None = None) -> None:
@@ -25,6 +27,18 @@ def check_output_path(out: Path, data: str | None, suffix: str | None = None) ->
     if source and source.resolve() in out.resolve().parents:
         raise InputError(f"--out would add to the shards in {data}; name another folder.")
     check_writable(out)
+
+
+def load_run(folder: Path) -> "Run":
+    """Read a RUN without its `Classifier`, which would import scikit-learn."""
+    import_keras_without_extras()
+
+    import dela_tf.models  # noqa: F401 - Keras must know the model's class.
+    from dela_tf.run import folder as run_folder
+    from dela_tf.run.run import Run
+
+    with run_folder.opened(folder) as (manifest, parts):
+        return Run.load(manifest, parts)
 
 
 def _is_path(source: str) -> bool:

@@ -10,7 +10,7 @@ import typer
 
 from dela_tf.cli.data_options import Data, Reading, Streaming, reads_data_for_a_run
 from dela_tf.cli.decision_options import Threshold, thresholds
-from dela_tf.cli.loading import check_output_path, open_data
+from dela_tf.cli.loading import check_output_path, load_run, open_data
 from dela_tf.cli.model_options import Run
 from dela_tf.cli.output import note
 from dela_tf.errors import InputError
@@ -48,11 +48,11 @@ def predict(
         check_output_path(out, data)
     source = open_data(data, reading, stream, run_folder.read_schema(run), with_labels=False)
 
-    from dela_tf.classifier import load
+    trained = load_run(run)
+
     from dela_tf.metrics.decisions import names_of
     from dela_tf.run.decide import with_thresholds
 
-    trained = load(run).trained_
     if "guarantee" in trained.record and (top_k or at_least_one or by_hand is not None):
         note("Note: With these flags, the RUN's precision and recall targets no longer hold.")
     if by_hand is not None:

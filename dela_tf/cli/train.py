@@ -11,6 +11,7 @@ from dela_tf.cli.data_options import Reading, Streaming, reads_new_data
 from dela_tf.cli.loading import load_parts
 from dela_tf.cli.output import note
 from dela_tf.cli.saving import save_and_report
+from dela_tf.lazy import import_keras_without_extras
 
 if TYPE_CHECKING:
     from dela_tf.classifier import Classifier
@@ -118,6 +119,8 @@ def train(
         **targets,
         **flags.encoding_flags(max_features, encoder, no_terms, fine_tune),
     }
+
+    import_keras_without_extras()
 
     from dela_tf.classifier import load
 

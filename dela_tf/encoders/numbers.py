@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 import tensorflow as tf
-from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 
 from dela_tf.data import Schema
 from dela_tf.data.kinds import NUMBER, ColumnKind
@@ -54,6 +53,8 @@ def fit_numbers(
         keep_count: Keep only this many columns, those most often non-zero.
         flag_missing: Add an indicator for each column that has missing values.
     """
+    from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
+
     x = sp.csr_matrix(x, dtype=np.float64, copy=True)
     x.eliminate_zeros()
     (rows, width), keep = x.shape, None

@@ -14,8 +14,8 @@ from dela_tf.data import ReadOptions
 from dela_tf.data.trainable import label_counts
 from dela_tf.errors import InputError, require
 from dela_tf.files import PathLike
+from dela_tf.metrics.decisions import DecisionRule
 from dela_tf.metrics.guarantees import Target, Targets
-from dela_tf.metrics.thresholds import DecisionRule
 from dela_tf.models import registry
 from dela_tf.run.run import Run
 from dela_tf.training import direct_path, recipes

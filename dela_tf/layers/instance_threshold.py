@@ -3,7 +3,6 @@
 import keras
 import numpy as np
 import tensorflow as tf
-from sklearn.linear_model import Ridge
 
 _MARGIN = 0.1  # Beyond the extreme score, for a row with only one kind of label.
 
@@ -30,6 +29,8 @@ def fit_cut(scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
 
     Both arguments are (rows, labels). Returns the slope, (labels,), and the intercept.
     """
+    from sklearn.linear_model import Ridge
+
     scores = scores.astype(np.float64)
     worst = np.where(y >= 0.5, scores, np.inf).min(axis=1)
     best = np.where(y < 0.5, scores, -np.inf).max(axis=1)

@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 import pandas as pd
-from scipy.stats import norm
 
 from dela_tf import checks
 from dela_tf.errors import InputError
@@ -102,6 +101,8 @@ def compare_scores(
 
 
 def _paired_auc(chunks: list[PairedRows], confidence: float) -> tuple[float, float, list[float]]:
+    from scipy.stats import norm
+
     y = np.concatenate([chunk.y for chunk in chunks])
     (a, from_a), (b, from_b) = (
         _auc(y, np.concatenate([c.scores[i] for c in chunks])) for i in (0, 1)

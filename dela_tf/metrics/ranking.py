@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import rankdata
 
 from dela_tf import checks
 from dela_tf.metrics.inputs import checked, mean_of_defined, ratio, total_of_defined
@@ -118,6 +117,8 @@ def ndcg_at_k(y_true: ArrayLike, scores: ArrayLike, k: int) -> float:
 
 def label_auc(y_true: ArrayLike, scores: ArrayLike) -> np.ndarray:
     """Each label's exact ROC AUC, ties counting a half: (labels,). NaN without both classes."""
+    from scipy.stats import rankdata
+
     y, scores = checked(y_true, scores)
     step = max(1, _CELLS_PER_CHUNK // max(1, len(y)))
     positives, negatives = (y == 1).sum(axis=0), (y == 0).sum(axis=0)

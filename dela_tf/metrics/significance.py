@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.stats import wilcoxon
 
 from dela_tf.metrics.summary import gain_sign
 
@@ -19,6 +18,8 @@ def compare(metric: str, first: Sequence[float], second: Sequence[float]) -> dic
         `wins`, `ties` and `losses` of the first model, the two-sided `p`, and a `verdict`:
         "better", "worse", "no difference shown" or "too few data sets".
     """
+    from scipy.stats import wilcoxon
+
     lead = (np.asarray(first) - np.asarray(second)) * gain_sign(metric)
     lead = lead[~np.isnan(lead)]
     p = float(wilcoxon(lead).pvalue) if lead.any() else 1.0

@@ -1,44 +1,13 @@
 """Chooses thresholds on validation scores."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dela_tf import checks
-from dela_tf.errors import require
 from dela_tf.metrics.cells import Cells
-from dela_tf.metrics.decisions import Decision
 from dela_tf.metrics.inputs import checked
 
 # A label with this many validation positives gets half its own threshold and half the common one.
 _SHRINKAGE_POSITIVES = 10
-_FEWEST_POSITIVES = 20
-
-
-@dataclass(frozen=True)
-class DecisionRule:
-    """How to choose a `Decision` on validation rows. `Classifier` describes the fields."""
-
-    threshold: float | str = 0.5
-    top_k: int | None = None
-    at_least_one: bool = False
-
-    def __post_init__(self) -> None:
-        threshold, rule = self.threshold, "a number from 0 to 1, 'tuned' or 'per-label'"
-        fixed = checks.is_number(threshold) and 0 <= float(threshold) <= 1
-        require(fixed or str(threshold) in ("tuned", "per-label"), "threshold", rule, threshold)
-        checks.optional_count("top_k", self.top_k)
-        require(self.at_least_one in (True, False), "at_least_one", "a Boolean", self.at_least_one)
-
-    def fit(self, cells: Cells, parents: list[int] | None = None) -> Decision:
-        """Choose by the scores of labelled rows. With too few positives, it cuts at 0.5."""
-        threshold = self.threshold
-        if isinstance(threshold, str) and cells.truth.sum() >= _FEWEST_POSITIVES:
-            thresholds = best_f1_thresholds(cells, per_label=threshold == "per-label")
-        else:
-            thresholds = np.full(cells.width, 0.5 if isinstance(threshold, str) else threshold, "f")
-        return Decision(thresholds, self.top_k, bool(self.at_least_one), parents=parents)
 
 
 def tune_thresholds(y_true: ArrayLike, scores: ArrayLike, per_label: bool = False) -> np.ndarray:

@@ -26,10 +26,8 @@ from dela_tf.layers.tensors import (
 _LEADING_ROWS, _LEADING_FLOATS = 100_000, 50_000_000
 _SAMPLED_LABEL_CELLS = 10_000_000
 _USUAL_LENGTH = 50_000  # Stands for an axis of varying length, whose tokens each cost many floats.
-_plainly = (
-    tf.autograph.experimental.do_not_convert
-)  # AutoGraph would take a second to convert these.
-
+# AutoGraph would take a second to convert the functions of a dataset.
+_plainly = tf.autograph.experimental.do_not_convert
 
 Shape: TypeAlias = tuple[int | None, ...]
 ModelInput: TypeAlias = Matrix | RowSource | Blocks  # It holds all rows.

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 
 from dela_tf.data.matrices import Matrix
 from dela_tf.modeling.label_statistics import prior_logits
@@ -20,6 +18,9 @@ def fit_logistic(x: Matrix, y: np.ndarray, **options: Any) -> tuple[np.ndarray, 
 
     A label with one class gets its smoothed frequency. `options` go to scikit-learn.
     """
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
     known = ~np.isnan(y)
     if len(np.unique(y[known])) < 2:
         return np.zeros(x.shape[1]), float(prior_logits(y[:, None])[0])

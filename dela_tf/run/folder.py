@@ -6,7 +6,8 @@ and replaces `run.json` last, so a folder always holds either the earlier RUN or
 
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -148,3 +149,13 @@ def remove_checkpoints(folder: Path) -> None:
     """Delete the checkpoints of a RUN that has been replaced."""
     (folder / CHECKPOINT).unlink(missing_ok=True)
     fine_tuning_checkpoint(folder / CHECKPOINT).unlink(missing_ok=True)
+
+
+@contextmanager
+def opened(folder: PathLike) -> Iterator[tuple[dict[str, Any], dict[str, Path]]]:
+    """Give a RUN's manifest and files. A wrong entry that the block meets is reported as damage."""
+    manifest = read_manifest(folder)
+    try:
+        yield manifest, checked_parts(folder, manifest)
+    except (KeyError, TypeError) as error:
+        raise damaged(folder, f"{MANIFEST} is wrong at {error}") from error

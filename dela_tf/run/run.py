@@ -170,8 +170,9 @@ class Run:
     def __reduce__(self) -> tuple[object, ...]:
         with tempfile.TemporaryDirectory() as scratch:
             self.save(scratch)
-            parts = run_folder.checked_parts(scratch, manifest := run_folder.read_manifest(scratch))
-            return Run.unpack, (manifest, {name: path.read_bytes() for name, path in parts.items()})
+            with run_folder.opened(scratch) as (manifest, parts):
+                contents = {name: path.read_bytes() for name, path in parts.items()}
+        return Run.unpack, (manifest, contents)
 
 
 @runtime_checkable

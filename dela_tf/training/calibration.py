@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from dela_tf.metrics.cells import Cells
@@ -38,6 +37,8 @@ def fit_mixture(
     Returns:
         The weights, which lie within `bounds`; the shift; and the penalised cross entropy.
     """
+    from scipy.optimize import minimize
+
     known = ~np.isnan(y)
     truth = y[known].astype(np.float64)
     terms = np.stack([*(part[known] for part in logits), np.ones_like(truth)])

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit
 
 from dela_tf.data.kinds import WORDS
@@ -74,6 +73,8 @@ def fit_regression(
     row_weights: np.ndarray | None = None,
 ) -> np.ndarray:
     """Fit all labels' regressions at once, leaving out unknown cells. Weights are as `start`."""
+    from scipy.optimize import minimize
+
     known, truth = ~np.isnan(y), np.nan_to_num(y)
     if row_weights is not None:
         known = known * row_weights[:, None]

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from dela_tf.metrics.thresholds import DecisionRule
+from dela_tf.metrics.decisions import DecisionRule
 from dela_tf.modeling import registry
 from dela_tf.modeling.base import MultiLabelModel
 from dela_tf.modeling.batches import fitting_rows, input_shape

@@ -116,10 +116,10 @@ def wants_shortlist(recipe: str, model: str, labels: int, overrides: Mapping[str
 
 
 def vocabulary(
-    recipe: str, model: str, shape: tuple[int, int], overrides: Mapping[str, Any]
+    recipe: str, model: str, shape: tuple[int, int], overrides: Mapping[str, Any], quick: bool
 ) -> str:
     """Choose the terms of text for labels of this shape. Only a sparse step can afford many."""
-    if not wants_shortlist(recipe, model, shape[1], overrides):
+    if not (quick and wants_shortlist(recipe, model, shape[1], overrides)):
         return PLAIN_VOCABULARY
     return SUBWORD_VOCABULARY if shape[0] <= _MOST_ROWS_WITH_SUBWORDS else LARGE_VOCABULARY
 

@@ -60,9 +60,31 @@ def train(
         initial_epoch: The number of epochs that `start` has behind it.
         conduct: By default there are no callbacks, no checkpoint and no replicas.
     """
-    started, settings = time.perf_counter(), plan.settings
-    conduct = conduct or Conduct()
-    callbacks, strategy = conduct.callbacks, conduct.strategy
+    started, path = time.perf_counter(), None
+    model, history = _trained_network(task, plan, start, initial_epoch, conduct or Conduct())
+    if model.has_sparse_step:
+        gc.collect()  # The compiled model's objects refer to each other, and keep large tables.
+    if plan.settings.direct_path:
+        model, path = direct_path.with_direct_path(model, task)
+    layer = model.feature_votes
+    strength = layer and votes.add_votes(model, layer, task)
+    run = concluded(task, plan, model, history, started)
+    if layer and strength and task.may_learn_from_validation:
+        votes.count_validation_rows_too(layer, strength, task)
+    if path is not None and task.may_learn_from_validation:
+        direct_path.learn_from_validation_rows(model, path, task)
+    return run
+
+
+def _trained_network(
+    task: Task,
+    plan: Plan,
+    start: MultiLabelModel | Run | None,
+    initial_epoch: int,
+    conduct: Conduct,
+) -> tuple[MultiLabelModel, dict[str, list[float]]]:
+    """Run the epochs, and return the model without its optimizer, and the logs of each epoch."""
+    settings, callbacks, strategy = plan.settings, conduct.callbacks, conduct.strategy
     with ExitStack() as stack:
         if strategy is not None:
             stack.enter_context(cluster.losing_workers())
@@ -80,20 +102,7 @@ def train(
         if conduct.verbose:
             callbacks = [*callbacks, stack.enter_context(ProgressBar(settings.monitor))]
         history = fit_weights(model, task, settings, callbacks, initial_epoch, saver, strategy)
-    model, path = _without_optimizer(model, task, plan), None
-    if model.has_sparse_step:  # Keras' objects refer to each other, and keep the large tables.
-        del start, saver
-        gc.collect()
-    if settings.direct_path:
-        model, path = direct_path.with_direct_path(model, task)
-    layer = model.feature_votes
-    strength = layer and votes.add_votes(model, layer, task)
-    run = concluded(task, plan, model, history, started)
-    if layer and strength and task.may_learn_from_validation:
-        votes.count_validation_rows_too(layer, strength, task)
-    if path is not None and task.may_learn_from_validation:
-        direct_path.learn_from_validation_rows(model, path, task)
-    return run
+    return _without_optimizer(model, task, plan), history
 
 
 def concluded(

@@ -6,9 +6,8 @@ from hypothesis.extra.numpy import arrays
 from sklearn import metrics as reference
 
 from dela_tf import InputError, metrics
-from dela_tf.metrics.decisions import Decision
+from dela_tf.metrics.decisions import Decision, tune_thresholds
 from dela_tf.metrics.significance import compare
-from dela_tf.metrics.thresholds import tune_thresholds
 
 
 @st.composite

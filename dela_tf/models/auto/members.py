@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import keras
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import softmax
 
 from dela_tf import metrics
@@ -111,6 +110,8 @@ def mixture_weights(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
     A small validation set leaves them nearly equal. Those that end up negligible become 0.
     """
+    from scipy.optimize import minimize
+
     known = ~np.isnan(y)
     likelihoods = np.where(y == 1, scores, 1 - scores)[:, known].astype(np.float64) + 1e-7
 

@@ -6,8 +6,6 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from sklearn.linear_model import RidgeCV
-from sklearn.preprocessing import StandardScaler
 
 from dela_tf import checks
 from dela_tf.data.matrices import Matrix
@@ -65,6 +63,9 @@ class KernelRidge(LinearSolverModel):
         return tf.concat([tf.cos(angles), tf.sin(angles)], axis=-1) / math.sqrt(self.frequencies)
 
     def solve(self, x: Matrix, y: np.ndarray) -> None:
+        from sklearn.linear_model import RidgeCV
+        from sklearn.preprocessing import StandardScaler
+
         self._check_size(len(y), "rows")
         variance = StandardScaler(with_mean=False).fit(x).var_.sum() or 1.0
         self.stretch.assign(math.sqrt(self.sharpness / variance))

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.linalg
 import tensorflow as tf
-from sklearn.utils.extmath import safe_sparse_dot
 
 from dela_tf import checks
 from dela_tf.data.matrices import Matrix
@@ -179,6 +178,8 @@ def canonical_projection(
 
 
 def _covariance(a: Matrix, b: Matrix) -> np.ndarray:
+    from sklearn.utils.extmath import safe_sparse_dot
+
     a, b = a.astype(np.float64), b.astype(np.float64)
     product = safe_sparse_dot(a.T, b, dense_output=True)
     return product / a.shape[0] - np.outer(a.mean(axis=0), b.mean(axis=0))

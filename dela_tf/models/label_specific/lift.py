@@ -7,10 +7,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from sklearn.cluster import KMeans, kmeans_plusplus
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics.pairwise import euclidean_distances
-from sklearn.preprocessing import StandardScaler
 
 from dela_tf import checks
 from dela_tf.data.matrices import Matrix, dense_array
@@ -83,6 +79,8 @@ class LIFT(SolverModel):
             raise InputError("This LIFT was sized for other labels; create a new one to fit these.")
 
     def solve(self, x: Matrix, y: np.ndarray) -> None:
+        from sklearn.preprocessing import StandardScaler
+
         variance = StandardScaler(with_mean=False).fit(x).var_.sum()
         floor = _DISTANCE_FLOOR * (variance or 1.0)
         parts = []
@@ -94,6 +92,9 @@ class LIFT(SolverModel):
         self.prototypes.load(centres, means, kernels, biases, floor)
 
     def _centres(self, rows: Matrix, count: int) -> np.ndarray:
+        from sklearn.cluster import KMeans, kmeans_plusplus
+        from sklearn.exceptions import ConvergenceWarning
+
         if count == 0:
             return np.zeros((0, rows.shape[1]), np.float32)
         start = kmeans_plusplus(rows, count, random_state=self.seed, n_local_trials=1)[0]
@@ -108,6 +109,9 @@ class LIFT(SolverModel):
         self, x: Matrix, y: np.ndarray, centres: np.ndarray, floor: float
     ) -> tuple[np.ndarray, np.ndarray, float]:
         """The distances' means and coefficients, and the intercept."""
+        from sklearn.metrics.pairwise import euclidean_distances
+        from sklearn.preprocessing import StandardScaler
+
         if not len(centres):
             return np.zeros(0), *fit_logistic(np.zeros((len(y), 0)), y)
         distances = np.sqrt(np.maximum(euclidean_distances(x, centres, squared=True), floor))

@@ -6,9 +6,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 import tensorflow as tf
-from sklearn.linear_model import Ridge
-from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
 from dela_tf import checks
 from dela_tf.data.matrices import Matrix
@@ -66,6 +63,9 @@ class LLSF(LinearSolverModel):
         return unit_rows(features)
 
     def solve(self, x: Matrix, y: np.ndarray) -> None:
+        from sklearn.preprocessing import normalize
+        from sklearn.utils.extmath import randomized_svd
+
         x = normalize(x.astype(np.float64))
         known, labels = ~np.isnan(y), np.nan_to_num(y).astype(np.float64)
         coupling = self.alpha * label_distances(y)
@@ -88,6 +88,8 @@ class LLSF(LinearSolverModel):
         self._load_regression(w)
 
     def _ridge(self, x: Matrix, y: np.ndarray) -> np.ndarray:
+        from sklearn.linear_model import Ridge
+
         solver = "cholesky" if min(x.shape) <= _DIRECT_SOLVE_LIMIT else "sparse_cg"
         fitted = Ridge(self.gamma, fit_intercept=False, solver=solver).fit(sp.csr_matrix(x), y)
         return fitted.coef_.reshape(y.shape[1], -1).T

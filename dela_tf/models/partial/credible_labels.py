@@ -2,9 +2,6 @@
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.optimize import nnls
-from sklearn.neighbors import NearestNeighbors
-from sklearn.preprocessing import minmax_scale, normalize
 
 from dela_tf.data.matrices import Matrix
 
@@ -15,6 +12,9 @@ def credible_labels(
     x: Matrix, y: np.ndarray, neighbours: int, alpha: float, credibility: float
 ) -> np.ndarray:
     """Booleans (rows, labels), for rows that each have a candidate. Each keeps at least one."""
+    from sklearn.neighbors import NearestNeighbors
+    from sklearn.preprocessing import minmax_scale, normalize
+
     distances, nearest = (
         NearestNeighbors(n_neighbors=min(neighbours, len(y) - 1)).fit(x).kneighbors()
     )
@@ -29,6 +29,9 @@ def credible_labels(
 
 def reconstruction_weights(x: Matrix, nearest: np.ndarray) -> np.ndarray:
     """The non-negative weights, (rows, neighbours), that best rebuild each row. They sum to 1."""
+    from scipy.optimize import nnls
+    from sklearn.preprocessing import normalize
+
     weights = np.zeros(nearest.shape)
     for row, others in enumerate(nearest):
         block = x[[row, *others]]
@@ -41,6 +44,8 @@ def reconstruction_weights(x: Matrix, nearest: np.ndarray) -> np.ndarray:
 
 def propagate(graph: sp.csr_matrix, y: np.ndarray, alpha: float) -> np.ndarray:
     """Confidences (rows, labels), each row scaled onto [0, 1]."""
+    from sklearn.preprocessing import minmax_scale
+
     current = y
     for _ in range(_ROUNDS):
         previous, current = current, (alpha * (graph @ current) + (1 - alpha) * y) * y

@@ -1,13 +1,11 @@
 """PARTICLE with virtual label splitting (Fang & Zhang, AAAI 2019)."""
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
 import tensorflow as tf
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import LinearSVC
 
 from dela_tf import checks
 from dela_tf.data.matrices import Matrix
@@ -16,6 +14,9 @@ from dela_tf.modeling.base import SearchSpace
 from dela_tf.modeling.registry import register
 from dela_tf.models.partial.candidates import CandidateModel
 from dela_tf.models.partial.credible_labels import credible_labels
+
+if TYPE_CHECKING:
+    from sklearn.svm import LinearSVC
 
 MOST_WEIGHTS = 100_000_000
 
@@ -102,7 +103,10 @@ class PARTICLE(CandidateModel):
         self.bias.assign(bias)
         self.accuracies.assign(accuracies)
 
-    def _svm(self, x: Matrix, y: np.ndarray) -> LinearSVC:
+    def _svm(self, x: Matrix, y: np.ndarray) -> "LinearSVC":
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.svm import LinearSVC
+
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             return LinearSVC(loss="hinge", random_state=self.seed).fit(x, y)

@@ -6,8 +6,6 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from sklearn.metrics import euclidean_distances
-from sklearn.preprocessing import StandardScaler
 
 from dela_tf import checks
 from dela_tf.data.matrices import Matrix, dense_array
@@ -89,6 +87,8 @@ class ConfidenceRanker(CandidateModel, LinearSolverModel):
         raise NotImplementedError
 
     def solve(self, x: Matrix, y: np.ndarray) -> None:
+        from sklearn.preprocessing import StandardScaler
+
         if (most := int(y.sum(axis=1).max())) > MOST_CANDIDATES:
             raise InputError(
                 f"A row has {most} candidates, past {type(self).__name__}'s limit of "
@@ -190,6 +190,8 @@ class PMLFeaturePrototype(ConfidenceRanker):
     use = "To compare with, on tags that hold false positives. It tends to one label a row."
 
     def refiner(self, x: Matrix, y: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        from sklearn.metrics import euclidean_distances
+
         prototypes = (x.T @ (y / np.maximum(1, y.sum(axis=0)))).T
         distances = euclidean_distances(x, prototypes)
         distances /= distances[y > 0].mean() or 1.0

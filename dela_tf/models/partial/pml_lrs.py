@@ -5,8 +5,6 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 import tensorflow as tf
-from sklearn.preprocessing import add_dummy_feature, normalize
-from sklearn.utils.extmath import safe_sparse_dot
 
 from dela_tf import checks
 from dela_tf.data.matrices import Matrix
@@ -77,11 +75,15 @@ class PMLLowRankSparse(CandidateModel, LinearSolverModel):
         return unit_rows(features)
 
     def solve(self, x: Matrix, y: np.ndarray) -> None:
+        from sklearn.preprocessing import add_dummy_feature, normalize
+
         w, _ = self.decompose(add_dummy_feature(normalize(x.astype(np.float64))), y.astype("d"))
         self._load_regression(w[1:], w[0])
 
     def decompose(self, x: Matrix, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """W (features, labels) and Q (rows, labels), by ADMM with a penalty of 1."""
+        from sklearn.utils.extmath import safe_sparse_dot
+
         gram = safe_sparse_dot(x.T, x, dense_output=True)
         inverse = scipy.linalg.inv(2 / 3 * gram + np.eye(len(gram)), overwrite_a=True)
         # j and z are copies of T and W, and each u is the scaled multiplier of one constraint.
