@@ -146,9 +146,18 @@ class MultiLabelFitting(keras.Model):
 
         def step(batches: Any) -> Any:
             plain = self._steps_are_known and isinstance(batches, tf.data.Iterator)
+            if plain and not self.optimizer.built:
+                self._build_for(batches.element_spec[0])
             return (traced if plain else standard)(batches)
 
         self.train_function = step
+
+    def _build_for(self, x: tf.TypeSpec | dict[str, tf.TypeSpec]) -> None:
+        """Create the variables now, since a step that creates any is traced twice."""
+        if not self.built and isinstance(x, tf.TensorSpec | tf.SparseTensorSpec) and x.shape.rank:
+            self.build(tuple(x.shape))
+        if self.built:
+            self.optimizer.build(self.trainable_weights)
 
     @property
     def has_sparse_step(self) -> bool:

@@ -8,6 +8,7 @@ import tensorflow as tf
 from dela_tf import metrics, models
 from dela_tf.data.digits import PICTURE_SHAPE, digit_pictures
 from dela_tf.metrics.baseline import frequency_baseline
+from dela_tf.modeling.optimizer import FusedAdam
 from dela_tf.models import registry
 
 TRAIN, TEST = digit_pictures(1280, 200)
@@ -32,7 +33,7 @@ def test_it_trains_a_cnn_from_a_dataset_and_saves(name, tmp_path):
     model.build(pictures.shape)
     before = convolution.kernel.numpy()
     rate, epochs = SCHEDULES.get(name, (3e-3, 5))
-    model.compile(keras.optimizers.Adam(rate))
+    model.compile(FusedAdam(rate))
     batches = tf.data.Dataset.from_tensor_slices((pictures, TRAIN.y)).batch(64)
     model.fit(batches, epochs=epochs, verbose=0)
     assert abs(convolution.kernel.numpy() - before).max() > 0.01

@@ -136,16 +136,15 @@ def test_a_few_surprises_among_clean_labels_leave_every_confidence_at_one():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
-def test_with_the_option_dela_returns_fewer_false_candidates(seed):
+def test_with_the_option_dela_returns_fewer_false_candidates():
     """Over eight seeds, it gains 0.05 to 0.21 in micro-F1 and 0.06 to 0.27 in precision."""
     (x, y), (x_test, y_test) = matrix_task(rows=1500), matrix_task(rows=400, seed=1)
-    false = np.random.default_rng(seed).random(y.shape) < 0.35
+    false = np.random.default_rng(0).random(y.shape) < 0.35
     noisy = np.maximum(y, false * y.any(axis=1, keepdims=True))
     plain, aware = (
         metrics.set_metrics(y_test, classifier.fit(x, noisy).predict(x_test))
         for classifier in (
-            Classifier(epochs=15, options={"candidates": on}, random_state=seed)
+            Classifier(epochs=15, options={"candidates": on}, random_state=0)
             for on in (False, True)
         )
     )

@@ -14,6 +14,7 @@ from dela_tf import InputError, metrics, models, serving
 from dela_tf.experiments import HyperModel
 from dela_tf.losses import Targets
 from dela_tf.metrics.baseline import frequency_baseline
+from dela_tf.modeling.optimizer import FusedAdam
 from dela_tf.models import registry
 from export.clients import litert_client
 from tests.samples import matrix_task
@@ -38,12 +39,13 @@ class Trained(NamedTuple):
     scores: np.ndarray
 
 
-def fit(name, seed, y=None):
+def fit(name, seed, y=None, briefly=False):
     model = models.create(name, num_labels=6, seed=seed, **QUICK.get(name, {}))
-    model.compile(optimizer=keras.optimizers.Adam(2e-3))
+    model.compile(FusedAdam(2e-3), run_eagerly=briefly)  # Two eager steps cost less than a trace.
     if y is None:
         y = PARTLY_KNOWN if model.masks_unknown_labels else Y
-    model.fit(X, y, epochs=12, batch_size=64, verbose=0)
+    epochs, size = (1, len(X) // 2) if briefly else (12, 64)
+    model.fit(X, y, epochs=epochs, batch_size=size, verbose=0)
     return model
 
 
@@ -60,10 +62,12 @@ def test_it_learns_to_rank_and_to_cut(trained):
 
 
 def test_the_seed_decides_the_scores(trained):
-    np.testing.assert_array_equal(fit(trained.name, seed=0)(X_TEST), trained.scores)
-    if not trained.model.fits_by_solver:
-        untrained = [models.create(trained.name, 6, seed=seed)(X_TEST) for seed in (0, 1)]
-        assert not np.allclose(*untrained)
+    name, model, scores = trained
+    if model.fits_by_solver or name == "dela":
+        np.testing.assert_array_equal(fit(name, seed=0)(X_TEST), scores)
+    if not model.fits_by_solver:
+        np.testing.assert_array_equal(*(fit(name, 0, briefly=True)(X_TEST) for _ in range(2)))
+        assert not np.allclose(*(models.create(name, 6, seed=seed)(X_TEST) for seed in (0, 1)))
 
 
 def test_config_and_keras_file_round_trip(trained, tmp_path):

@@ -177,3 +177,13 @@ def test_adam_by_name_is_the_quick_one_with_the_same_arithmetic(dtype):
     adams = [getattr(m.optimizer, "inner_optimizer", m.optimizer) for m in trained]
     assert [type(adam).__name__ for adam in adams] == ["FusedAdam", "Adam"]
     np.testing.assert_allclose(*(m(x) for m in trained), atol=1e-5 if dtype == "float32" else 2e-3)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])
+def test_a_new_models_step_is_traced_once(form, monkeypatch):
+    model, traces = models.create("bce", Y.shape[1]), []
+    step = model.train_step
+    monkeypatch.setattr(model, "train_step", lambda data: traces.append(data) or step(data))
+    model.compile()
+    model.fit(form(X[:50]), Y[:50], epochs=2, verbose=0)
+    assert (len(traces), int(model.optimizer.iterations)) == (1, 4)
