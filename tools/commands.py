@@ -11,6 +11,7 @@ from tools.measure import report, run_dela
 
 HERE = Path(__file__).parents[1]
 TICKETS, EMOTIONS = HERE / "examples", DATA / FILES["goemotions"][0]
+TURNS = 3
 
 
 def commands(run: Path) -> dict[str, tuple[object, ...]]:
@@ -46,7 +47,7 @@ if __name__ == "__main__":
                     which: run_dela(*commands(Path(scratch, which))[name], checkout=path)["seconds"]
                     for which, path in checkouts.items()
                 }
-                for _ in range(3 if name.startswith("predict") else 1)  # It is the noisiest.
+                for _ in range(TURNS)
             ]
             seconds[name] = {which: median(t[which] for t in turns) for which in checkouts}
     report("commands", {"seconds": seconds})
