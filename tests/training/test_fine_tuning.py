@@ -13,6 +13,12 @@ from tools.measure import dela_command
 pytestmark = pytest.mark.usefixtures("tiny_defaults")
 
 
+@pytest.fixture(autouse=True)
+def processor_without_bfloat16(monkeypatch):
+    """The precision "auto" then means the same on every machine."""
+    monkeypatch.setattr(fine_tuning, "has_bfloat16", lambda: False)
+
+
 def order_task(rows=400, seed=0):
     """The labels follow the order of words, which neither terms nor a random network see."""
     words = np.random.default_rng(seed).choice(["alpha", "beta", "gamma"], (rows, 4))
@@ -40,14 +46,22 @@ def test_it_learns_what_the_frozen_encoder_cannot_and_the_run_keeps_it(tmp_path,
         np.testing.assert_array_equal(weight, earlier)
 
 
-def test_it_starts_from_the_frozen_solution_and_keeps_that_if_it_is_better(monkeypatch):
+@pytest.mark.parametrize(
+    ("has_bfloat16", "precision", "rounding"),
+    [(False, "float32", 1e-4), (True, "mixed_bfloat16", 2**-7)],  # That is bfloat16's epsilon.
+)
+def test_it_starts_from_the_frozen_solution_and_keeps_that_if_it_is_better(
+    has_bfloat16, precision, rounding, monkeypatch
+):
+    monkeypatch.setattr(fine_tuning, "has_bfloat16", lambda: has_bfloat16)
     (x, y), honest = order_task(), fine_tuning.train
     y[:, 0] = 1 - y[:, 1]  # The commoner label is then worth ranking first.
     frozen = classifier().set_params(fine_tune=False).fit(x, y, validation_data=(x, y))
 
     def spoil(task, plan, start, conduct):
+        assert plan.settings.fine_tune_precision == precision
         scores = start.predict_on_batch(task.validation[0][:20])
-        np.testing.assert_allclose(scores, frozen.predict_proba(x[:20]), atol=1e-4)
+        np.testing.assert_allclose(scores, frozen.predict_proba(x[:20]), atol=rounding)
         start.rescale_logits(-50.0, 0.0)
         return honest(task, plan, start, conduct=conduct)
 
