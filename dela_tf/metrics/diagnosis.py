@@ -31,6 +31,7 @@ def diagnose(
         baseline.update(y, frequency_scores(frequencies.astype(np.float32), len(y))[0])
         bins, pairs = bins + _bin_totals(y, scores), pairs + _confused(y, predicted)
         rows.append(_row_outcomes(y, scores, predicted))
+    running.notice_if_binned()
     return {
         "rows": running.rows,
         "metrics": running.result(),

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logit
 
+from dela_tf.errors import notify
 from dela_tf.metrics.decisions import Decision
 from dela_tf.metrics.inputs import checked, mean_of_defined, ratio
 from dela_tf.metrics.propensity import propensity_totals
@@ -75,6 +76,11 @@ class RunningMetrics:
     def auc_bins(self) -> int | None:
         """None while AUC is exact."""
         return None if self._histogram is None else self._histogram.shape[2]
+
+    def notice_if_binned(self) -> None:
+        """Issue a `DataNotice` if AUC is no longer exact."""
+        if bins := self.auc_bins:
+            notify(f"macro_auc is approximate: each label's scores were counted in {bins} bins.")
 
     def _label_auc(self) -> np.ndarray:
         if self._histogram is None:

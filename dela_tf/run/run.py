@@ -19,7 +19,7 @@ from dela_tf.data.stream import chunks_of
 from dela_tf.encoders import InputEncoder
 from dela_tf.encoders.drift import Drift
 from dela_tf.encoders.unseen import UnseenValues
-from dela_tf.errors import InputError, notify, quote
+from dela_tf.errors import InputError, quote
 from dela_tf.files import PathLike
 from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.metrics.decisions import Decision
@@ -122,8 +122,7 @@ class Run:
             running.update(y := chunk.sparse_labels.toarray(), scores)
             if bootstrap is not None:
                 bootstrap.update(y, scores, self.decision.apply(scores), chunk.groups)
-        if bins := running.auc_bins:
-            notify(f"macro_auc is approximate: each label's scores were counted in {bins} bins.")
+        running.notice_if_binned()
         return running
 
     def save(self, folder: PathLike, params: dict[str, Any] | None = None) -> None:
