@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 
 WORDS = ["alpha", "beta", "gamma", "delta", "écho", "ёжик", "it's", "the", "of", "and", "!", "ok"]
+CUES = {"billing": "invoice", "damage": "broken", "delay": "late", "login": "password"}
+FILLERS = "we you please help order today again still thanks my the a with about from now".split()  # noqa: SIM905
 
 
 def matrix_task(rows=600, features=20, labels=6, seed=0):
@@ -48,3 +50,27 @@ def write_matrix_task(path, **options):
     x, y = matrix_task(**options)
     np.savez(path, X=x, Y=y)
     return path
+
+
+def tickets(rows=800, seed=0, cues=CUES, share=0.25, contacts=False):
+    """Messages of filler words. A tag's cue word shows far more often if the row has the tag."""
+    random, records = np.random.default_rng(seed), []
+    for _ in range(rows):
+        tags = [tag for tag in cues if random.random() < share]
+        words = list(random.choice(FILLERS, 8))
+        for tag, cue in [*cues.items()] * 2:
+            words += [cue] * (random.random() < (0.6 if tag in tags else 0.05))
+        record = {"message": " ".join(random.permutation(words)), "tags": "|".join(tags) or "[]"}
+        if contacts:
+            person = random.integers(rows // 3)
+            record["email"] = f"Person{person:03d}x@example.org"
+            record["message"] += random.choice(
+                [
+                    f" write to person{person:03d}x@example.org",
+                    " call +44 20 7946 0958",
+                    " card 4111111111111111",
+                    " see https://shop.example.com/orders/a9f3k2?token=s3cr3tz",
+                ]
+            )
+        records.append(record)
+    return pd.DataFrame(records)

@@ -4,25 +4,25 @@ Run it once, with the released code. Every large weight is replaced by repeats o
 values, so that the archive is small although no two weights are alike.
 """
 
-import inspect
+import contextlib
 import pickle
 import shutil
 import sys
 import tempfile
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
+import pandas as pd
 import tensorflow as tf
-import typer
 
-from dela_tf import Classifier, models, serving
-from dela_tf.cli.main import app
+import dela_tf
+from dela_tf import Classifier, experiments, models, serving
 from dela_tf.files import write_json
-from tests.samples import matrix_task, table_task
-from tools.reference_page import MODULES
+from tests import tiny_encoders
+from tests.samples import matrix_task, table_task, tickets
+from tests.stored.cases import Training
 
 STORED = Path(__file__).parents[1] / "tests" / "stored"
 _PERIOD, _LARGEST_KEPT = 127, 1000
@@ -35,49 +35,40 @@ _SMALL: dict[str, dict[str, Any]] = {
 _VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
     "dela-candidates": ("dela", {"candidates": True}),
     "cca-deep": ("cca", {"deep": True}),
+    "dela-direct": ("dela", {"direct_share": 0.3}),
+    "dela-votes": ("dela", {"shortlist": 2, "standardise": True, "votes": 2}),
 }
-
-
-def _parameters(function: Any) -> list[list[str]]:
-    return [[p.name, p.kind.name] for p in inspect.signature(function).parameters.values()]
-
-
-def _members(cls: type) -> dict[str, list[list[str]] | None]:
-    """The constructor and the public members that this package defines."""
-    found: dict[str, list[list[str]] | None] = {}
-    for owner in (c for c in cls.__mro__ if c.__module__.startswith("dela_tf")):
-        for name in (n for n in vars(owner) if n == "__init__" or not n.startswith("_")):
-            member = inspect.getattr_static(cls, name)
-            if isinstance(member, property):
-                found[name] = None
-            elif inspect.isfunction(member) or isinstance(member, classmethod | staticmethod):
-                found[name] = _parameters(getattr(cls, name))
-    return found
-
-
-def interface() -> dict[str, Any]:
-    """Every command with its arguments and flags, and every public name with its parameters."""
-    commands = {
-        name: {
-            "arguments": [p.required for p in command.params if p.param_type_name == "argument"],
-            "flags": {
-                flag: p.is_flag
-                for p in command.params
-                if p.param_type_name == "option"
-                for flag in p.opts + p.secondary_opts
-            },
-        }
-        for name, command in typer.main.get_command(app).commands.items()  # type: ignore[attr-defined]
-    }
-    names: dict[str, list[list[str]] | None] = {}
-    for module in map(import_module, MODULES):
-        for name in module.__all__:
-            member, path = getattr(module, name), f"{module.__name__}.{name}"
-            names[path] = _parameters(member) if inspect.isfunction(member) else None
-            if inspect.isclass(member):
-                names |= {f"{path}.{key}": value for key, value in _members(member).items()}
-    options = {name: sorted(models.get(name).options()) for name in models.names()}
-    return {"commands": commands, "names": names, "model_options": options}
+_TICKETS = {"label_list": "tags", "blank_is_no": True}
+_ALONE = {"direct_path": False}
+_RUNS = {
+    "columns": Training(
+        "tickets.csv",
+        {**_TICKETS, "date": "opened", "category_list": "products", "hierarchy": "/"},
+        {"min_precision": 0.6, "min_recall": 0.6},
+    ),
+    "votes": Training("tickets.csv", _TICKETS, {"options": {"shortlist": 2, "votes": 2}}),
+    "encoders": Training(
+        "pictures/table.csv",
+        {"label_list": "tags", "image": "photo"},
+        {"encoder": ["text", "picture"]},
+    ),
+}
+_CHECKPOINTS = {
+    "repeats": Training("tickets.csv", {**_TICKETS, "ignore": "email"}, {"options": _ALONE}),
+    "groups": Training("tickets.csv", {**_TICKETS, "group": "email"}, {"options": _ALONE}),
+    "linear": Training("tickets.csv", _TICKETS, {}),
+    "streamed": Training("tickets.csv", {**_TICKETS, "ignore": "email"}, {}, streamed=True),
+    "fine-tuning": Training(
+        "pictures/table.csv",
+        {"label_list": "tags", "ignore": "photo"},
+        {
+            "encoder": "text",
+            "fine_tune": True,
+            "options": {"fine_tune_epochs": 2, "fine_tune_precision": "float32"},
+        },
+    ),
+}
+_SEARCH = Training("tickets.csv", {**_TICKETS, "ignore": "email"}, {})
 
 
 def signatures(version: Path) -> dict[str, Any]:
@@ -104,6 +95,11 @@ def _shrink(model: keras.Model) -> None:
     model.set_weights([_repeated(weight) for weight in model.get_weights()])
 
 
+def _shrink_checkpoint(path: Path) -> None:
+    arrays: dict[str, Any] = {name: _repeated(values) for name, values in np.load(path).items()}
+    np.savez(path, **arrays)
+
+
 def _keras_files(folder: Path, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
     scores, plain = {}, {name: (name, _SMALL.get(name, {})) for name in models.names()}
     for title, (name, options) in (plain | _VARIANTS).items():
@@ -122,8 +118,7 @@ def _checkpoint(folder: Path, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndar
     """The scores of a run that is resumed with no epoch left, and its losses with one more."""
     path = folder / "checkpoint.npz"
     Classifier(epochs=2, random_state=0).fit(x, y, checkpoint=path)
-    arrays: dict[str, Any] = {name: _repeated(values) for name, values in np.load(path).items()}
-    np.savez(path, **arrays)
+    _shrink_checkpoint(path)
 
     def resumed(epochs: int) -> Classifier:
         copy = shutil.copy(path, folder.with_name("copy.npz"))
@@ -133,6 +128,48 @@ def _checkpoint(folder: Path, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndar
         "checkpoint": resumed(2).predict_proba(x[:8]),
         "checkpoint-losses": np.array(resumed(3).history_["loss"]),
     }
+
+
+def _write_tables() -> None:
+    """Write tickets with repeats, addresses and rare categories, and pictures with captions."""
+    table, random = tickets(260, contacts=True), np.random.default_rng(0)
+    table["tags"] = table["tags"].str.replace("billing", "money/billing")
+    table["opened"] = (np.datetime64("2024-01-01") + random.integers(99, size=260)).astype(str)
+    table["products"] = ["|".join(random.choice(list("abcde"), 2)) for _ in table.index]
+    table["plan"] = ["rare", *random.choice(["free", "plus", "team"], 259)]
+    pd.concat([table, table[-60:]]).to_csv("tickets.csv", index=False)
+    pictures = pd.read_csv(path := tiny_encoders.write_picture_task(Path("pictures"), 60))
+    pictures.assign(note=table_task(60)[0]["note"]).to_csv(path, index=False)
+    tiny_encoders.write_text_preset("text")
+    tiny_encoders.write_picture_preset("picture")
+
+
+def _trainings() -> dict[str, np.ndarray]:
+    """Write RUNs, exports, checkpoints and a search of the tables in the current folder."""
+    expected = {}
+    for name, case in _RUNS.items():
+        _shrink((classifier := case.classifier().fit(case.data())).model_)
+        classifier.save(name)
+        expected[name] = classifier.predict_proba(rows := case.rows(classifier))
+        expected[f"{name}-predicted"] = classifier.predict(rows)
+        serving.export_saved_model(classifier, f"{name}-x")
+        serving.export_tflite(classifier, f"{name}.tflite")
+    for name, case in _CHECKPOINTS.items():
+        (folder := Path("checkpoints", name)).mkdir(parents=True)
+        case.classifier().fit(case.data(), checkpoint=folder / "checkpoint.npz")
+        for path in folder.iterdir():
+            _shrink_checkpoint(path)
+        classifier = case.resumed(folder, epochs=2)
+        expected[f"checkpoints/{name}"] = classifier.predict_proba(case.rows(classifier))
+        if not classifier.fine_tune:
+            losses = case.resumed(folder, epochs=3).history_["loss"]
+            expected[f"checkpoints/{name}-losses"] = np.array(losses)
+    data = dela_tf.read(_SEARCH.file, **_SEARCH.reading)  # type: ignore[arg-type]
+    found = experiments.tune(_SEARCH.classifier(), data, "search", trials=2, refit=False)
+    expected["search"] = np.array([trial.score for trial in found.trials])
+    cases = {"runs": _RUNS, "checkpoints": _CHECKPOINTS, "searches": {"search": _SEARCH}}
+    write_json("cases.json", {k: {n: vars(c) for n, c in v.items()} for k, v in cases.items()})
+    return expected
 
 
 def write(folder: Path) -> None:
@@ -158,8 +195,11 @@ def write(folder: Path) -> None:
     (folder / "table.pickle").write_bytes(pickle.dumps(runs["table"][0]))
     table[:8].to_json(folder / "table.jsonl", orient="records", lines=True)
     np.savez(folder / "rows.npz", X=x, Y=y)
+    with contextlib.chdir(folder):  # So that no stored path leads outside it.
+        _write_tables()
+        expected |= _trainings()
     np.savez(folder / "expected.npz", **expected)  # type: ignore[arg-type]
-    write_json(folder / "interface.json", {**interface(), "signatures": served})
+    write_json(folder / "interface.json", {"signatures": served})
 
 
 if __name__ == "__main__":

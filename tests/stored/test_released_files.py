@@ -12,12 +12,13 @@ import pandas as pd
 import pytest
 
 import dela_tf
-from dela_tf import models, serving
+from dela_tf import serving
 from export.clients import litert_client
 
 
 def assert_scores(release, name, scores):
-    np.testing.assert_allclose(scores, np.load(release / "expected.npz")[name], 0, 1e-6)
+    expected = np.load(release / "expected.npz")[name]
+    np.testing.assert_allclose(scores, expected, 0, 1e-6, err_msg=name)
 
 
 def matrix(release):
@@ -43,12 +44,13 @@ def assert_same_weights(path, resaved):
         np.testing.assert_array_equal(again[name], stored[name], name)
 
 
-@pytest.mark.parametrize("name", [*models.names(), "dela-candidates", "cca-deep"])
-def test_a_keras_file_of_every_model(release, name, tmp_path):
-    model = keras.saving.load_model(path := release / f"{name}.keras")
-    assert_scores(release, path.name, model(matrix(release)[0][:8]))
-    model.save(tmp_path / "again.keras")
-    assert_same_weights(path, tmp_path / "again.keras")
+def test_a_keras_file_of_every_model(release, tmp_path):
+    assert len(paths := sorted(release.glob("*.keras"))) > 20
+    for path in paths:
+        model = keras.saving.load_model(path)
+        assert_scores(release, path.name, model(matrix(release)[0][:8]))
+        model.save(tmp_path / "again.keras")
+        assert_same_weights(path, tmp_path / "again.keras")
 
 
 def test_two_swapped_weights_are_noticed(release, tmp_path):
