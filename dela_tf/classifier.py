@@ -12,15 +12,15 @@ from numpy.typing import ArrayLike
 from dela_tf.data import Dataset, Stream
 from dela_tf.data.conform import GivenLabels
 from dela_tf.encoders import EncodingOptions
-from dela_tf.errors import notify, require
+from dela_tf.errors import InputError, notify, require
 from dela_tf.estimator.prediction import Prediction
 from dela_tf.files import PathLike
 from dela_tf.models import registry
-from dela_tf.run import decide
+from dela_tf.run import decide, migrations
 from dela_tf.run import folder as run_folder
 from dela_tf.run.run import Run, run_of
 from dela_tf.training import recipes
-from dela_tf.training.checkpoint import predates
+from dela_tf.training.checkpoint import stored_settings
 from dela_tf.training.fine_tuning import check_fine_tunable, fine_tune
 from dela_tf.training.inputs import (
     GivenData,
@@ -30,7 +30,7 @@ from dela_tf.training.inputs import (
     validation_rows,
     with_given_roles,
 )
-from dela_tf.training.splitting import Holdout
+from dela_tf.training.split import Split
 from dela_tf.training.task import Task
 from dela_tf.training.train import Conduct, train
 from dela_tf.training.updating import as_update
@@ -70,6 +70,7 @@ class Classifier(Prediction):
             15% of the rows, or half of `validation_data`, is held out to set the thresholds. With
             both, `predict_review` gives the tags for a person to check.
         confidence: The probability with which those targets hold.
+        blank_is_no, blank_is_unknown: What an empty text or NaN in a column of tags means.
         validation_fraction: The share of rows held out, unless `fit` gets `validation_data`.
         random_state: The same seed gives the same scores.
         verbose: Show progress on standard error.
@@ -79,7 +80,9 @@ class Classifier(Prediction):
         schema_: For `dela_tf.read(path, like=...)`.
         model_: The Keras model, which takes encoded features.
         thresholds_: (labels,).
-        validation_metrics_: Every metric on the validation rows; empty if there were none.
+        validation_metrics_: Every metric on the validation rows. It is empty if there were none,
+            and holds NaN if there were under 20.
+        validation_rows_: The number of those rows.
         guarantee_: The targets, and the labels that they leave `unpromised`; or None.
         history_: The logs of each epoch, by name.
     """
@@ -110,8 +113,8 @@ class Classifier(Prediction):
             strategy: Train on the replicas of this strategy. Every worker makes the same call.
             sample_weight: How much each row counts in the loss, (rows,).
             groups: Each row's group, (rows,). Held-out rows share none with training rows.
-            start_from: A fitted classifier to update. Its encoders are kept, its weights are the
-                start, and its labels keep their columns before any new ones.
+            start_from: A fitted classifier to update. Its encoders learn the new words, its weights
+                are the start, and its labels keep their columns before any new ones.
             checkpoint_seconds: Skip the checkpoint of an epoch that ends so soon after the last.
         """
         require(checkpoint or not resume, "checkpoint", "a file, to resume from it", checkpoint)
@@ -119,9 +122,9 @@ class Classifier(Prediction):
             rule = "a whole number with `checkpoint` or `strategy`"
             seeded = isinstance(self.random_state, int | np.integer)
             require(seeded, "random_state", rule, self.random_state)
-        trainer = self
-        if resume and checkpoint and predates(checkpoint, "shortlist"):
-            trainer = self.as_first_release()
+        trainer = (
+            self.under(stored_settings(checkpoint, strategy)) if resume and checkpoint else self
+        )
         earlier = None if start_from is None else run_of(start_from)
         task = trainer.prepare(X, y, validation_data, sample_weight, groups, earlier)
         conduct = Conduct(callbacks, self.verbose, checkpoint, resume, strategy, checkpoint_seconds)
@@ -147,6 +150,13 @@ class Classifier(Prediction):
         data = with_given_roles(
             data if earlier is None else as_update(data, earlier), sample_weight, groups
         )
+        if self._fixed.get("plain_reading"):
+            data = migrations.plainly_read(data)
+        if self._targets() and earlier and earlier.known_rows is None:
+            raise InputError(
+                "The earlier RUN does not record its rows, so no held-out row can carry a target; "
+                "update it without one, and then run `dela calibrate` on newly labelled rows."
+            )
         self._targets().check_labels(data.schema.label_names)
         if isinstance(data, Stream) and (self.fine_tune or registry.get(self.model).fits_by_solver):
             what = "Fine-tuning" if self.fine_tune else self.model
@@ -157,20 +167,21 @@ class Classifier(Prediction):
             if validation_data is None
             else validation_rows(validation_data, data.schema, self._reading())
         )
+        if held is not None and self._fixed.get("plain_reading"):
+            held = migrations.plainly_read(held)
         rows = data.overview.rows if isinstance(data, Stream) else len(data)
         shape = rows, len(data.schema.label_names)
-        quick = not (self.encoder or self._as_first_release)
+        chosen = recipes.with_fixed(self.model, self.overrides(), self._fixed)
         options = EncodingOptions(
             self._scaling(),
             self.max_features,
             self._encoders(),
             self.terms,
-            recipes.vocabulary(self.recipe, self.model, shape, self.overrides(), quick),
+            recipes.vocabulary(self.recipe, self.model, shape, chosen, not self.encoder),
         )
-        holdout = Holdout(
-            self.validation_fraction, self._seed(), bool(self._targets()), self._as_first_release
-        )
-        return Task.create(data, held, options, holdout, earlier)
+        known = earlier.known_rows if earlier else None
+        split = Split(self.validation_fraction, self._seed(), bool(self._targets()), known)
+        return Task.create(data, held, self._with_rules(options), self._with_rules(split), earlier)
 
     def fit_task(
         self,

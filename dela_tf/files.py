@@ -5,16 +5,18 @@ import hashlib
 import json
 import math
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from dela_tf.errors import InputError
 
 PathLike = str | os.PathLike[str]
+Json: TypeAlias = Any  # Parsed JSON, whose form its reader checks.
 
 
 def staging_name(target: Path) -> Path:
@@ -22,8 +24,29 @@ def staging_name(target: Path) -> Path:
     return target.with_name(f".{target.name}.{uuid.uuid4().hex[:12]}.partial")
 
 
+def check_local(path: PathLike) -> None:
+    """Refuse a URL, which would otherwise be taken for a folder such as `s3:`."""
+    if scheme := re.match(r"([A-Za-z][A-Za-z0-9+.-]+):[/\\]+(.*)", os.fspath(path)):
+        raise InputError(
+            f"{scheme[1]}://{scheme[2]} is a URL, and only local paths are supported; use a local "
+            "path, and copy it to or from there."
+        )
+
+
+def portable(path: PathLike) -> str:
+    """Return a relative path as it is, and of one that names a place on this machine its end."""
+    return Path(path).name if Path(path).expanduser().is_absolute() else os.fspath(path)
+
+
+def portable_encoder(item: str) -> str:
+    """Apply `portable` to the name in `[COLUMN=]NAME`, which may be a folder's."""
+    column, equals, name = item.rpartition("=")
+    return column + equals + portable(name)
+
+
 def check_writable(target: Path) -> None:
     """Refuse, before any long work, a place where nothing can be written."""
+    check_local(target)
     probe = staging_name(target.absolute())
     try:
         probe.parent.mkdir(parents=True, exist_ok=True)

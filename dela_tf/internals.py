@@ -108,3 +108,26 @@ def lookup_tables(layer: keras.Layer) -> list[Trackable]:
     """Return the vocabularies within a layer, such as a tokenizer's. An export must hold them."""
     held = (value for inner in layer._flatten_layers() for value in vars(inner).values())
     return [v for v in held if isinstance(v, Trackable) and not isinstance(v, _NO_TABLES)]
+
+
+def limit_words_by_characters(tokenizer: keras.Layer, longest: int) -> None:
+    """Make a WordPiece tokenizer count a word's characters, as BERT does, and not its bytes."""
+    import tensorflow_text
+
+    most_bytes = 4 * longest
+
+    class ByCharacters(tensorflow_text.FastWordpieceTokenizer):
+        def tokenize(self, words: tf.RaggedTensor) -> tf.RaggedTensor:
+            is_long = tf.strings.length(words.flat_values, unit="UTF8_CHAR") > longest
+            marked = tf.where(is_long, "x" * (most_bytes + 1), words.flat_values)
+            return super().tokenize(words.with_flat_values(marked))
+
+    if type(tokenizer._fast_word_piece).__name__ != ByCharacters.__name__:
+        tokenizer._fast_word_piece = ByCharacters(
+            list(tokenizer.vocabulary),
+            tokenizer.suffix_indicator,
+            most_bytes,
+            tokenizer.compute_dtype,
+            tokenizer.oov_token,
+            no_pretokenization=True,
+        )

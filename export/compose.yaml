@@ -2,7 +2,7 @@
 #   MODEL_BASE=/path/to/base docker compose up
 services:
   serving:
-    image: tensorflow/serving:${TF_SERVING_TAG:-latest}
+    image: tensorflow/serving:${TF_SERVING_TAG:-2.20.0}
     init: true # Or the server would not get the signal to stop.
     # TF Serving has no authentication, so the ports are published on this machine only.
     ports:
@@ -15,9 +15,7 @@ services:
         read_only: true
       - ./models.config:/config/models.config:ro
       - ./batching.config:/config/batching.config:ro
-    command:
-      - --model_config_file=/config/models.config
-      - --model_config_file_poll_wait_seconds=60
-      # Off unless BATCHING=true. Read the rules in batching.config first.
-      - --enable_batching=${BATCHING:-false}
-      - --batching_parameters_file=/config/batching.config
+    # Batching is off unless BATCHING=true. Read the rules in batching.config first.
+    extends:
+      file: flags.yaml
+      service: batching-${BATCHING:-false}

@@ -24,7 +24,7 @@ from dela_tf.data import protocol_folds
 from dela_tf.data.matrices import dense_array, nonzero_count
 from dela_tf.encoders import EncodingOptions
 from dela_tf.experiments.benchmark import run_fold, summarize
-from dela_tf.training.splitting import Holdout
+from dela_tf.training.split import Split
 from dela_tf.training.task import Task
 from tools.measure import cached, report, use_one_thread
 
@@ -95,7 +95,7 @@ def peer_fold(peer: str, setting: float, data: Dataset, index: int) -> dict[str,
     """Train one peer on one fold."""
     train, validation, test = map(data.take, protocol_folds(len(data))[index])
     started = time.process_time()
-    task = Task.create(train, validation, EncodingOptions(), Holdout())
+    task = Task.create(train, validation, EncodingOptions(), Split(independent_rows=True))
     task = replace(task, y=train.labels)
     scorer = PEERS[peer][0](task, setting)
     parts = {"val_average_precision": validation, "average_precision": test}

@@ -164,7 +164,7 @@ def _trainings() -> dict[str, np.ndarray]:
         if not classifier.fine_tune:
             losses = case.resumed(folder, epochs=3).history_["loss"]
             expected[f"checkpoints/{name}-losses"] = np.array(losses)
-    data = dela_tf.read(_SEARCH.file, **_SEARCH.reading)  # type: ignore[arg-type]
+    data = dela_tf.read(_SEARCH.file, **_SEARCH.reading)
     found = experiments.tune(_SEARCH.classifier(), data, "search", trials=2, refit=False)
     expected["search"] = np.array([trial.score for trial in found.trials])
     cases = {"runs": _RUNS, "checkpoints": _CHECKPOINTS, "searches": {"search": _SEARCH}}

@@ -8,7 +8,7 @@ from dela_tf.cli import decision_options as decisions
 from dela_tf.cli import model_options as flags
 from dela_tf.cli.data_options import Reading, reads_data_for_a_run
 from dela_tf.cli.loading import load_data
-from dela_tf.cli.output import print_json, print_metrics, say
+from dela_tf.cli.output import print_figures, print_json, say
 from dela_tf.errors import InputError
 
 _SHOWN = ("micro_precision", "micro_recall", "micro_f1", "macro_f1")
@@ -52,15 +52,21 @@ def calibrate(
     )
     classifier.save(out)
     if not out.samefile(run):
-        run_folder.remove_checkpoints(out)
+        run_folder.keep_checkpoint(out, None)
     figures = None if rows is None else classifier.validation_metrics_
     if as_json:
         cuts = dict(zip(classifier.label_names_, classifier.thresholds_.tolist(), strict=True))
         print_json(
-            {"run": out, "thresholds": cuts, "guarantee": classifier.guarantee_, "metrics": figures}
+            {
+                "run": out,
+                "thresholds": cuts,
+                "guarantee": classifier.guarantee_,
+                "metrics": figures,
+                "rows": figures and classifier.validation_rows_,
+            }
         )
         return
     if figures:
-        print_metrics({"on these rows": figures}, _SHOWN)
+        print_figures("calibration", figures, classifier.validation_rows_, _SHOWN)
     decisions.note_guarantee(classifier)
     say(f"Saved {out}.")

@@ -72,6 +72,8 @@ def compare(
         for name, labels in (("A", found.only_in_a), ("B", found.only_in_b)):
             if labels:
                 say(f"Only {name} has {listing(labels)}, so these are left out.")
+        if found.trained_rows == [0, 0]:
+            say("Neither was trained on any of these rows.")
         say(f"{_VERDICTS[found.verdict]}, on {found.rows:,} rows and {found.labels:,} labels.")
     if fail_if and found.verdict in _FAILING[fail_if]:
         raise typer.Exit(1)

@@ -47,6 +47,7 @@ def evaluate(
     figures, labels, intervals = running.result(), running.per_label(names), bootstrap.intervals()
     if as_json:
         extra: dict[str, Any] = {"per_label": labels} if per_label else {}
+        extra["trained_rows"] = running.trained_rows
         if running.auc_bins:
             extra["auc_bins"] = running.auc_bins
         print_json({**figures, "rows": running.rows, **skipped, "intervals": intervals, **extra})
@@ -56,6 +57,8 @@ def evaluate(
     if per_label:
         cells = [[number(v) if isinstance(v, float) else v for v in row.values()] for row in labels]
         print_table([list(labels[0]), *cells])
+    if running.trained_rows == 0:
+        note("The model was trained on none of these rows.")
     if rows := skipped["rows_without_positive"]:
         note(f"Note: {rows} rows have no label, and are left out of the ranking metrics.")
     if count := skipped["labels_without_both_classes"]:

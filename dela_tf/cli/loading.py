@@ -103,6 +103,7 @@ def load_parts(
     Several files, or the rows that update a RUN with the `earlier` schema, are joined in memory.
     """
     from dela_tf.data import Stream, read_together
+    from dela_tf.data.kinds import is_used
 
     training: Dataset | Stream
     if len(data) == 1 and (earlier is None or not _is_path(data[0])):
@@ -117,7 +118,8 @@ def load_parts(
     else:
         rows = len(training)
     schema = training.schema
-    note(f"{rows} rows, {len(schema.feature_names)} features, {len(schema.label_names)} labels")
+    inputs = sum(map(is_used, schema.kinds.values())) if schema.kinds else len(schema.feature_names)
+    note(f"{rows} rows, {inputs} features, {len(schema.label_names)} labels")
     if valid is None:
         return training, None
     return training, open_data(valid, reading, None if stream else stream, schema)

@@ -23,6 +23,7 @@ from dela_tf.cli.suggest import suggest
 from dela_tf.cli.train import train
 from dela_tf.cli.tune import tune
 from dela_tf.errors import DataNotice, InputError, VerificationError
+from dela_tf.files import check_local
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -33,10 +34,12 @@ app = typer.Typer(
 
 
 def _with_home_expanded(command: Callable[..., None]) -> Callable[..., None]:
-    """Expand `~` in every path, as DATA does. A shell leaves it in quotes and after `=`."""
+    """Refuse URLs, and expand `~` as DATA does. A shell leaves it in quotes and after `=`."""
 
     @functools.wraps(command)
     def wrapper(**values: object) -> None:
+        for path in (value for value in values.values() if isinstance(value, Path)):
+            check_local(path)
         command(**{k: v.expanduser() if isinstance(v, Path) else v for k, v in values.items()})
 
     return wrapper

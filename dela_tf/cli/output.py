@@ -51,3 +51,16 @@ def print_metrics(
     names = names or (*PAPER_METRICS, "micro_f1", "macro_f1")
     rows = [[name, *(number(column[name]) for column in columns.values())] for name in names]
     print_table([["metric", *columns], *rows])
+
+
+def print_figures(
+    title: str, figures: Mapping[str, float], rows: int, names: Sequence[str] | None = None
+) -> None:
+    """Print metrics under their number of rows, or say that those are too few."""
+    from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE
+    from dela_tf.reports.summary import too_few
+
+    if rows >= FEWEST_ROWS_TO_QUOTE:
+        print_metrics({f"{title}, {rows:,} rows": figures}, names)
+    else:
+        say(f"No {title} figure: {too_few(rows)}")

@@ -34,9 +34,6 @@ def predict(
     stream: Streaming = None,
 ) -> None:
     """Write each row's labels, best first, in the order of the input."""
-    import numpy as np
-
-    from dela_tf.data.picture_columns import skipped_rows
     from dela_tf.data.writers import Predictions, format_for, print_predictions, write_predictions
     from dela_tf.run import folder as run_folder
 
@@ -66,10 +63,6 @@ def predict(
             ids = chunk.ids
             chosen = rule.names(values, names)
             review = names_of(rule.to_review(values), values, names) if has_review else None
-            for row in skipped_rows(chunk.x, chunk.kinds):
-                chosen[row], values[row] = [], np.nan
-                if review:
-                    review[row] = []
             yield Predictions(
                 "row" if ids is None else str(ids.name),
                 list(range(first, first + len(values))) if ids is None else ids.tolist(),

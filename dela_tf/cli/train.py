@@ -96,6 +96,8 @@ def train(
         strategy = strategy_from_environment()
         chief = is_chief(strategy)
         note(f"Training on {strategy.num_replicas_in_sync} replicas.")
+    in_place = earlier is not None and out.exists() and out.samefile(earlier)
+    checkpoint = run_folder.checkpoint_for(out, resume, in_place)
     if chief:
         context.with_resource(locked(out))
         run_folder.check_target(out, overwrite, resume)
@@ -142,18 +144,24 @@ def train(
             training,
             validation_data=validation,
             callbacks=[signals, *logs],
-            checkpoint=out / run_folder.CHECKPOINT,
+            checkpoint=checkpoint,
             resume=resume,
             strategy=strategy,
             start_from=start,
             checkpoint_seconds=_CHECKPOINT_SECONDS,
         )
-        if chief:
-            save_and_report(
-                classifier, out, as_json, resumable=not classifier.model_.fits_by_solver
-            )
-    if stopped_by := signals.received_anywhere(strategy):
-        note("Interrupted: the RUN holds the best model so far. Add --resume to go on.")
+        stopped_by = signals.received_anywhere(strategy)
+        is_kept = bool(stopped_by) and run_folder.holds_finished_run(out)
+        if chief and is_kept:
+            run_folder.mark_unfinished(checkpoint)
+        elif chief:
+            classifier.trained_.record["interrupted"] = bool(stopped_by)
+            # An update in place has used up the RUN that its checkpoint went on from.
+            resumable = not (classifier.model_.fits_by_solver or (in_place and not stopped_by))
+            save_and_report(classifier, out, as_json, checkpoint=checkpoint if resumable else None)
+    if stopped_by:
+        held = "is as it was before" if is_kept else "holds the best model so far"
+        note(f"Interrupted: the RUN {held}. Add --resume to go on.")
         raise typer.Exit(128 + stopped_by)
 
 
@@ -174,7 +182,8 @@ def _inherited(
         params |= {**targets, "top_k": None, "at_least_one": False}
     if any(map(is_given, _ENCODING)):
         note(
-            "Note: An update keeps the earlier RUN's encoders; train without --from to change them."
+            "Note: An update keeps the earlier RUN's kinds of encoder; train without --from to "
+            "change them."
         )
     given = {
         name: value for name, value in chosen.items() if is_given(name) and name not in _ENCODING

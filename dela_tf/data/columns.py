@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from dela_tf.data.column import Column
-from dela_tf.data.dates import order_of, to_dates
+from dela_tf.data.dates import order_of, to_dates, with_marked_dates
 from dela_tf.data.habits import Habits
 from dela_tf.data.kinds import ADDED_KINDS, DATETIME, IMAGE, LIST, NUMBER, VECTOR, is_used
 from dela_tf.data.list_columns import to_lists, to_vectors
@@ -97,7 +97,11 @@ def date_orders(
     names = [name for name, kind in kinds.items() if kind == DATETIME]
     names += respelt([options.split_by_time], table.columns) if options.split_by_time else []
     orders = {
-        name: order_of(Column(table[name]), options.date_order) for name in names if name in table
+        name: order_of(
+            with_marked_dates(Column(table[name]), options.date_order), options.date_order
+        )
+        for name in names
+        if name in table
     }
     return {name: order for name, order in orders.items() if order}
 

@@ -98,20 +98,21 @@ def from_memory(x: GivenFeatures, y: GivenLabels | None, options: ReadOptions) -
     if table is None:
         require(not options.roles, "X", f"a DataFrame, for {listing(options.roles)}", "a matrix")
         x, kinds, habits, by_row = as_matrix(x), None, None, {}
-        names = numbered(x.shape[1])
+        names, labels = numbered(x.shape[1]), as_labels(y, x.shape[0], options)
     else:
+        labels = as_labels(y, len(table), options)
         if list(table.columns) == [_TEXT_COLUMN] and not isinstance(x, pd.DataFrame | dict):
             options = replace(options, text=[_TEXT_COLUMN])
         declared = table.attrs.get(columns.KINDS_ATTRIBUTE)
         roles = role_columns(list(table.columns), options, required=True)
         features = table.drop(columns=match(options.ignore, list(table.columns), "ignore"))
         features = without_roles(features, roles, options)
-        kinds = infer_kinds(cells := Columns(features), options, declared)
+        kinds, plain_kinds = infer_kinds(cells := Columns(features), options, declared, labels)
         x, names = columns.convert(cells, kinds, options), list(kinds)
         marks = columns.decimal_marks(cells, kinds, options.decimal)
-        habits = Habits(marks, date_orders=columns.date_orders(table, kinds, options))
+        orders = columns.date_orders(table, kinds, options)
+        habits = Habits(marks, date_orders=orders, plain_kinds=plain_kinds)
         by_row = read_roles(table, roles, options, habits)
-    labels = as_labels(y, x.shape[0])
     if isinstance(y, pd.DataFrame):
         options = replace(options, labels=labels.names)
     elif isinstance(y, pd.Series) and y.name is not None:
@@ -131,22 +132,26 @@ def with_hierarchy(data: Dataset, separator: str | None) -> Dataset:
     return data.replace(y=y, label_names=y.names, options=options)
 
 
-def as_labels(y: GivenLabels | None, rows: int, names: list[str] | None = None) -> Labels:
+def as_labels(
+    y: GivenLabels | None, rows: int, options: ReadOptions, names: list[str] | None = None
+) -> Labels:
     """Convert a matrix, a DataFrame or lists of tags to labels.
 
     With `names`, the columns come in that order.
     """
     if y is None:
         raise InputError("Labels are needed: pass `y`, or a Dataset from `dela_tf.read`.")
-    plain = ReadOptions()
+    plain = ReadOptions(blank_is_no=options.blank_is_no, blank_is_unknown=options.blank_is_unknown)
     if isinstance(y, pd.DataFrame):
         table = with_clean_names(y)
-        labels = Labels.of(read_indicators(table, plain), list(table.columns))
+        labels = Labels.of(read_indicators(table, plain)[0], list(table.columns))
     elif (matrix := _indicator_matrix(y)) is not None:
         labels = Labels.of(read_label_matrix(matrix, plain))
     else:
         column = y if isinstance(y, pd.Series) else pd.Series(list(y), dtype=object, name="y")
         found = read_tags(column, plain, names)
+        if not any(cell is None for cell in column.tolist()):  # None says "unknown" by itself.
+            found.blanks.check(plain)
         labels = found.labels(names)
     if len(labels) != rows:
         raise InputError(f"There are {rows} rows of features but {len(labels)} of labels.")

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from dela_tf.data.blanks import Blanks
 from dela_tf.data.habits import Habits
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import Features, RowIndex, nonzero_count, stack_rows, take_rows
 from dela_tf.data.options import ReadOptions
 from dela_tf.errors import InputError
 
-_BY_ROW = ("x", "ids", "candidates", "weights", "groups", "times")
+_BY_ROW = ("x", "ids", "candidates", "weights", "groups", "times", "written_groups")
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ class Dataset:
         weights: How much each row counts in training, float32 of shape (rows,).
         groups: A number for each row's group, uint64 of shape (rows,). A split parts no group.
         times: Each row's time, float64 of shape (rows,). A split holds out the latest rows.
+        written_groups: Like `groups`, but with a number for each spelling of a group.
+        blanks: What a table showed of its blank label cells.
     """
 
     x: Features
@@ -98,6 +101,8 @@ class Dataset:
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
+    written_groups: np.ndarray | None = None
+    blanks: Blanks | None = None
 
     def __len__(self) -> int:
         return int(self.x.shape[0])

@@ -27,6 +27,8 @@ _BY_ORDER = {
     "mdy": (_DAY_OR_MONTH_FIRST, r"= \3 \1 \2;"),
     "ymd": (r"^(\d\d)[-/.](\d\d?)[-/.](\d\d?)\b", r"= \1 \2 \3;"),
 }
+_CENTURIES = ("19", "20")
+_MONTH_AND_YEAR = re.compile(r"(0?[1-9]|1[0-2])(?:[-/.]|(?=\d{4}$))((?:19|20)\d\d?)")
 _TIME = r"(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?([ap]m)?"
 _ZONE = r" ?(?:[a-z]{1,4})?(?:[+-]\d\d?:?\d?\d?)?"
 
@@ -84,6 +86,7 @@ def order_of(column: Column, known: str | None = None) -> str | None:
 
 def to_dates(column: Column, known_order: str | None = None) -> pd.Series:
     """Return each cell as ISO 8601 text without a zone, or as "" if it is missing."""
+    column = with_marked_dates(column, known_order)
     order, found = order_of(column, known_order), {}
     for text in column.texts.unique():
         if moment := parse(text, order):
@@ -98,3 +101,25 @@ def to_dates(column: Column, known_order: str | None = None) -> pd.Series:
                 f"date; write it like 2024-03-31 or 2024-03-31 17:05{remedy}."
             )
     return column.texts.map(found)
+
+
+def with_marked_dates(column: Column, order: str | None = None) -> Column:
+    """Rewrite a column of dates that look like numbers, such as `01.2023` or `25012023`.
+
+    A spreadsheet may have dropped their leading and trailing zeros. Other columns stay as they are.
+    """
+    texts = column.filled.unique()
+    if all(months := [_MONTH_AND_YEAR.fullmatch(text) for text in texts]):
+        marked = [f"{found[2]:0<4}-{found[1]}-1" for found in months if found]
+    elif all(re.fullmatch(r"\d{7,8}", text) for text in texts) and not all(
+        parse(text, None) and text[:2] in _CENTURIES for text in texts
+    ):
+        marked = [f"{text[:-6]}.{text[-6:-4]}.{text[-4:]}" for text in texts]
+        fits = (
+            all(parse(text, each) for text in marked) for each in (order or "dmy", order or "mdy")
+        )
+        if not (all(text[-4:-2] in _CENTURIES for text in texts) and any(fits)):
+            return column
+    else:
+        return column
+    return Column(column.texts.map(dict(zip([*texts, ""], [*marked, ""], strict=True))))

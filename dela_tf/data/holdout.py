@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dela_tf.data.dataset import Dataset
+from dela_tf.data.repeats import independent_units
 from dela_tf.data.splits import PROTOCOL_FOLDS, Fold, protocol_folds, stratified_split
 from dela_tf.errors import InputError
 
@@ -36,12 +37,24 @@ def cutoffs(keys: np.ndarray, fractions: Sequence[float]) -> np.ndarray:
     return distinct[starts[1:]]
 
 
-def split_rows(data: Dataset, fractions: Sequence[float], seed: int | None) -> list[np.ndarray]:
-    """Return each part's row positions: by group, earliest first, or else stratified by label."""
+def split_rows(
+    data: Dataset, fractions: Sequence[float], seed: int | None, independent_rows: bool = False
+) -> list[np.ndarray]:
+    """Return each part's row positions: by group, earliest first, or else stratified by label.
+
+    The copies of a row stay in one part, unless the rows are to count as `independent_rows`.
+    """
     keys = split_keys(data, seed)
+    units = np.arange(len(data)) if independent_rows else independent_units(data)
     if keys is None:
-        return stratified_split(data.sparse_labels, fractions, seed)
-    part_of = np.searchsorted(cutoffs(keys, fractions), keys, side="right")
+        part_of = np.empty(units.max(initial=-1) + 1, int)
+        y = data.sparse_labels[np.unique(units, return_index=True)[1]]
+        for part, chosen in enumerate(stratified_split(y, fractions, seed)):
+            part_of[chosen] = part
+        part_of = part_of[units]
+    else:  # A unit goes with its first group, or its earliest row.
+        keys = pd.Series(keys).groupby(units).transform("min").to_numpy()
+        part_of = np.searchsorted(cutoffs(keys, fractions), keys, side="right")
     return [np.flatnonzero(part_of == part) for part in range(len(fractions))]
 
 
@@ -52,12 +65,14 @@ def benchmark_folds(data: Dataset) -> list[Fold]:
     the twentieth that precedes it, and trains on all that is earlier.
     """
     if data.times is not None and data.groups is None:
-        parts = split_rows(data, [0.45, *[0.05] * (PROTOCOL_FOLDS + 1)], 0)
+        parts = split_rows(data, [0.45, *[0.05] * (PROTOCOL_FOLDS + 1)], 0, independent_rows=True)
         return [
             Fold(np.concatenate(parts[:n]), parts[n], parts[n + 1])
             for n in range(1, PROTOCOL_FOLDS + 1)
         ]
     if data.groups is None:
         return protocol_folds(len(data))
-    validation, *tests = split_rows(data, [0.1, *[0.9 / PROTOCOL_FOLDS] * PROTOCOL_FOLDS], 0)
+    validation, *tests = split_rows(
+        data, [0.1, *[0.9 / PROTOCOL_FOLDS] * PROTOCOL_FOLDS], 0, independent_rows=True
+    )
     return [Fold(np.setdiff1d(np.concatenate(tests), test), validation, test) for test in tests]

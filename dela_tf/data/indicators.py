@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from dela_tf.data import limits
+from dela_tf.data.blanks import Blanks
 from dela_tf.data.cells import MISSING_WORDS, as_text, place, text_column
 from dela_tf.data.matrices import Matrix, dense_array, to_csr
 from dela_tf.data.names import match
@@ -53,8 +54,8 @@ def indicator_value(cell: object, options: ReadOptions) -> float:
     return float(np.float32(number) >= np.float32(cutoff)) if cutoff and 0 < number < 1 else number
 
 
-def read_indicators(table: pd.DataFrame, options: ReadOptions) -> np.ndarray:
-    """Label columns as (rows, labels) of 0, 1 and NaN."""
+def read_indicators(table: pd.DataFrame, options: ReadOptions) -> tuple[np.ndarray, Blanks]:
+    """Return label columns as (rows, labels) of 0, 1 and NaN, and what they show of blanks."""
     limits.check_shape(rows=len(table), labels=table.shape[1])
     y = np.empty(table.shape, np.float32, order="F")
     blanks = np.zeros(table.shape, bool, order="F")
@@ -76,7 +77,8 @@ def read_indicators(table: pd.DataFrame, options: ReadOptions) -> np.ndarray:
             )
     if options.blank_is_no and (y == -1).any():
         y[blanks] = -1
-    return _without_minus(np.ascontiguousarray(y))
+    y = _without_minus(np.ascontiguousarray(y))
+    return y, Blanks(list(table.columns), blanks.sum(0), (y == 0).any(0), not blanks.all())
 
 
 def read_label_matrix(matrix: Matrix, options: ReadOptions) -> np.ndarray:

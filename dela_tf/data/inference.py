@@ -16,11 +16,15 @@ from dela_tf.data.kinds import (
     EMPTY,
     IDENTIFIER,
     IMAGE,
+    LABEL_COPY,
     LIST,
     NUMBER,
     VECTOR,
     WORDS,
+    is_used,
 )
+from dela_tf.data.label_copies import label_copies
+from dela_tf.data.labels import Labels
 from dela_tf.data.list_columns import kind_of_lists
 from dela_tf.data.names import (
     clean_name,
@@ -31,7 +35,13 @@ from dela_tf.data.names import (
 )
 from dela_tf.data.numbers import Readings
 from dela_tf.data.options import ReadOptions
-from dela_tf.data.picture_columns import holds_pictures, picture_root, unflagged_pictures
+from dela_tf.data.picture_columns import (
+    existing_pictures,
+    holds_pictures,
+    missing_pictures,
+    picture_root,
+)
+from dela_tf.data.privacy import is_private_column
 from dela_tf.errors import InputError, listing, notify, quote
 
 _DATE = re.compile(
@@ -43,13 +53,20 @@ _WITH_UNIT = re.compile(r"[+-]?\d[\d.,]*\s?[^\W\d]{1,4}|[A-Z]{3} [+-]?\d[\d.,]*"
 _UNSPACED_SCRIPT = re.compile(
     r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
 )
+_SMALLEST_PHONE_NUMBER = 1e6
 _ENOUGH_ROWS = 20  # With fewer, all-different values say little.
 
 
 def infer_kinds(
-    table: Mapping[str, Column], options: ReadOptions, declared: Mapping[str, str] | None = None
-) -> dict[str, str]:
-    """Each column's kind: from `options`, else from `declared`, else from its values."""
+    table: Mapping[str, Column],
+    options: ReadOptions,
+    declared: Mapping[str, str] | None = None,
+    y: Labels | None = None,
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Return each column's kind, and the `Habits.plain_kinds`.
+
+    A kind comes from `options`, else from `declared`, else from the values and the labels `y`.
+    """
     names, asked = list(table), {}
     for kind, flag, wanted in (
         (NUMBER, "--number", options.number),
@@ -65,17 +82,29 @@ def infer_kinds(
     if options.id_column and options.id_column in names:
         asked.setdefault(options.id_column, IDENTIFIER)
     settled = {**(declared or {}), **asked}
-    kinds = {name: settled.get(name) or _infer(table[name]) for name in names}
     free = [name for name in names if name not in settled]
-    kinds |= dict.fromkeys(unflagged_pictures(table, kinds, free, picture_root(options)), IMAGE)
+    copies = label_copies({name: table[name] for name in free}, y) if y else []
+    special = dict.fromkeys(copies, LABEL_COPY)
+    special |= dict.fromkeys(existing_pictures(table, free, picture_root(options)), IMAGE)
+    plain = {name: settled.get(name) or _infer(table[name], name in special) for name in names}
+    kinds = plain | special
+    kinds |= dict.fromkeys(missing_pictures(table, kinds, free), IMAGE)
+    private = [name for name in free if _is_private(table[name], kinds[name])]
+    special |= dict.fromkeys(private, IDENTIFIER)
+    kinds |= special
     for name in (name for name in names if kinds[name] == CATEGORY):
-        notice_lookalikes(map(clean_name, table[name].filled.unique()), f"values of {name!r}")
+        values = map(clean_name, table[name].filled.unique())
+        notice_lookalikes(values, f"values of {name!r}")
+    back = "naming a column's kind, as with --category, brings it back"
+    if private:
+        notify(f"Left out {listing(private)} as identifiers that hold private data; {back}.")
     for kind, reason in (
         (IDENTIFIER, "as identifiers; --text, --category or --number brings a column back"),
+        (LABEL_COPY, f"as copies of the labels, which new rows will not have; {back}"),
         (DATE, "as dates; --date brings a column back"),
         (EMPTY, "as empty"),
     ):
-        if left_out := [name for name in names if kinds[name] == kind and name not in settled]:
+        if left_out := [name for name in free if kinds[name] == kind and name not in private]:
             notify(f"Left out {listing(left_out)} {reason}.")
     if lists := [name for name in free if kinds[name] == LIST]:
         notify(
@@ -86,7 +115,17 @@ def infer_kinds(
         notify(
             f"The cells of {listing(printed)} look like lists; see --vector and --category-list."
         )
-    return kinds
+    alone = sum(map(is_used, kinds.values())) == 1
+    return kinds, {n: plain[n] for n in special if not (alone and kinds[n] == IMAGE)}
+
+
+def _is_private(column: Column, kind: str) -> bool:
+    if kind == NUMBER:  # Most columns of numbers are too small, and are never spelt out.
+        is_long = np.nanmax(abs(column.readings.values["."]), initial=0) >= _SMALLEST_PHONE_NUMBER
+        return bool(is_long) and is_private_column(column.filled, holds_numbers=True)
+    is_text = kind in (CATEGORY, WORDS, CHARACTERS, IDENTIFIER, LIST)
+    counts_rows = kind == IDENTIFIER and is_named_like_id(column.cells.name)
+    return is_text and is_private_column(column.filled, holds_numbers=counts_rows)
 
 
 def _are_printed_lists(column: Column) -> bool:
@@ -94,7 +133,16 @@ def _are_printed_lists(column: Column) -> bool:
     return len(first) > 0 and all(text[0] + text[-1] == "[]" for text in first)
 
 
-def _infer(parsed: Column) -> str:
+def _infer(parsed: Column, is_special: bool) -> str:
+    try:
+        return _plain_kind(parsed)
+    except InputError:  # Its question need not be asked of a column whose use is settled.
+        if is_special:
+            return IDENTIFIER
+        raise
+
+
+def _plain_kind(parsed: Column) -> str:
     column, named_like_id = parsed.cells, is_named_like_id(parsed.cells.name)
     if column.isna().all():
         return EMPTY

@@ -9,7 +9,7 @@ from dela_tf.data.column import Column
 
 NUMBER, CATEGORY, WORDS, CHARACTERS = "number", "category", "text", "characters"
 IMAGE, DATETIME, LIST, VECTOR = "image", "datetime", "list", "vector"
-IDENTIFIER, DATE, EMPTY = "identifier", "date", "empty"
+IDENTIFIER, DATE, EMPTY, LABEL_COPY = "identifier", "date", "empty", "label copy"
 
 
 @dataclass(frozen=True)
@@ -32,4 +32,4 @@ ADDED_KINDS: dict[str, ColumnKind] = {}
 
 def is_used(kind: str) -> bool:
     """Whether models read the columns of this kind."""
-    return kind not in (IDENTIFIER, DATE, EMPTY)
+    return kind not in (IDENTIFIER, DATE, EMPTY, LABEL_COPY)

@@ -1,6 +1,7 @@
 """Columns whose cells hold several values: lists of categories, and vectors."""
 
 import re
+from collections.abc import Iterable
 from numbers import Real
 
 import numpy as np
@@ -10,6 +11,17 @@ from dela_tf.data.column import Column
 from dela_tf.data.kinds import EMPTY, LIST, VECTOR
 from dela_tf.data.names import clean_name
 from dela_tf.errors import InputError, quote
+
+# They divide the items of a cell that has neither bars nor quotes.
+WEAK_SEPARATORS = ",;\uff0c\u3001\u060c\uff1b\u061b"
+
+LIST_REWRITES = (
+    (r"""(?s)^c?\( *(['"].*['"]|[^()]*),? *\)$""", r"\1"),
+    (r"(?s)^[\[{] *(.*[^ ]|) *[\]}]$", r"\1"),
+    (r"""(?s)^['"](.*)['"]$""", r"|\1|"),
+    (r"""['"](?: ?[,;][ \n]{0,20}|[ \n]{1,20})['"]""", "|"),
+    ("[ \t'\"]{0,20}[|\uff5c\n][ \t'\"]{0,20}", "|"),
+)
 
 
 def kind_of_lists(column: Column) -> str | None:
@@ -38,10 +50,15 @@ def kind_of_lists(column: Column) -> str | None:
 def to_lists(column: Column) -> np.ndarray:
     """Return each cell as text, (rows,), with "|" between the items of a list."""
     joined = (
-        "|".join(map(clean_name, cell)) if is_collection(cell) else clean_name(cell)
-        for cell in column.cells.tolist()
+        _joined(cell) if is_collection(cell) else clean_name(cell) for cell in column.cells.tolist()
     )
     return np.fromiter(joined, object, len(column.cells))
+
+
+def _joined(items: Iterable[object]) -> str:
+    text = "|".join(map(clean_name, items))
+    # A bar shows that the commas in a lone item divide nothing.
+    return f"{text}|" if "|" not in text and re.search(f"[{WEAK_SEPARATORS}]", text) else text
 
 
 def to_vectors(column: Column) -> np.ndarray:
@@ -62,7 +79,8 @@ def _vector(cell: object) -> np.ndarray | None:
     if not is_collection(cell):
         text = as_text(cell).lower()
         cell = [] if text in MISSING_WORDS else re.findall(r"[^\s,;|\[\](){}]+", text)
-        if ";" in text and "," in text:  # Its decimals have commas, which would double its length.
+        # Decimals with commas would double its length.
+        if re.search(r"\d,\d", text) and re.search(r"[;|]|\d\s+[-+\d]", text):
             return None
     try:
         with np.errstate(over="ignore"):

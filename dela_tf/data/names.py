@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 import pandas as pd
 
 from dela_tf.data.cells import BOOLEAN_WORDS, as_text
+from dela_tf.data.privacy import safe_to_show
 from dela_tf.errors import InputError, listing, notify, quote
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index)$|^id[\W_]|^unnamed)|[a-z](Id|ID)$")
@@ -75,7 +76,10 @@ def notice_lookalikes(values: Iterable[str], what: str) -> None:
         groups.setdefault(key, []).append(value)
     alike = (group for key, group in groups.items() if len(group) > 1 and key not in BOOLEAN_WORDS)
     if example := next(alike, None):
-        notify(f"{listing(example)} count as different {what}; spell them alike if they are one.")
+        notify(
+            f"{listing(map(safe_to_show, example))} count as different {what}; "
+            "spell them alike if they are one."
+        )
 
 
 def match(

@@ -26,6 +26,7 @@ class ReadOptions:
         label_names: Names for labels that the file only numbers, from 0.
         tag_separator: What divides the tags in a cell of `label_list`. "commas" is any script's.
         blank_is_no: An empty label cell means "no" rather than "unknown".
+        blank_is_unknown: An empty label cell means that nobody has labelled it.
         unknown: One more spelling of an unknown label, such as "-1".
         text, category, number: Columns to read as that kind.
         ignore: Columns to leave out.
@@ -80,6 +81,7 @@ class ReadOptions:
     group: str | None = None
     split_by_time: str | None = None
     hierarchy: str | None = None
+    blank_is_unknown: bool = False
 
     def __post_init__(self) -> None:
         for name in _LISTS:
@@ -88,6 +90,8 @@ class ReadOptions:
             object.__setattr__(self, name, tuple(map(str, items)))
         ways = [w for w in ("labels", "label_list", "label_count") if getattr(self, w)]
         require(len(ways) < 2, "labels", "given in one way only", " and ".join(ways))
+        both = self.blank_is_no and self.blank_is_unknown
+        require(not both, "blank_is_unknown", "left out with `blank_is_no`", True)
         require(self.label_count != 0, "label_count", "above or below 0", 0)
         require(self.index_base in (None, 0, 1), "index_base", "0 or 1", self.index_base)
         require(self.tag_separator != "", "tag_separator", "at least one character", "")
@@ -140,4 +144,6 @@ class ReadOptions:
         """These options, with the gaps filled from `earlier`."""
         if self.locates_labels:
             earlier = replace(earlier, labels=(), label_list=None, label_count=None)
+        if self.blank_is_no or self.blank_is_unknown:
+            earlier = replace(earlier, blank_is_no=False, blank_is_unknown=False)
         return replace(earlier, **self.given())

@@ -32,20 +32,28 @@ def names_pictures(column: Column) -> bool:
     return sum(name.lower().endswith(SUFFIXES) for name in names) > 0.9 * len(names)
 
 
-def unflagged_pictures(
-    table: Mapping[str, Column], kinds: Mapping[str, str], free: list[str], root: Path
-) -> list[str]:
-    """Return those of the `free` columns to read as pictures: paths that are the only input."""
-    paths = [name for name in free if kinds[name] != IMAGE and names_pictures(table[name])]
-    alone = not any(is_used(kind) for name, kind in kinds.items() if name not in paths)
+def existing_pictures(table: Mapping[str, Column], free: list[str], root: Path) -> list[str]:
+    """Return those of the `free` columns that hold the paths of pictures which exist."""
 
     def exists(name: str) -> bool:
         return any(os.path.isfile(str(as_picture(c, root).source)) for c in table[name].filled[:20])
 
-    chosen = [name for name in paths if alone and (not is_used(kinds[name]) or exists(name))]
-    if others := [name for name in paths if name not in chosen]:
-        notify(f"{listing(others)} may name pictures; --image reads a column as pictures.")
-    return chosen
+    return [name for name in free if names_pictures(table[name]) and exists(name)]
+
+
+def missing_pictures(
+    table: Mapping[str, Column], kinds: Mapping[str, str], free: list[str]
+) -> list[str]:
+    """Return the paths that lead nowhere if there is no other input, so that they are asked for."""
+    paths = [name for name in free if kinds[name] != IMAGE and names_pictures(table[name])]
+    if not any(map(is_used, kinds.values())):
+        return paths
+    if paths:
+        notify(
+            f"{listing(paths)} may name pictures, but those files were not found; to use them, "
+            "name their folder with --image-root."
+        )
+    return []
 
 
 def picture_root(options: ReadOptions) -> Path:

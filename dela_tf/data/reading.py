@@ -42,6 +42,8 @@ def read(
             data = picture_folder.read(request, pictures)
         else:
             data = sources.reader_of(path).read(request)
+        if data.blanks:
+            data.blanks.check(settings)
         data = merged_items(sources.finished(data, request), like is not None)
     sources.notice_unknown(data.sparse_labels.unknown_count if data.has_labels else 0, path)
     return data

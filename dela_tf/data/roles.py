@@ -1,19 +1,24 @@
 """Columns that say how rows are weighted and split, rather than what is in them."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from dela_tf.data.cells import place
+from dela_tf.data.cells import MISSING_WORDS, place
 from dela_tf.data.column import Column
-from dela_tf.data.dates import to_dates
+from dela_tf.data.dates import to_dates, with_marked_dates
 from dela_tf.data.habits import Habits
 from dela_tf.data.names import but_for_case, match
 from dela_tf.data.numbers import to_numbers
 from dela_tf.data.options import ReadOptions
 from dela_tf.errors import InputError, listing, quote, require
+
+_WHOLE_NUMBER = re.compile(r"^0*(\d+)(?:\.0+)?$")
+_ALONE = np.uint64(2**63)  # This bit marks the group of a row that has none.
 
 
 def role_columns(names: Sequence[str], options: ReadOptions, required: bool) -> dict[str, str]:
@@ -47,7 +52,7 @@ def read_roles(
         _refuse(column, ~(np.asarray(values) >= 0), "a weight of at least 0")
         found["weights"] = np.asarray(values, np.float32)
     if column := columns.get("group"):
-        found["groups"] = group_numbers(column)
+        found |= _groups(column)
     if column := columns.get("split_by_time"):
         order = options.date_order or habits.date_orders.get(roles["split_by_time"])
         found["times"] = _times(column, options.decimal, order)
@@ -55,10 +60,27 @@ def read_roles(
     return found
 
 
-def group_numbers(column: Column) -> np.ndarray:
-    """Hash each row's group, to uint64 of shape (rows,). A row without one is its own group."""
-    alone = pd.util.hash_pandas_object(column.cells.index).to_numpy()
-    return np.where(column.texts == "", alone, pd.util.hash_array(column.texts.to_numpy()))
+def _groups(column: Column) -> dict[str, np.ndarray]:
+    """Hash each row's group, spelt as loosely as a category. A row without one is its own."""
+    codes, texts = pd.factorize(column.texts)
+    names = [_WHOLE_NUMBER.sub(r"\1", unicodedata.normalize("NFKC", t).casefold()) for t in texts]
+    missing = np.array([name in MISSING_WORDS for name in names], bool)[codes]
+    own = pd.util.hash_pandas_object(column.cells.index).to_numpy()
+    named = pd.util.hash_array(np.array(names, object))[codes]
+    written = pd.util.hash_array(column.texts.to_numpy())
+    return {
+        "groups": np.where(missing, own | _ALONE, named & ~_ALONE),
+        "written_groups": np.where(column.texts == "", own, written),
+    }
+
+
+def named_groups(groups: np.ndarray | None) -> np.ndarray:
+    """Return the distinct groups that have a name, and so can be met again in another file."""
+    return (
+        np.zeros(0, np.uint64)
+        if groups is None
+        else np.unique(groups[groups < _ALONE]).astype("u8")
+    )
 
 
 def given_roles(
@@ -75,11 +97,12 @@ def given_roles(
         require(sound, "sample_weight", "finite numbers of at least 0", weights[:5].tolist())
         found["weights"] = weights.astype(np.float32)
     if groups is not None:
-        found["groups"] = group_numbers(Column(pd.Series(np.asarray(groups, object))))
+        found |= _groups(Column(pd.Series(np.asarray(groups, object))))
     return found
 
 
 def _times(column: Column, decimal: str | None, order: str | None) -> np.ndarray:
+    column = with_marked_dates(column, order)
     if column.cells.dtype.kind != "M" and (column.readings.numeric | column.readings.missing).all():
         return np.asarray(to_numbers(column.readings, decimal), np.float64)
     moments = to_dates(column, order).to_numpy().astype("datetime64[s]")

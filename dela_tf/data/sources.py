@@ -15,6 +15,7 @@ from dela_tf.data.pictures import SUFFIXES
 from dela_tf.data.readers.text import COMPRESSIONS
 from dela_tf.data.request import Request
 from dela_tf.errors import InputError, listing, notify
+from dela_tf.files import check_local
 
 # Extension -> module in `readers`, imported on use because some need optional packages.
 _READERS = {
@@ -58,6 +59,7 @@ def reader_of(path: Path) -> ModuleType:
 
 def files_of(path: Path) -> list[Path]:
     """The file, or a folder's shards in order. Names that begin with `.` or `_` are skipped."""
+    check_local(path)
     if path.is_file():
         return [path]
     if not path.is_dir():
@@ -163,5 +165,5 @@ def notice_unknown(count: int, path: Path) -> None:
     if count:
         notify(
             f"{count:,} label cells in {path.name} are unknown, and take no part in the loss or "
-            "in any metric. If a blank means no, add --blank-is-no."
+            "in any metric."
         )

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from dela_tf.data import limits, sizes, sources
+from dela_tf.data.blanks import Blanks
 from dela_tf.data.dataset import Dataset, Schema, join
 from dela_tf.data.habits import Habits
 from dela_tf.data.hierarchy import with_parent_names
@@ -107,6 +108,7 @@ class Stream:
 
     def _chunks(self, like: Schema | None, rows: int | None) -> Iterator[Dataset]:
         schema, unknown, noticed = like or self.schema, 0, set()
+        blanks: Blanks | None = None
         step = rows or limits.rows_per_chunk(len(schema.label_names))
         for piece, request in self._pieces(schema):
             for start in range(0, len(piece), step):
@@ -118,7 +120,11 @@ class Stream:
                         noticed.add(kind)
                         warnings.warn(notice.message, stacklevel=2)
                 unknown += data.sparse_labels.unknown_count if data.has_labels else 0
+                blanks = data.blanks.joined(blanks) if data.blanks else blanks
                 yield data
+        with sources.errors_with_path(self.path):
+            if blanks:
+                blanks.check(self.options.over(schema.options))
         sources.notice_unknown(unknown, self.path)
 
     def random_rows(self, count: int, like: Schema | None = None) -> Dataset:
@@ -126,7 +132,11 @@ class Stream:
         schema, reservoir = like or self.schema, Reservoir(count)
         for piece, source in self._pieces(schema):
             reservoir.add(piece, source.path.name if self.path.is_dir() else "")
-        return self._dataset(reservoir.sample()[0], self._request(self.path, schema))
+        data = self._dataset(reservoir.sample()[0], request := self._request(self.path, schema))
+        with sources.errors_with_path(self.path):
+            if data.blanks:
+                data.blanks.check(request.options)
+        return data
 
     def whole(self) -> Dataset:
         """All rows in memory, within the limits of `read`."""

@@ -7,8 +7,9 @@ import pandas as pd
 import scipy.sparse as sp
 
 from dela_tf.data.dataset import Dataset
-from dela_tf.data.kinds import IMAGE, NUMBER, VECTOR
+from dela_tf.data.kinds import IMAGE, NUMBER, VECTOR, is_used
 from dela_tf.data.limits import rows_per_chunk
+from dela_tf.data.privacy import safe_to_show
 from dela_tf.data.stream import SAMPLE_ROWS, Stream
 
 
@@ -26,11 +27,13 @@ def summarize(data: Dataset | Stream) -> dict[str, Any]:
     summary = {
         "name": data.name,
         "rows": rows,
-        "features": len(data.feature_names),
+        "features": sum(map(is_used, data.kinds.values()))
+        if data.kinds
+        else len(data.feature_names),
         "labels": len(data.label_names),
         "cardinality": positives.sum() / rows,
         "unknown_labels": y.unknown_count,
-        "rows_without_labels": int((y.positives.getnnz(axis=1) == 0).sum()),
+        "rows_without_labels": int(((y.positives.getnnz(axis=1) == 0) & ~y.unlabelled).sum()),
         "label_names": data.label_names,
         "label_frequencies": dict(zip(data.label_names, positives.tolist(), strict=True)),
     }
@@ -51,9 +54,12 @@ def _column(column: pd.Series, kind: str) -> dict[str, Any]:
         column = column.map(lambda cell: " ".join(f"{value:.4g}" for value in cell[:8]))
     values = (column.map(str) if kind == IMAGE else column).to_numpy()
     filled = values[~np.isnan(values)] if kind == NUMBER else values[values != ""]
-    facts = {"missing": len(values) - len(filled), "distinct": len(pd.unique(filled))}
+    facts: dict[str, object] = {
+        "missing": len(values) - len(filled),
+        "distinct": len(pd.unique(filled)),
+    }
     if kind == NUMBER and len(filled):
         facts |= {"min": filled.min(), "mean": filled.mean(), "max": filled.max()}
     else:
-        facts["examples"] = pd.unique(filled)[:3].tolist()
+        facts["examples"] = [safe_to_show(str(cell)[:200]) for cell in pd.unique(filled)[:3]]
     return {"name": column.name, "kind": kind, **facts}

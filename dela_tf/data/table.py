@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from dela_tf.data import columns
+from dela_tf.data.blanks import Blanks
 from dela_tf.data.cells import text_column
 from dela_tf.data.column import Column
 from dela_tf.data.columns import Columns
@@ -20,6 +20,7 @@ from dela_tf.data.labelling_tools import bookkeeping_columns
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import is_numbered
 from dela_tf.data.names import is_named_like_id, match, respelt, with_clean_names
+from dela_tf.data.options import ReadOptions
 from dela_tf.data.picture_columns import holds_pictures
 from dela_tf.data.request import Request
 from dela_tf.data.roles import read_roles, role_columns, without_roles
@@ -49,6 +50,7 @@ def interpret(
     request: Request,
     declared: Mapping[str, str] | None = None,
     semicolons: bool = False,
+    labels: Labels | None = None,
 ) -> Dataset:
     """Split a table into labels and typed features.
 
@@ -57,27 +59,15 @@ def interpret(
         request: What was asked for.
         declared: Column kinds that the format states.
         semicolons: Whether semicolons divide the cells, so that decimals may well have commas.
+        labels: Those of a table that is read without them, by which their copies are found.
     """
     if not len(table):
         raise InputError("It has no rows of data; check that it is the right file.")
     table, request = prepared(table, request)
     names, options, like = list(table.columns), request.options, request.like
-    label_names = held = find_label_columns(names, request)
-    y: np.ndarray | Labels | None = None
-    vectors = False
-    if not request.with_labels:
-        label_names = []
-    elif not held:
-        raise no_labels_error(table, len(names))
-    elif options.label_list:
-        tags = tag_column_of(table, held[0], request)
-        y, vectors = tags.labels(like.label_names if like else None), tags.vectors
-        label_names = y.names
-        options = replace(options if like else tags.options, label_list=held[0])
-    else:
-        y = read_indicators(table[held], options)
-        options = replace(options, labels=held, label_count=None)
-
+    held, y, blanks, vectors = find_label_columns(names, request), None, None, False
+    if request.with_labels:
+        y, blanks, options, vectors = read_labels(table, held, request)
     roles = (
         role_columns(names, options, required=like is None)
         if request.with_labels or not like
@@ -89,7 +79,7 @@ def interpret(
     if like is None:
         features = features.drop(columns=match(options.ignore, names, "--ignore"))
         features = without_roles(features, roles, options)
-        kinds = infer_kinds(cells := Columns(features), rooted, declared)
+        kinds, plain_kinds = infer_kinds(cells := Columns(features), rooted, declared, y or labels)
     elif like.kinds is not None:
         kinds = like.kinds
     elif is_numbered(like.feature_names):
@@ -107,15 +97,42 @@ def interpret(
     habits = (
         like.habits
         if like
-        else Habits(marks, semicolons, vectors, columns.date_orders(table, kinds, options))
+        else Habits(
+            marks, semicolons, vectors, columns.date_orders(table, kinds, options), plain_kinds
+        )
     )
-    ids = _identifiers(table, request, kinds)
-    data = Dataset(x, y, label_names, list(x.columns), kinds, ids, options, habits=habits)
+    ids = _identifiers(table, request, kinds, habits or Habits())
+    data = Dataset(
+        x,
+        y,
+        y.names if y else [],
+        list(x.columns),
+        kinds,
+        ids,
+        options,
+        habits=habits,
+        blanks=blanks,
+    )
     if like and not like.label_names:
         _notice_new_columns(features, replace(request, options=options))
     return without_skipped_rows(
         data.replace(**read_roles(table, roles, options, habits or Habits()))
     )
+
+
+def read_labels(
+    table: pd.DataFrame, held: list[str], request: Request
+) -> tuple[Labels, Blanks, ReadOptions, bool]:
+    """Return these columns' labels and blanks, the settled options, and if they hold vectors."""
+    options, like = request.options, request.like
+    if not held:
+        raise no_labels_error(table, table.shape[1])
+    if not options.label_list:
+        y, blanks = read_indicators(table[held], options)
+        return Labels.of(y, held), blanks, replace(options, labels=held, label_count=None), False
+    tags = tag_column_of(table, held[0], request)
+    options = replace(options if like else tags.options, label_list=held[0])
+    return tags.labels(like.label_names if like else None), tags.blanks, options, tags.vectors
 
 
 def _notice_new_columns(features: pd.DataFrame, request: Request) -> None:
@@ -127,11 +144,11 @@ def _notice_new_columns(features: pd.DataFrame, request: Request) -> None:
         )
 
 
-def from_piece(table: pd.DataFrame, request: Request) -> Dataset:
+def from_piece(table: pd.DataFrame, request: Request, labels: Labels | None = None) -> Dataset:
     """Call `interpret` with what a reader noted in the table's `attrs`."""
     delimiter = table.attrs.get("delimiter", request.options.delimiter)
     request = replace(request, options=replace(request.options, delimiter=delimiter))
-    return interpret(table, request, table.attrs.get("declared"), delimiter == ";")
+    return interpret(table, request, table.attrs.get("declared"), delimiter == ";", labels)
 
 
 def prepared(table: pd.DataFrame, request: Request) -> tuple[pd.DataFrame, Request]:
@@ -166,13 +183,14 @@ def tag_column_of(table: pd.DataFrame, column: str, request: Request) -> TagColu
 
 
 def _identifiers(
-    table: pd.DataFrame, request: Request, kinds: Mapping[str, str]
+    table: pd.DataFrame, request: Request, kinds: Mapping[str, str], habits: Habits
 ) -> pd.Series | None:
     named, like = request.options.id_column, request.like
     if named and not (like and like.options.id_column == named and named not in table):
         candidates = match([named], list(table.columns), "--id")
     else:
-        candidates = [name for name, kind in kinds.items() if kind == IDENTIFIER]
+        private = habits.plain_kinds  # Those name the rows only if they are asked to.
+        candidates = [n for n, kind in kinds.items() if kind == IDENTIFIER and n not in private]
         candidates += [n for n in table if n not in kinds and is_named_like_id(n)]
     present = [name for name in candidates if name in table]
     present += [n for n, kind in kinds.items() if kind == IMAGE and _names_files(table, n)]

@@ -9,7 +9,7 @@ from dela_tf.data.dataset import Dataset
 from dela_tf.data.habits import Habits
 from dela_tf.data.indicators import no_labels_error
 from dela_tf.data.request import Request
-from dela_tf.data.table import find_label_columns, from_piece, prepared, tag_column_of
+from dela_tf.data.table import find_label_columns, from_piece, prepared, read_labels, tag_column_of
 from dela_tf.data.tag_cells import ANY_COMMA, COMMAS
 from dela_tf.data.tag_separators import unclear_separator
 
@@ -44,7 +44,10 @@ class Survey:
 
     def describe(self, sample: pd.DataFrame) -> tuple[Dataset, list[str]]:
         """The sample's features, with the options that read every piece alike; all label names."""
-        data = from_piece(sample, replace(self.request, with_labels=False))
+        labels, (table, request) = None, prepared(sample, self.request)
+        if held := find_label_columns(list(table.columns), request):
+            labels = read_labels(table, held, replace(request, options=self._options))[0]
+        data = from_piece(sample, replace(self.request, with_labels=False), labels)
         options, names = (
             replace(self._options, delimiter=data.options.delimiter),
             self._options.labels,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from dela_tf.data.blanks import Blanks
 from dela_tf.data.cells import as_text, is_collection, place
 from dela_tf.data.indicators import indicator_value
 from dela_tf.data.labels import Labels
@@ -35,12 +36,14 @@ class TagColumn(NamedTuple):
         distinct: The tags of each distinct cell.
         codes: For each row, its cell's position in `distinct`, of shape (rows,).
         options: The reading options, with the separator and any label names that were settled.
+        blanks: What the column shows of its blank cells.
         vectors: Whether the cells were vectors of 0 and 1.
     """
 
     distinct: list[Tags]
     codes: np.ndarray
     options: ReadOptions
+    blanks: Blanks
     vectors: bool = False
 
     def labels(self, known: Sequence[str] | None) -> Labels:
@@ -66,8 +69,13 @@ def read_tags(
     """
     labels, name = frozenset(known or ()), str(column.name)
     cells, codes = _distinct_cells(column, options, labels)
-    if as_vectors := _vectors(cells, options, bool(known), vectors):
-        return _from_vectors(name, as_vectors, codes, options, known)
+    unknown = np.flatnonzero(np.array([cell is None for cell in cells], bool)[codes])
+    blank = np.array([sum(as_text(cell) == "" for cell in column.iloc[unknown].tolist())])
+    as_vectors = _vectors(cells, options, bool(known), vectors)
+    blanks = Blanks([name], blank, np.array([bool(as_vectors) or [] in cells]), any(cells))
+    if as_vectors:
+        distinct, options = _from_vectors(name, as_vectors, options, known)
+        return TagColumn(distinct, codes, options, blanks, vectors=True)
     separator = options.tag_separator
     if separator is None:
         cells = _unwrapped(cells, labels)
@@ -79,7 +87,7 @@ def read_tags(
             for c, tags in zip(cells, distinct, strict=True)
         ]
         question_joined_tags(name, [written[code] for code in codes])
-    return TagColumn(distinct, codes, replace(options, tag_separator=separator))
+    return TagColumn(distinct, codes, replace(options, tag_separator=separator), blanks)
 
 
 def _distinct_cells(
@@ -169,10 +177,9 @@ def _vectors(
 def _from_vectors(
     name: str,
     rows: list[list[str] | None],
-    codes: np.ndarray,
     options: ReadOptions,
     known: Sequence[str] | None,
-) -> TagColumn:
+) -> tuple[list[Tags], ReadOptions]:
     lengths = sorted({len(row) for row in rows if row is not None})
     names = options.label_names or numbered(lengths[0])
     if lengths != [len(names)] or (known and not set(names) & set(known)):
@@ -186,4 +193,4 @@ def _from_vectors(
             f"Column {name!r} holds vectors of shares; cut them with --label-cutoff 0.5."
         )
     distinct = [row and [str(i) for i, text in enumerate(row) if meaning[text]] for row in rows]
-    return TagColumn(distinct, codes, replace(options, label_names=names), vectors=True)
+    return distinct, replace(options, label_names=names)

@@ -40,3 +40,10 @@ def check_labels(x_shape: tuple, y: AnyLabels, names: list[str]) -> None:
         )
     if constant := [names[index] for index in np.flatnonzero(~(positive & negative))]:
         notify(f"The labels {listing(constant)} never vary in training, and cannot be learnt.")
+
+
+def rows_by_label_count(data: Dataset) -> np.ndarray:
+    """Count the labelled rows that have exactly one label, and those that do not: (2,)."""
+    y = data.sparse_labels
+    single = np.count_nonzero(y.cells @ np.ones(len(y.names)) == 1)  # An unknown cell gives NaN.
+    return np.array([single, np.count_nonzero(~y.unlabelled) - single])

@@ -13,7 +13,9 @@ import tensorflow as tf
 
 from dela_tf.data import Schema
 from dela_tf.data.kinds import ADDED_KINDS, ColumnKind
+from dela_tf.data.list_columns import LIST_REWRITES
 from dela_tf.data.matrices import Features, Matrix, stack_rows, take_rows
+from dela_tf.data.privacy import PLACEHOLDERS, Rewrites, is_private
 from dela_tf.layers.tensors import Block, densify, rows_per_batch, to_matrix
 
 Arrays: TypeAlias = dict[str, np.ndarray]
@@ -31,7 +33,25 @@ ENCODERS: dict[str, "type[ColumnEncoder]"] = {}
 
 @dataclass(frozen=True)
 class EncodingOptions:
-    """The user's choices that bear on encoders. `Classifier` describes each of them."""
+    """The choices that bear on encoders. `Classifier` describes the first four.
+
+    Attributes:
+        vocabulary: Which terms a text gets.
+        date_orders: The order of day, month and year in each column that needs one.
+        named_columns: Those whose kind the user stated, and whose values may then be private.
+        placeholders: What replaces the private parts of a text before its terms are counted.
+        fewest_rows: A category is stored only if so many rows have it.
+        list_rewrites: What puts bars between the items of a printed list.
+        grows: Whether an update's encoders learn new words and categories.
+        sparse_streams: Whether a stream with many labels keeps them sparse.
+        plain_reading: Whether columns and groups are taken as their plain form shows them.
+    """
+
+    # A stored training fixes these.
+    RULES: ClassVar = (
+        *("vocabulary", "placeholders", "fewest_rows", "list_rewrites"),
+        *("grows", "sparse_streams", "plain_reading"),
+    )
 
     scaling: str = "auto"
     max_features: float | None = None
@@ -39,6 +59,18 @@ class EncodingOptions:
     terms: bool = True
     vocabulary: str = PLAIN_VOCABULARY
     date_orders: Mapping[str, str] = field(default_factory=dict)
+    named_columns: tuple[str, ...] = ()
+    placeholders: Rewrites = PLACEHOLDERS
+    fewest_rows: int = 2
+    list_rewrites: Rewrites = LIST_REWRITES
+    grows: bool = True
+    sparse_streams: bool = True
+    plain_reading: bool = False
+
+    def stores(self, column: str, value: str, rows: int) -> bool:
+        """Say whether a category that so many rows have may be written into a model."""
+        guarded = bool(self.placeholders) and column not in self.named_columns
+        return rows >= self.fewest_rows and not (guarded and is_private(value))
 
 
 class Feature(NamedTuple):
@@ -116,6 +148,13 @@ class ColumnEncoder(Generic[Spec]):
     def refitted(self, tables: Iterable[pd.DataFrame], options: EncodingOptions) -> Self:
         """Return an encoder that has learnt from all of a stream, if its sample was too little."""
         return self
+
+    def extended(self, table: pd.DataFrame, options: EncodingOptions) -> tuple[Self, np.ndarray]:
+        """Return an encoder that also knows an update's rows, and where its features were before.
+
+        The positions have the shape (width,), and are -1 for a new feature.
+        """
+        return self, np.arange(self.width)
 
     @property
     def input_specs(self) -> dict[str, tf.TensorSpec]:
@@ -213,12 +252,28 @@ def as_tensors(arrays: Arrays) -> Tensors:
 
 def lookup_table(keys: list[str], values: list[int] | None = None) -> tf.lookup.StaticHashTable:
     """Return a table from each key to its value or else its position, and from the rest to -1."""
-    positions = tf.constant(values, tf.int64) if values else tf.range(len(keys), dtype=tf.int64)
-    entries = tf.lookup.KeyValueTensorInitializer(tf.constant(utf8(keys), tf.string), positions)
+    # TensorFlow has no empty table, so one key stands in, with the value of a miss.
+    keys, values = (keys, values or list(range(len(keys)))) if keys else ([""], [-1])
+    entries = tf.lookup.KeyValueTensorInitializer(utf8(keys), values, tf.string, tf.int64)
     return tf.lookup.StaticHashTable(entries, -1)
+
+
+def rewritten(texts: tf.Tensor | np.ndarray, rewrites: Rewrites) -> tf.Tensor:
+    """Apply each pattern in turn to strings of any shape."""
+    for pattern, replacement in rewrites:
+        texts = tf.strings.regex_replace(texts, pattern, replacement)
+    return texts
+
+
+def grown(fresh: list[str], old: list[str], most: int) -> list[str]:
+    """Return a fresh vocabulary and the rest of the old one, up to 1.5 times `most` in all."""
+    return list(dict.fromkeys([*fresh, *old]))[: most + most // 2]
 
 
 def pick(random: np.random.Generator, known: list[str], count: int, gaps: bool) -> list[str]:
     """Draw strings for `sample`. With `gaps`, some are empty and some were never seen."""
-    options = [*known, *["", "never seen \u00e9\u4e2d"] * gaps] or [""]
+    options = [
+        *(value for value in known if not is_private(value)),
+        *["", "never seen \u00e9\u4e2d"] * gaps,
+    ] or [""]
     return [options[index] for index in random.integers(len(options), size=count)]

@@ -1,8 +1,9 @@
 """Categories: one indicator per known value."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import NotRequired, Self, TypedDict
+from typing import Self, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -26,12 +27,14 @@ class CategorySpec(TypedDict):
 
     `spellings` maps the `loosely` spelt form of a value to that value, where only one of the
     training rows' values has that form. A known value without a feature is among them too.
+    Every value was in at least `fewest_rows` rows.
     """
 
     columns: list[str]
     vocabularies: list[list[str]]
     weight: float
-    spellings: NotRequired[list[dict[str, str]]]
+    spellings: list[dict[str, str]]
+    fewest_rows: int
 
 
 def normalize(values: tf.Tensor) -> tf.Tensor:
@@ -46,12 +49,15 @@ def loosely(values: tf.Tensor) -> tf.Tensor:
     return tf.strings.regex_replace(tf.strings.lower(values, "utf-8"), _WHOLE_NUMBER, r"\1")
 
 
-def _spellings(seen: list[bytes], wanted: int) -> dict[str, str]:
-    """Map the loose form of the first `wanted` values to each, unless another value shares it."""
-    forms = loosely(tf.constant(seen, tf.string)).numpy()
-    counts = Counter(forms)
-    pairs = zip(forms[:wanted], seen, strict=False)
-    return {form.decode(): value.decode() for form, value in pairs if counts[form] == 1}
+def _spellings(seen: list[str], wanted: set[str]) -> dict[str, str]:
+    """Map the loose form of each `wanted` value to it, unless another value shares that form."""
+    forms = loosely(tf.constant(base.utf8(seen), tf.string)).numpy()
+    counts, pairs = Counter(forms), zip(forms, seen, strict=True)
+    return {form.decode(): value for form, value in pairs if value in wanted and counts[form] == 1}
+
+
+def _keys(spec: CategorySpec) -> list[str]:
+    return [f"{i}:{value}" for i, values in enumerate(spec["vocabularies"]) for value in values]
 
 
 @base.register("categories")
@@ -67,10 +73,8 @@ class CategoryEncoder(ColumnEncoder[CategorySpec]):
 
     def __init__(self, spec: CategorySpec) -> None:
         super().__init__(spec)
-        known = enumerate(spec["vocabularies"])
-        keys = [f"{i}:{value}" for i, values in known for value in values]
-        positions = {key: position for position, key in enumerate(keys)}
-        for i, spellings in enumerate(spec.get("spellings", ())):
+        positions = {key: position for position, key in enumerate(_keys(spec))}
+        for i, spellings in enumerate(spec["spellings"]):
             for form, value in spellings.items():
                 positions[f"{i}~{form}"] = positions.get(f"{i}:{value}", _FEATURELESS)
         self.table = base.lookup_table(list(positions), list(positions.values()))
@@ -79,27 +83,41 @@ class CategoryEncoder(ColumnEncoder[CategorySpec]):
     def fit_encode(
         cls, table: pd.DataFrame, kinds: Mapping[str, str], options: EncodingOptions
     ) -> Iterator[tuple[Self, Matrix]]:
-        names, vocabularies, spellings, active = cls.own_columns(kinds), [], [], 0
-        for name in names:
-            values = normalize(tf.constant(base.utf8(table[name]))).numpy()
-            counts = Counter(values).most_common()
-            common = counts[:MOST_VALUES]
-            spellings.append(_spellings([value for value, _ in counts], len(common)))
-            if len(common) <= 2:  # The usual value of a two-valued column says nothing more.
-                common = common[1:]
-            vocabularies.append([value.decode() for value, _ in common])
-            active += sum(count for _, count in common)
-        if names:
-            weight = min(1.0, base.ROW_LENGTH / np.sqrt(max(1.0, active / len(table))))
-            encoder = cls(
-                {
-                    "columns": names,
-                    "vocabularies": vocabularies,
-                    "weight": float(weight),
-                    "spellings": spellings,
-                }
-            )
+        if names := cls.own_columns(kinds):
+            encoder = cls(cls._fitted(table[names], options))
             yield encoder, encoder.encode(table)
+
+    @staticmethod
+    def _fitted(table: pd.DataFrame, options: EncodingOptions) -> CategorySpec:
+        vocabularies, spellings, active = [], [], 0
+        for name, column in table.items():
+            values = normalize(tf.constant(base.utf8(column))).numpy()
+            counts = {value.decode(): rows for value, rows in Counter(values).most_common()}
+            storable = (
+                value for value, rows in counts.items() if options.stores(name, value, rows)
+            )
+            common = list(itertools.islice(storable, MOST_VALUES))
+            spellings.append(_spellings(list(counts), set(common)))
+            if len(counts) <= 2:  # The usual value of a two-valued column says nothing more.
+                common = [value for value in common if value != next(iter(counts))]
+            vocabularies.append(common)
+            active += sum(counts[value] for value in common)
+        return {
+            "columns": list(table),
+            "vocabularies": vocabularies,
+            "weight": float(min(1.0, base.ROW_LENGTH / np.sqrt(max(1.0, active / len(table))))),
+            "spellings": spellings,
+            "fewest_rows": options.fewest_rows,
+        }
+
+    def extended(self, table: pd.DataFrame, options: EncodingOptions) -> tuple[Self, np.ndarray]:
+        old, spec = self.spec, self._fitted(table[self.columns], options)
+        spec["weight"] = old["weight"]
+        for i in range(len(self.columns)) if old["fewest_rows"] >= options.fewest_rows else ():
+            fresh, earlier = spec["vocabularies"][i], old["vocabularies"][i]
+            spec["vocabularies"][i] = base.grown(fresh, earlier, MOST_VALUES)
+            spec["spellings"][i] = old["spellings"][i] | spec["spellings"][i]
+        return type(self)(spec), pd.Index(_keys(old), dtype=object).get_indexer(_keys(spec))
 
     @property
     def width(self) -> int:
@@ -121,8 +139,7 @@ class CategoryEncoder(ColumnEncoder[CategorySpec]):
         found = {}
         for i, name in enumerate(self.columns):
             # Of two values one has no feature, and without `spellings` that one is not on record.
-            spelt = "spellings" in self.spec and len(self.spec["spellings"][i])
-            if len(self.spec["vocabularies"][i]) > 1 or spelt:
+            if len(self.spec["vocabularies"][i]) > 1 or self.spec["spellings"][i]:
                 found[name] = Counter(filter(None, np.asarray(x[name])[unknown[:, i]]))
         return found
 

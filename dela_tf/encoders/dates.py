@@ -67,8 +67,7 @@ class DateEncoder(ColumnEncoder[DateSpec]):
         texts = tf.strings.lower(inputs[self.columns[0]])
         missing = tf.strings.regex_full_match(texts, self.spec["missing"])
         texts = tf.where(missing, "2000-1-1", texts)
-        for pattern, replacement in self.spec["rewrites"]:
-            texts = tf.strings.regex_replace(texts, pattern, replacement)
+        texts = base.rewritten(texts, self.spec["rewrites"])
         readable = tf.strings.regex_full_match(texts, dates.FIELDS)
         fields = tf.strings.split(tf.where(readable, texts, "= 0 0 0 0 0 0 0"), " ").flat_values
         numbers = tf.strings.to_number(tf.reshape(fields, (-1, 8))[:, 1:], tf.int32)

@@ -15,12 +15,12 @@ from dela_tf.encoders.base import ENCODERS, Arrays, ColumnEncoder, EncodingOptio
 from dela_tf.encoders.matrix import MATRIX_INPUT, ArrayEncoder, MatrixEncoder
 from dela_tf.encoders.numbers import fit_numbers
 from dela_tf.errors import InputError, listing, require
-from dela_tf.files import read_json, write_json
+from dela_tf.files import Json, write_json
 from dela_tf.layers.tensors import Block, densify
 
 MAX_ENCODED_FEATURES = 200_000
 _SPARSE_STORAGE_DENSITY = 0.25
-_SPECS_FILE = "encoder.json"
+SPECS_FILE = "encoder.json"
 
 
 class InputEncoder:
@@ -64,6 +64,16 @@ class InputEncoder:
                 "use with --text, --category or --number."
             )
         return encoder, join_blocks([block for _, block in fitted])
+
+    def extended(self, x: Features, options: EncodingOptions) -> tuple[Self, np.ndarray]:
+        """Do as `ColumnEncoder.extended` does, for all parts together."""
+        parts, positions, start = [], [], 0
+        for part in self.parts:
+            new, before = part.extended(x, options) if options.grows else (part, range(part.width))
+            parts.append(new)
+            positions += [start + k if k >= 0 else -1 for k in before]
+            start += part.width
+        return type(self)(parts), np.array(positions, int)
 
     @property
     def width(self) -> int:
@@ -126,23 +136,15 @@ class InputEncoder:
 
     def save(self, folder: Path) -> None:
         """Write every part's spec and files into `folder`."""
-        write_json(folder / _SPECS_FILE, [[part.name, part.spec] for part in self.parts], None)
+        write_json(folder / SPECS_FILE, [[part.name, part.spec] for part in self.parts], None)
         for number, part in enumerate(self.parts):
             part.save(folder / f"encoder{number}")
 
     @classmethod
-    def load(cls, files: Mapping[str, Path]) -> Self:
-        """Restore the encoders from the files of `save`, keyed by the names that it gave them."""
-        stored, parts = read_json(files[_SPECS_FILE]), []
-        if isinstance(stored, dict):  # A RUN of format 1 had three fixed blocks.
-            numbers, shape = stored["numbers"], stored["shape"]
-            whole = {"columns": [MATRIX_INPUT], **(numbers or {"shape": shape})}
-            texts = [("terms", {"columns": [t.pop("column")], **t}) for t in stored["texts"]]
-            blocks = [(name, stored[name]) for name in ("numbers", "categories") if stored[name]]
-            stored = (
-                blocks + texts if shape is None else [("matrix" if numbers else "array", whole)]
-            )
-        for number, (name, spec) in enumerate(stored):
+    def load(cls, specs: Sequence[tuple[str, Json]], files: Mapping[str, Path]) -> Self:
+        """Restore the encoders from `SPECS_FILE`'s contents and the files of `save`, by name."""
+        parts = []
+        for number, (name, spec) in enumerate(specs):
             if name not in ENCODERS:
                 raise InputError(
                     f"The RUN uses the encoder {name!r}; import the module that registers it."

@@ -9,31 +9,40 @@ import tensorflow as tf
 
 from dela_tf.data import Schema
 from dela_tf.data.kinds import LIST, ColumnKind
+from dela_tf.data.list_columns import WEAK_SEPARATORS
 from dela_tf.data.matrices import Features
+from dela_tf.data.privacy import Rewrites
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
 from dela_tf.layers.tensors import row_ids
 
 MOST_ITEMS = 10_000
-_BETWEEN_ITEMS = r"""[ \t'"]*[|;,\n\[\]{}][ \t'"]*|['"] ['"]"""
+_WITHIN_A_PIECE = rf"""[ \t'"]*[{WEAK_SEPARATORS}\[\]{{}}][ \t'"]*|^"|"$"""
 
 
 class ListSpec(TypedDict):
-    """The known items in lower case, the pattern that divides items, and an indicator's value."""
+    """The known items in lower case, how a cell is divided, and an indicator's value.
+
+    The `rewrites` put a bar wherever an item certainly ends. A piece that is no known item is then
+    divided again at the `separator`. Every item was in at least `fewest_rows` rows.
+    """
 
     columns: list[str]
     vocabulary: list[str]
+    rewrites: Rewrites
     separator: str
     weight: float
+    fewest_rows: int
 
 
-def _items(texts: tf.Tensor, separator: str) -> tuple[tf.Tensor, tf.Tensor]:
-    """Return the items of (rows,) cells, and the row of each."""
-    items = tf.strings.split(
-        tf.strings.regex_replace(tf.strings.lower(texts, "utf-8"), separator, "|"), "|"
-    )
-    filled = items.flat_values != ""
-    return tf.boolean_mask(items.flat_values, filled), tf.boolean_mask(row_ids(items), filled)
+def _with_bars(texts: tf.Tensor, rewrites: Rewrites) -> tf.Tensor:
+    return base.rewritten(tf.strings.lower(texts, "utf-8"), rewrites)
+
+
+def _divided(texts: tf.Tensor, whole: tf.Tensor | bool, separator: str) -> tf.RaggedTensor:
+    """Split (n,) texts at bars, and those that are not to stay `whole` at the separator too."""
+    loose = tf.strings.regex_replace(texts, separator, "|")
+    return tf.strings.split(tf.where(whole, texts, loose), "|")
 
 
 @base.register("lists")
@@ -48,23 +57,45 @@ class ListEncoder(ColumnEncoder[ListSpec]):
 
     @classmethod
     def fit(cls, column: pd.Series, options: EncodingOptions) -> Self:
-        items = _items(tf.constant(base.utf8(column)), _BETWEEN_ITEMS)[0].numpy()
+        name, texts = str(column.name), _with_bars(base.utf8(column), options.list_rewrites)
+        has_bars = tf.strings.regex_full_match(texts, r"(?s).*\|.*")
+        cells = _divided(texts, has_bars, _WITHIN_A_PIECE).to_list()
+        counts = Counter(item.decode() for cell in cells for item in cell if item)
+        rows = Counter(item.decode() for cell in cells for item in set(cell))
+        known = [item for item, _ in counts.most_common() if options.stores(name, item, rows[item])]
         return cls(
             {
-                "columns": [str(column.name)],
-                "vocabulary": [item.decode() for item, _ in Counter(items).most_common(MOST_ITEMS)],
-                "separator": _BETWEEN_ITEMS,
-                "weight": min(1.0, base.ROW_LENGTH / max(1.0, len(items) / len(column)) ** 0.5),
+                "columns": [name],
+                "vocabulary": known[:MOST_ITEMS],
+                "rewrites": options.list_rewrites,
+                "separator": _WITHIN_A_PIECE,
+                "weight": min(1.0, base.ROW_LENGTH / max(1.0, counts.total() / len(column)) ** 0.5),
+                "fewest_rows": options.fewest_rows,
             }
         )
+
+    def extended(self, table: pd.DataFrame, options: EncodingOptions) -> tuple[Self, np.ndarray]:
+        fresh, old = self.fit(table[self.columns[0]], options).spec, self.spec["vocabulary"]
+        keeps = self.spec["fewest_rows"] >= options.fewest_rows
+        items = base.grown(fresh["vocabulary"], old * keeps, MOST_ITEMS)
+        spec: ListSpec = {**fresh, "vocabulary": items, "weight": self.spec["weight"]}
+        return type(self)(spec), pd.Index(old, dtype=object).get_indexer(items)
 
     @property
     def width(self) -> int:
         return len(self.spec["vocabulary"])
 
+    def _items(self, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Return the items of (rows,) cells, and the row of each."""
+        pieces = tf.strings.split(_with_bars(texts, self.spec["rewrites"]), "|")
+        known = self.table.lookup(pieces.flat_values) >= 0
+        items = _divided(pieces.flat_values, known, self.spec["separator"])
+        rows, filled = tf.gather(row_ids(pieces), row_ids(items)), items.flat_values != ""
+        return tf.boolean_mask(items.flat_values, filled), tf.boolean_mask(rows, filled)
+
     def graph(self, inputs: Tensors) -> tf.SparseTensor:
         texts, width = inputs[self.columns[0]], max(1, self.width)
-        items, rows = _items(texts, self.spec["separator"])
+        items, rows = self._items(texts)
         positions = self.table.lookup(items)
         cells = tf.sort(tf.unique(tf.boolean_mask(rows * width + positions, positions >= 0)).y)
         weights = tf.fill(tf.shape(cells), np.float32(self.spec["weight"]))
@@ -72,7 +103,7 @@ class ListEncoder(ColumnEncoder[ListSpec]):
         return tf.SparseTensor(tf.stack([cells // width, cells % width], axis=1), weights, shape)
 
     def unseen(self, x: Features) -> dict[str, Counter[str]]:
-        items, _ = _items(tf.constant(base.utf8(x[self.columns[0]])), self.spec["separator"])
+        items, _ = self._items(tf.constant(base.utf8(x[self.columns[0]])))
         unknown = items.numpy()[self.table.lookup(items).numpy() < 0]
         return {self.columns[0]: Counter(item.decode() for item in unknown)}
 

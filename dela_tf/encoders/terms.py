@@ -1,7 +1,9 @@
 """Text: TF-IDF of word or character n-grams, in any script."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NotRequired, Self, TypedDict
+from dataclasses import replace
+from typing import Self, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ import tensorflow as tf
 from dela_tf.data import Schema
 from dela_tf.data.kinds import CHARACTERS, WORDS, ColumnKind, is_used
 from dela_tf.data.matrices import Features, Matrix
+from dela_tf.data.privacy import Rewrites
 from dela_tf.encoders import base
 from dela_tf.encoders.base import (
     LARGE_VOCABULARY,
@@ -46,18 +49,18 @@ class TermSpec(TypedDict):
     vocabulary: list[str]
     idf: list[float]
     row_length: float
-    subwords: NotRequired[list[int]]
+    subwords: list[int]
+    placeholders: Rewrites
 
 
 def _terms_by(spec: TermSpec, texts: tf.Tensor | np.ndarray) -> tuple[tf.Tensor, tf.Tensor]:
-    kind, subwords = spec["kind"], spec.get("subwords", ())
-    return terms_of(
-        tf.convert_to_tensor(texts), kind, spec["longest_ngram"], spec["stem"], subwords
-    )
+    texts = base.rewritten(tf.convert_to_tensor(texts), spec["placeholders"])
+    return terms_of(texts, spec["kind"], spec["longest_ngram"], spec["stem"], spec["subwords"])
 
 
 def _blank_spec(column: str, kind: str, options: EncodingOptions) -> TermSpec:
     has_subwords = options.vocabulary == SUBWORD_VOCABULARY and kind == WORDS
+    as_it_is = kind == CHARACTERS and column in options.named_columns  # Such as a column of links.
     return {
         "columns": [column],
         "kind": kind,
@@ -67,6 +70,7 @@ def _blank_spec(column: str, kind: str, options: EncodingOptions) -> TermSpec:
         "idf": [],
         "row_length": base.ROW_LENGTH,
         "subwords": list(_SUBWORDS) if has_subwords else [],
+        "placeholders": () if as_it_is else options.placeholders,
     }
 
 
@@ -119,6 +123,19 @@ class TermEncoder(ColumnEncoder[TermSpec]):
             return self
         return self._of_tables(tables, self.spec, options) or self
 
+    def extended(self, table: pd.DataFrame, options: EncodingOptions) -> tuple[Self, np.ndarray]:
+        old, blank = self.spec, _blank_spec(self.columns[0], self.spec["kind"], options)
+        most = int(options.max_features or max(self.width // 3 * 2, MOST_TERMS[options.vocabulary]))
+        spec: TermSpec = {**old, "placeholders": blank["placeholders"]}
+        if not (fresh := self._of_tables([table], spec, replace(options, max_features=most))):
+            return self, np.arange(self.width)
+        # Terms that were counted without placeholders may be private.
+        keeps = bool(old["placeholders"]) or not spec["placeholders"]
+        terms = base.grown(fresh.spec["vocabulary"], old["vocabulary"] * keeps, most)
+        before = pd.Index(old["vocabulary"], dtype=object).get_indexer(terms)
+        idf = [old["idf"][k] if k >= 0 else fresh.spec["idf"][i] for i, k in enumerate(before)]
+        return type(self)({**spec, "vocabulary": terms, "idf": idf}), before
+
     @classmethod
     def _of_tables(
         cls, tables: Iterable[pd.DataFrame], spec: TermSpec, options: EncodingOptions
@@ -156,7 +173,8 @@ class TermEncoder(ColumnEncoder[TermSpec]):
 
     def novelty(self, x: Features) -> np.ndarray:
         """Return the share of each row's words, or characters, that are not in the vocabulary."""
-        tokens = tf.strings.split(spaced_tokens(base.utf8(x[self.columns[0]]), self.spec["kind"]))
+        texts = base.rewritten(base.utf8(x[self.columns[0]]), self.spec["placeholders"])
+        tokens = tf.strings.split(spaced_tokens(texts, self.spec["kind"]))
         rows, unknown = row_ids(tokens).numpy(), self.table.lookup(tokens.flat_values).numpy() < 0
         counts = np.bincount(rows, minlength=x.shape[0])
         return np.bincount(rows, unknown, x.shape[0]) / np.maximum(1, counts)
@@ -193,7 +211,7 @@ class TermEncoder(ColumnEncoder[TermSpec]):
 
     def sample(self, random: np.random.Generator, rows: int, gaps: bool) -> Arrays:
         words = [
-            term for term in self.spec["vocabulary"][:200] if term[-1] != "~" and term[0] != "#"
+            term for term in self.spec["vocabulary"][:200] if not re.search(r"^#|~$|\d|@", term)
         ]
         texts = [
             " ".join(base.pick(random, words, _TERMS_PER_SAMPLE_TEXT, gaps)) for _ in range(rows)

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from dela_tf.data.matrices import Features
+from dela_tf.data.privacy import safe_to_show
 from dela_tf.encoders.input_encoder import InputEncoder
 from dela_tf.errors import listing, notify
 
@@ -29,5 +30,6 @@ class UnseenValues:
         for column, count in self._counts.items():
             notify(
                 f"In column {column!r}, {count:,} cells hold a value that training never saw, or "
-                f"too seldom, such as {listing(self._examples[column])}; they count for nothing."
+                f"too seldom, such as {listing(map(safe_to_show, self._examples[column]))}; "
+                "they count for nothing."
             )

@@ -3,7 +3,8 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
-from typing import Any, Self
+from types import MappingProxyType
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -12,25 +13,29 @@ from sklearn.utils import check_random_state
 from dela_tf import checks
 from dela_tf.data import ReadOptions
 from dela_tf.data.trainable import label_counts
-from dela_tf.errors import InputError, require
-from dela_tf.files import PathLike
+from dela_tf.encoders import EncodingOptions
+from dela_tf.errors import InputError, notify, require
+from dela_tf.files import Json, PathLike
 from dela_tf.metrics.decisions import DecisionRule
 from dela_tf.metrics.guarantees import Target, Targets
 from dela_tf.models import registry
 from dela_tf.run.run import Run
 from dela_tf.training import direct_path, recipes
 from dela_tf.training.plan import Plan
+from dela_tf.training.split import Split
 from dela_tf.training.task import Task
 from dela_tf.training.updating import kept_options, update_plan
 
+_Rules = TypeVar("_Rules", Split, EncodingOptions)
 _SHORTCUTS = ("epochs", "learning_rate", "batch_size", "beta", "positive_weight")
 _LARGEST_BALANCED_WEIGHT = 100.0
+_FEWEST_SINGLE_ROWS = 60  # They show that under one row in twenty has another number of labels.
 
 
 class Parameters(BaseEstimator):
     """Holds and checks the arguments that `Classifier` describes."""
 
-    _as_first_release = False
+    _fixed: Mapping[str, Json] = MappingProxyType({})
 
     def __init__(
         self,
@@ -68,6 +73,8 @@ class Parameters(BaseEstimator):
         min_precision: Target = None,
         min_recall: Target = None,
         confidence: float = 0.9,
+        blank_is_no: bool = False,
+        blank_is_unknown: bool = False,
         validation_fraction: float = 0.1,
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = False,
@@ -105,6 +112,8 @@ class Parameters(BaseEstimator):
         self.min_precision = min_precision
         self.min_recall = min_recall
         self.confidence = confidence
+        self.blank_is_no = blank_is_no
+        self.blank_is_unknown = blank_is_unknown
         self.validation_fraction = validation_fraction
         self.random_state = random_state
         self.verbose = verbose
@@ -120,16 +129,23 @@ class Parameters(BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         other = super().__sklearn_clone__()
-        return other.as_first_release() if self._as_first_release else other
+        return other.under(self._fixed) if self._fixed else other
 
     def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__({**vars(Parameters()), **state})  # An older pickle lacks parameters.
 
-    def as_first_release(self) -> Self:
-        """Return a copy that encodes and trains as version 0.1.0 did, to resume its work."""
+    def under(self, fixed: Mapping[str, Json]) -> Self:
+        """Return a copy that keeps to what a stored training or a protocol has fixed.
+
+        The keys are fields of `Split`, `EncodingOptions` or `Settings`, or options of the model.
+        They take the place of the defaults, but not of the classifier's own parameters.
+        """
         other = copy.copy(self)
-        other._as_first_release = True
+        other._fixed = {**self._fixed, **fixed}
         return other
+
+    def _with_rules(self, defaults: _Rules) -> _Rules:
+        return replace(defaults, **{k: v for k, v in self._fixed.items() if k in defaults.RULES})
 
     def check_params(self) -> None:
         """Refuse wrong names and values, so far as that needs no data."""
@@ -193,9 +209,26 @@ class Parameters(BaseEstimator):
             chosen["positive_weight"] = np.clip(odds, 1, _LARGEST_BALANCED_WEIGHT).tolist()
         suits = direct_path.suits(task), task.validation is not None and not self.fine_tune
         plan = recipes.plan(
-            self.recipe, self.model, task.x, task.y, chosen, *suits, not self._as_first_release
+            self.recipe, self.model, task.x, task.y, chosen, *suits, fixed=self._fixed
         )
-        return replace(plan if earlier is None else update_plan(plan), rule=self._rule())
+        if earlier is not None and "patience" not in self._fixed:
+            plan = update_plan(plan)
+        if earlier is not None and task.validation is None and "epochs" not in chosen:
+            plan = replace(
+                plan, settings=replace(plan.settings, epochs=plan.settings.patience or 2)
+            )
+        return replace(plan, rule=self._rule_for(task))
+
+    def _rule_for(self, task: Task) -> DecisionRule:
+        """Where every row has exactly one label, so has every prediction by default."""
+        single, others = task.label_counts
+        is_open = self._threshold() == "per-label" and not (
+            self.threshold or self.top_k or self._targets()
+        )
+        if is_open and single >= _FEWEST_SINGLE_ROWS and not others and task.y.shape[1] > 1:
+            notify("Every row has exactly one label, and so will each prediction; see --threshold.")
+            return replace(self._rule(), top_k=1)
+        return self._rule()
 
     def _seed(self) -> int:
         if isinstance(self.random_state, int | np.integer):

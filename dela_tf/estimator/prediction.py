@@ -1,5 +1,6 @@
 """What a fitted classifier does: predict, evaluate, calibrate and save."""
 
+import os
 from typing import Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from dela_tf.data.matrices import is_numbered
 from dela_tf.data.roles import given_roles
 from dela_tf.errors import InputError, require
 from dela_tf.estimator.parameters import Parameters
-from dela_tf.files import PathLike
+from dela_tf.files import PathLike, portable, portable_encoder
 from dela_tf.metrics.decisions import names_of
 from dela_tf.metrics.guarantees import Target, Targets
 from dela_tf.metrics.intervals import Bootstrap
@@ -148,6 +149,10 @@ class Prediction(ClassifierMixin, Parameters):
         """Write a RUN folder, replacing any RUN in it. `dela_tf.load` reads it."""
         check_is_fitted(self)
         params = storable({**self.get_params(), "options": self.options and storable(self.options)})
+        if self.image_root is not None and portable(self.image_root) != os.fspath(self.image_root):
+            params["image_root"] = None
+        if (names := list(map(portable_encoder, self._encoders()))) != list(self._encoders()):
+            params["encoder"] = names
         self.trained_.save(folder, params)
 
     # What was learnt. Before fitting these raise AttributeError, as scikit-learn expects.
@@ -185,8 +190,11 @@ class Prediction(ClassifierMixin, Parameters):
 
     @property
     def validation_metrics_(self) -> dict[str, float]:
-        stored = self.trained_.record["validation_metrics"]
-        return {name: np.nan if value is None else value for name, value in stored.items()}
+        return self.trained_.validation_metrics
+
+    @property
+    def validation_rows_(self) -> int:
+        return self.trained_.validation_rows
 
     @property
     def guarantee_(self) -> dict[str, object] | None:

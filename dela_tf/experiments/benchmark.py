@@ -49,7 +49,7 @@ def run_fold(
         **metrics.evaluate(test.labels, scores),
         **{name: sets[name] for name in _SET_METRICS},
         **dict(zip(TIMES, times, strict=True)),
-        "val_average_precision": fitted.validation_metrics_["average_precision"],
+        "val_average_precision": fitted.trained_.record["validation_metrics"]["average_precision"],
         "epochs": len(fitted.history_["loss"]),
     }
 
@@ -85,7 +85,8 @@ def cross_validate(
     checks.optional_count("tune_trials", tune_trials)
     splits = benchmark_folds(data)[:folds]
     seed = classifier.random_state if isinstance(classifier.random_state, int) else 0
-    params = chosen_params(classifier := clone(classifier).set_params(random_state=seed))
+    classifier = clone(classifier).set_params(random_state=seed).under({"independent_rows": True})
+    params = chosen_params(classifier)
     identity = [dela_tf.__version__, data_digest(data), params]
     seen = (noise or LabelNoise()).apply(data)
     if seen is not data:

@@ -10,15 +10,16 @@ import keras_tuner
 from dela_tf import metrics
 from dela_tf.classifier import Classifier
 from dela_tf.data import Dataset
-from dela_tf.data.matrices import Matrix, dense_array
+from dela_tf.data.matrices import Matrix
 from dela_tf.errors import InputError
 from dela_tf.experiments.folds import with_options
-from dela_tf.experiments.space import search_space
+from dela_tf.experiments.space import Options, search_space
 from dela_tf.models import MultiLabelModel
 from dela_tf.training import DivergedError, recipes
 from dela_tf.training.plan import Plan
 from dela_tf.training.task import Task
 from dela_tf.training.train import Conduct, train
+from dela_tf.training.validation import validation_scores
 
 
 def objective_for(metric: str) -> keras_tuner.Objective:
@@ -55,13 +56,18 @@ class HyperModel(keras_tuner.HyperModel):
         wide: bool = False,
         options: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(name=model)
-        self.objective = objective_for(objective)
-        self._task, self._recipe = Task.of_features(x, y, None), recipe
-        self._options = {"monitor": objective, **(options or {})}
-        self._classifier = Classifier(model, recipe=recipe, options=self._options)
-        defaults = recipes.plan(recipe, model, x, self._task.y, self._options).values()
-        self._space = search_space(model, wide, defaults, list(self._options))
+        classifier = Classifier(model, recipe=recipe, options=dict(options or {}))
+        self._start(classifier, {}, Task.of_features(x, y, None), objective, wide)
+
+    def _start(
+        self, classifier: Classifier, fixed: Options, task: Task, objective: str, wide: bool
+    ) -> None:
+        super().__init__(name=classifier.model)
+        self.objective, self._task = objective_for(objective), task
+        options = {"monitor": objective, **fixed, **classifier.overrides()}
+        self._classifier = with_options(classifier, options)
+        defaults = self._classifier.plan(task).values()
+        self._space = search_space(classifier.model, wide, defaults, list(options))
 
     @classmethod
     def of(
@@ -82,17 +88,9 @@ class HyperModel(keras_tuner.HyperModel):
                 "The stock tuners search on frozen encoders; fine-tune afterwards, or use `tune`."
             )
         task = classifier.prepare(data, validation_data=validation)
-        seeded = {"seed": classifier.plan(task).values()["seed"], **classifier.overrides()}
-        made = cls(
-            classifier.model,
-            task.x,
-            dense_array(task.y),
-            objective=objective,
-            recipe=classifier.recipe,
-            wide=wide,
-            options=seeded,
-        )
-        made._task, made._classifier = task, classifier
+        made = cls.__new__(cls)
+        seed = classifier.plan(task).values()["seed"]
+        made._start(classifier, {"seed": seed}, task, objective, wide)
         return made
 
     def classifier_for(self, hp: keras_tuner.HyperParameters) -> Classifier:
@@ -105,10 +103,9 @@ class HyperModel(keras_tuner.HyperModel):
 
     def _plan(self, hp: keras_tuner.HyperParameters, **more: Any) -> Plan:
         hp.merge(self._space, overwrite=False)
-        chosen = self._chosen(hp)
-        return recipes.plan(
-            self._recipe, self.name, self._task.x, self._task.y, {**self._options, **chosen, **more}
-        )
+        classifier = self.classifier_for(hp)
+        own = {name: more.pop(name) for name in list(more) if name in classifier.get_params()}
+        return with_options(classifier.set_params(**own), more).plan(self._task)
 
     def build(self, hp: keras_tuner.HyperParameters) -> MultiLabelModel:
         """A built and compiled model for these hyperparameters."""
@@ -126,7 +123,7 @@ class HyperModel(keras_tuner.HyperModel):
         initial_epoch: int = 0,
         verbose: Any = 0,
         **settings: Any,
-    ) -> keras.callbacks.History:
+    ) -> keras.callbacks.History | dict[str, float]:
         """Train by the recipe. Further arguments, such as `epochs`, are `Settings`."""
         task = self._task
         if validation_data is not None:
@@ -137,7 +134,16 @@ class HyperModel(keras_tuner.HyperModel):
         plan = self._plan(hp, **settings)
         plan = replace(plan, asked_settings=())  # Tuners set epochs for every model.
         try:
-            train(task, plan, model, initial_epoch=initial_epoch, conduct=Conduct(callbacks))
+            run = train(task, plan, model, initial_epoch=initial_epoch, conduct=Conduct(callbacks))
         except DivergedError as error:
             raise keras_tuner.errors.FailedTrialError(str(error)) from None
-        return model.history
+        if not (plan.settings.direct_path or plan.model_options.get("votes")):
+            return model.history
+        # What counts is the whole model that `classifier_for` will train, and not its network.
+        name = self.objective.name.removeprefix("val_")
+        recorded = run.record["validation_metrics"]
+        assert task.validation is not None
+        scores = (
+            recorded if name in recorded else validation_scores(run.model, task.validation, [name])
+        )
+        return {self.objective.name: scores[name]}

@@ -8,7 +8,7 @@ import numpy as np
 from dela_tf.data import Dataset
 from dela_tf.data.conform import conform
 from dela_tf.data.limits import rows_per_chunk
-from dela_tf.errors import InputError, notify
+from dela_tf.errors import InputError
 from dela_tf.metrics.paired import Comparison, PairedRows, compare_scores
 from dela_tf.run.run import Fitted, Run, run_of
 
@@ -36,15 +36,14 @@ def compare(
     of_a, of_b = (dict.fromkeys(run.schema.label_names) for run in runs)
     if not (shared := [name for name in of_a if name in of_b]):
         raise InputError("The two models share no label, so there is nothing to compare.")
-    for name, run, rows in zip("AB", runs, parts, strict=True):
-        if run.known_rows and (known := run.known_rows.among(rows).sum()):
-            notify(
-                f"{name} was trained or validated on {known:,} of these {len(rows):,} rows, which "
-                "flatters it."
-            )
+    trained_rows = [
+        run.count_trained_rows(rows, name)
+        for name, run, rows in zip("AB", runs, parts, strict=True)
+    ]
     found = compare_scores(paired_rows(runs, parts, shared), shared, metric, confidence)
     return replace(
         found,
+        trained_rows=trained_rows,
         only_in_a=[n for n in of_a if n not in of_b],
         only_in_b=[n for n in of_b if n not in of_a],
     )

@@ -11,7 +11,8 @@ from dela_tf import checks
 from dela_tf.classifier import Classifier
 from dela_tf.data import Dataset
 from dela_tf.data.digest import data_digest
-from dela_tf.errors import InputError, listing
+from dela_tf.encoders import EncodingOptions
+from dela_tf.errors import InputError, listing, notify
 from dela_tf.experiments import roles, search_folder
 from dela_tf.experiments.confirmation import CONFIDENCE, MOST_RIVALS, Confirmation, confirm
 from dela_tf.experiments.fingerprint import chosen_params, digest
@@ -21,8 +22,11 @@ from dela_tf.experiments.oracle import DefaultsFirstOracle
 from dela_tf.experiments.space import Options, search_space
 from dela_tf.experiments.trials import TrialResult, Trials, Tuner
 from dela_tf.files import PathLike, read_json, write_json
+from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE
 from dela_tf.metrics.summary import gain_sign
+from dela_tf.run.migrations import plainly_read
 from dela_tf.training.fine_tuning import usual_rate
+from dela_tf.training.split import Split
 
 _UNLIMITED_TRIALS, _MOST_RANDOM_TRIALS = 9999, 8
 
@@ -112,11 +116,20 @@ def tune(
     if not isinstance(base.random_state, int):  # Every trial and process needs the same split.
         base.set_params(random_state=0)
     settings = digest({**chosen_params(base), **({"start": start} if start else {})})
-    if not overwrite and search_folder.is_of_first_release(folder):
-        base = base.as_first_release()
+    fixed = {} if overwrite else search_folder.stored_identity(folder).get("fixed", {})
+    base = base.under(fixed)
+    if fixed.get("plain_reading"):
+        data, validation = plainly_read(data), validation and plainly_read(validation)
     task = base.prepare(data, validation_data=validation)
     if task.validation is None:
         raise InputError("A search needs validation rows; give --valid, or more data.")
+    if (rows := len(task.validation[1])) < FEWEST_ROWS_TO_QUOTE and not fixed:
+        raise InputError(
+            f"{rows} validation rows are too few to tell trials apart, and it takes "
+            f"{FEWEST_ROWS_TO_QUOTE}; give --valid or more data, or keep the defaults."
+        )
+    if base.verbose:
+        notify(f"Each trial is scored on {rows:,} validation rows.")
     defaults = with_options(base, start).plan(task).values()
     defaults["fine_tune_rate"] = (
         (defaults["fine_tune_rate"] or usual_rate(task.encoder)) if base.fine_tune else None
@@ -131,12 +144,13 @@ def tune(
     identity = {
         "data": data_digest(data, validation),
         "settings": settings,
-        "space": digest([parameter.get_config() for parameter in space.space]),
+        "space": searched,
         "objective": objective,
     }
     if overwrite and not roles.is_worker():
         search_folder.discard(folder)
-    search_folder.claim(folder, identity, searched)
+    rules = (*EncodingOptions.RULES, *Split.RULES)
+    search_folder.claim(folder, identity, {name: task.preparation[name] for name in rules})
 
     first = {name: defaults[name] for name in searched}
     runner = Trials(

@@ -3,11 +3,13 @@
 from pathlib import Path
 
 from dela_tf.errors import InputError
-from dela_tf.files import read_json, write_json
+from dela_tf.files import Json, read_json, write_json
+from dela_tf.run import migrations
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 IDENTITY, STATE = "search.json", "trials.json"
 CURVES, CONFIRMATION, PICTURE = "curves.json", "confirmation.json", "search.png"
+_REMEDY = "choose another folder, or add --overwrite to start anew"
 
 
 def discard(folder: Path) -> None:
@@ -16,33 +18,28 @@ def discard(folder: Path) -> None:
         (folder / name).unlink(missing_ok=True)
 
 
-def is_of_first_release(folder: Path) -> bool:
-    """Say whether the folder holds a search of version 0.1.0, whose trials took full steps."""
-    path = folder / IDENTITY
-    return path.is_file() and b'"shortlists"' not in path.read_bytes()
-
-
-def claim(folder: Path, identity: dict[str, str], searched: list[str]) -> None:
-    """Mark `folder` as this search's, or refuse it if it is another's."""
-    path, remedy = folder / IDENTITY, "choose another folder, or add --overwrite to start anew"
-    if not path.is_file():
-        write_json(path, {"format_version": FORMAT_VERSION, "shortlists": True, **identity})
+def stored_identity(folder: Path) -> dict[str, Json]:
+    """Return what identifies the search in `folder`, with the settings that it has `fixed`."""
     try:
-        stored = read_json(path)
-        newer = stored["format_version"] > FORMAT_VERSION
         files = {
             name: read_json(folder / name)
-            for name in (STATE, CURVES, CONFIRMATION)
+            for name in (IDENTITY, STATE, CURVES, CONFIRMATION)
             if (folder / name).is_file()
         }
-        if is_of_first_release(folder) and STATE in files and not newer:
-            # Its digest covers the recipe's values of that time, so the options' names decide.
-            space = files[STATE]["oracle"]["hyperparameters"]["space"]
-            if [parameter["config"]["name"] for parameter in space] == searched:
-                stored["space"] = identity["space"]
+        if IDENTITY not in files:
+            return {}
+        if files[IDENTITY]["format_version"] <= FORMAT_VERSION:
+            return migrations.search_identity(files[IDENTITY], files.get(STATE))
     except (ValueError, KeyError, TypeError):
-        raise InputError(f"The search in {folder} is damaged; {remedy}.") from None
-    if newer:
-        raise InputError(f"The search in {folder} is from a newer version; upgrade dela_tf.")
-    if other := [key for key, value in identity.items() if stored.get(key) != value]:
-        raise InputError(f"The search in {folder} differs in its {' and '.join(other)}; {remedy}.")
+        raise InputError(f"The search in {folder} is damaged; {_REMEDY}.") from None
+    raise InputError(f"The search in {folder} is from a newer version; upgrade dela_tf.")
+
+
+def claim(folder: Path, identity: dict[str, Json], fixed: dict[str, Json]) -> None:
+    """Mark `folder` as this search's, or refuse it if it is another's."""
+    if not (stored := stored_identity(folder)):
+        write_json(
+            folder / IDENTITY, {"format_version": FORMAT_VERSION, **identity, "fixed": fixed}
+        )
+    elif other := [key for key, value in identity.items() if stored.get(key) not in (None, value)]:
+        raise InputError(f"The search in {folder} differs in its {' and '.join(other)}; {_REMEDY}.")

@@ -72,7 +72,7 @@ class Trials:
         except InputError as error:
             raise _FatalInputError(str(error)) from None
         else:
-            known, more = fitted.validation_metrics_, {}
+            known, more = fitted.trained_.record["validation_metrics"], {}
             score = (known if name in known else validation_scores(fitted.model_, held, [name]))[
                 name
             ]

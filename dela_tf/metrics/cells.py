@@ -17,6 +17,7 @@ class Cells(NamedTuple):
         truth: Booleans that say whether the label holds.
         score: The model's score.
         weight: How many cells each stands for. It is above 1 only for sampled negatives.
+        whole: Booleans that say whether every label of the cell's row is known.
         width: The number of labels.
     """
 
@@ -25,6 +26,7 @@ class Cells(NamedTuple):
     truth: np.ndarray
     score: np.ndarray
     weight: np.ndarray
+    whole: np.ndarray
     width: int
 
     @classmethod
@@ -45,8 +47,7 @@ class Cells(NamedTuple):
             part = cls.of(y, scores) if in_full else cls._top(y, scores, random)
             parts.append(part._replace(row=part.row + first))
             first += len(y)
-        row, label, truth, score, weight = (np.concatenate([p[i] for p in parts]) for i in range(5))
-        return cls(row, label, truth, score, weight, width)
+        return cls._make([*(np.concatenate([p[i] for p in parts]) for i in range(6)), width])
 
     @classmethod
     def _top(cls, y: np.ndarray, scores: np.ndarray, random: np.random.Generator) -> Self:
@@ -62,12 +63,12 @@ class Cells(NamedTuple):
     @classmethod
     def _where(cls, weights: np.ndarray, y: np.ndarray, scores: np.ndarray) -> Self:
         place = row, label = np.divmod(np.flatnonzero(weights != 0), max(1, y.shape[1]))
-        return cls(row, label, y[place] == 1, scores[place], weights[place], y.shape[1])
+        whole = ~np.isnan(y).any(axis=1)[row]
+        return cls(row, label, y[place] == 1, scores[place], weights[place], whole, y.shape[1])
 
     def take(self, chosen: np.ndarray) -> Self:
         """Return the cells at these positions."""
-        row, label, truth, score, weight = (np.asarray(part)[chosen] for part in self[:5])
-        return type(self)(row, label, truth, score, weight, self.width)
+        return type(self)._make([*(np.asarray(part)[chosen] for part in self[:-1]), self.width])
 
     def by_label(self) -> list[Self]:
         """Return the cells of each label in turn."""

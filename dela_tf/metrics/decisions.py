@@ -65,6 +65,7 @@ class Decision:
             if self.at_least_one:
                 empty = np.flatnonzero(~chosen.any(axis=1))
                 chosen[empty, scores[empty].argmax(axis=1)] = True
+        chosen[np.isnan(scores[:, 0])] = False  # A row that was skipped has no scores.
         return self.tree.with_ancestors(chosen) if self.tree else chosen
 
     def to_review(self, scores: np.ndarray) -> np.ndarray:

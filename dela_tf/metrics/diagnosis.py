@@ -18,16 +18,25 @@ _BINS, _MOST_CONFUSIONS, _POINTS = 10, 15, 20
 
 
 def diagnose(
-    chunks: ScoredChunks, decision: Decision, names: Sequence[str], frequencies: np.ndarray
+    chunks: ScoredChunks,
+    decision: Decision,
+    names: Sequence[str],
+    frequencies: np.ndarray,
+    units: np.ndarray | None = None,
 ) -> dict[str, Any]:
-    """Judge chunks of (rows, labels) labels and scores. `frequencies` are those in training."""
+    """Judge chunks of (rows, labels) labels and scores.
+
+    `frequencies` are those in training. `units` numbers the rows that belong together, (rows,).
+    """
     running, bootstrap = RunningMetrics(decision), Bootstrap()
     baseline = RunningMetrics(frequency_scores(frequencies, 0)[1])
     bins, pairs, rows = np.zeros((3, _BINS)), sp.csr_matrix((len(names),) * 2, dtype=np.int32), []
+    is_grouped = units is not None and units.max() + 1 < len(units)
     for y, scores in chunks:
         predicted = decision.apply(scores)
+        own = units[running.rows :][: len(y)] if is_grouped and units is not None else None
         running.update(y, scores)
-        bootstrap.update(y, scores, predicted)
+        bootstrap.update(y, scores, predicted, own)
         baseline.update(y, frequency_scores(frequencies.astype(np.float32), len(y))[0])
         bins, pairs = bins + _bin_totals(y, scores), pairs + _confused(y, predicted)
         rows.append(_row_outcomes(y, scores, predicted))

@@ -8,10 +8,10 @@ tags of one row or group are not independent, so they count as fewer (Korn and G
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import betaincinv, stdtrit
 
 from dela_tf import checks
 from dela_tf.errors import InputError, listing
@@ -21,8 +21,9 @@ from dela_tf.metrics.decisions import Decision
 Target: TypeAlias = float | Mapping[str, float] | None
 EVERY_LABEL = "*"
 NEVER = 1.0  # No score is above this threshold.
-# Sequences start at these multiples of the fewest tags that could pass, and share the risk.
-_STARTS, _GROWTH = (1.5, 6.0, 24.0), 1.015
+# One sequence starts at the fewest tags that could pass, and others at these multiples of that.
+_LATER_STARTS, _GROWTH = (6.0, 24.0), 1.015
+_TIE = 2e-6  # Scores this close may swap places by rounding, so no threshold parts them.
 
 
 @dataclass(frozen=True)
@@ -64,40 +65,52 @@ def by_label(values: Mapping[str, float], names: Sequence[str]) -> dict[int, flo
     return {label: value for label, value in found.items() if value is not None}
 
 
+def fewest_units(target: float, risk: float) -> int:
+    """Return how many independent rows or groups it takes to show `target`, if all are right."""
+    return math.ceil(math.log(risk) / math.log(target))
+
+
 def lower_bound(right: np.ndarray, clusters: np.ndarray, weights: np.ndarray, risk: float) -> float:
     """Bound the share of cells that are `right`, but for this `risk`. The arrays are (cells,)."""
-    if not right.any():
+    units = np.count_nonzero(np.bincount(clusters))
+    if units < 2 or not right.any():
         return 0.0
-    share = float(np.average(right, weights=weights))
+    # So few clusters may all have missed a kind that is always wrong, however many cells they have.
+    ceiling = float(risk ** (1 / units))
     if right.all():
-        count = float(np.count_nonzero(np.bincount(clusters)))
-    else:
-        variance = np.square(np.bincount(clusters, weights * (right - share)) / weights.sum()).sum()
-        count = min(len(right), share * (1 - share) / max(variance, 1e-30))
-    return float(betaincinv(share * count, (1 - share) * count + 1, risk))
+        return ceiling
+    share = float(np.average(right, weights=weights))
+    variance = np.square(np.bincount(clusters, weights * (right - share)) / weights.sum()).sum()
+    if units < len(right):
+        variance *= units / (units - 1)
+    count = min(len(right), share * (1 - share) / max(variance, 1e-30))
+    count *= (stdtrit(len(right) - 1, risk) / stdtrit(units - 1, risk)) ** 2
+    return min(ceiling, float(betaincinv(share * count, (1 - share) * count + 1, risk)))
 
 
 def precision_threshold(
     cells: Cells, target: float, risk: float, floor: float = -math.inf
 ) -> float | None:
     """Return the lowest threshold from `floor` up that is shown to reach `target`, if any is."""
-    fewest = math.log(risk) / math.log(target)
+    fewest = fewest_units(target, risk)
     if cells.truth.sum() < fewest:
         return None
-    # No more tags than these can be right often enough.
-    cells = cells.take(np.argsort(-cells.score)[: math.ceil(cells.truth.sum() / target) + 1])
-    expected = cells.score.sum(dtype=np.float64)
-    starts = [fewest * n for n in _STARTS if n == _STARTS[0] or fewest * n < expected]
+    cells = cells.take(np.argsort(-cells.score))
+    scores = np.append(cells.score.astype(np.float64), 0.0)
+    ends = np.flatnonzero(np.diff(scores) < -_TIE) + 1  # How many tags each cut would apply.
+    later = [fewest * n for n in _LATER_STARTS if fewest * n < scores.sum()]
+    risk /= 1 + len(later)
+    new_units = np.sort(np.unique(cells.row, return_index=True)[1])
+    first = new_units[: fewest_units(target, risk)][-1] + 1
     passed = []
-    for count in starts:
-        while True:
-            cut = max(floor, float(cells.score[min(int(count), len(cells.score) - 1)]))
-            tags = cells.take(np.flatnonzero(cells.score > cut))
-            if lower_bound(tags.truth, tags.row, tags.weight, risk / len(starts)) < target:
+    for count in (first, *later):
+        while (step := np.searchsorted(ends, count)) < len(ends):
+            cut = max(floor, (scores[ends[step] - 1] + scores[ends[step]]) / 2)
+            tags = cells.take(np.arange(np.count_nonzero(scores[: ends[step]] > cut)))
+            if lower_bound(tags.truth, tags.row, tags.weight, risk) < target:
                 break
-            passed.append(cut)
-            if (count := count * _GROWTH + 1) >= len(cells.score):
-                break
+            passed.append(float(cut))
+            count = math.floor(ends[step] * _GROWTH) + 1
     return min(passed, default=None)
 
 
@@ -106,11 +119,24 @@ def recall_threshold(cells: Cells, target: float, risk: float) -> float | None:
     positives, passed, missed = cells.take(np.flatnonzero(cells.truth)), None, 0.0
     ordered = np.sort(positives.score)
     while missed < len(ordered):
-        cut = np.nextafter(ordered[int(missed)], -1, dtype=ordered.dtype)
+        score = float(ordered[int(missed)])
+        cut = score - min(_TIE, score / 2) if score else -_TIE
         if lower_bound(positives.score > cut, positives.row, positives.weight, risk) < target:
             break
-        passed, missed = float(cut), missed * _GROWTH + 1
+        passed, missed = cut, missed * _GROWTH + 1
     return passed
+
+
+class Shortfall(NamedTuple):
+    """A target, of the `kind` "precision" or "recall", that these `labels` are not promised.
+
+    `units` independent rows or groups have such a tag, and a perfect model would have `needed`.
+    """
+
+    kind: str
+    labels: list[str]
+    units: int
+    needed: int
 
 
 def guaranteed(
@@ -119,54 +145,56 @@ def guaranteed(
     names: Sequence[str],
     targets: Targets,
     fixed: Collection[int] = (),
-) -> tuple[Decision, dict[str, list[str]]]:
+) -> tuple[Decision, list[Shortfall]]:
     """Move the thresholds to meet `targets`, on cells that played no part in training.
 
     Args:
-        decision: Its thresholds stay for labels without a target.
+        decision: Its thresholds stay for labels without a target, unless they would break one.
         cells: Their `row` numbers the independent units, which may be groups.
         names: The labels.
         targets: Each takes half the risk, so that two hold together.
         fixed: The positions of labels that no target covers.
-
-    Returns:
-        The decision, and under "precision" and "recall" the labels that are promised nothing.
     """
     risk, thresholds = (1 - targets.confidence) / 2, decision.thresholds.copy()
-    floors, unpromised = np.full(len(names), -np.inf), {"precision": [], "recall": []}  # type: ignore[var-annotated]
-    free = [
-        int(k)
-        for k in (decision.tree.order if decision.tree else range(len(names)))
-        if k not in fixed
-    ]
+    order = (decision.tree.order if decision.tree else np.arange(len(names))).tolist()
+    above = decision.tree.above if decision.tree else np.arange(len(names))
+    free, shortfalls = [label for label in order if label not in fixed], []
     own = cells.by_label() if any(isinstance(t, Mapping) for t in vars(targets).values()) else []
 
-    def questions(target: Target) -> list[tuple[list[int], Cells, float]]:
+    def questions(target: Target) -> dict[int, tuple[list[int], Cells, float]]:
+        """Return the labels, the cells and the level of each test, by its first label."""
         if isinstance(target, Mapping):
             values = by_label(target, names)
-            return [([label], own[label], values[label]) for label in free if label in values]
-        return (
-            [(free, cells.take(np.flatnonzero(np.isin(cells.label, free))), target)]
-            if target and free
-            else []
-        )
+            return {k: ([k], own[k], values[k]) for k in free if k in values}
+        if not (target and free):
+            return {}
+        # A label that some rows leave unknown, as a new one is, would count for too little.
+        pooled = cells.take(np.flatnonzero(np.isin(cells.label, free) & cells.whole))
+        return {free[0]: (free, pooled, target)}
 
-    for labels, part, target in questions(targets.min_precision):
-        # A child below its parent's threshold would turn the parent on, and break that promise.
-        floor = floors[decision.tree.above[labels[0]]] if decision.tree else -np.inf
-        cut = precision_threshold(part, target, risk, floor)
-        thresholds[labels] = floors[labels] = NEVER if cut is None else cut
-        unpromised["precision"] += [names[label] for label in labels if cut is None]
+    def fall_short(kind: str, labels: list[int], part: Cells, target: float) -> None:
+        units, named = len(np.unique(part.row[part.truth])), [names[k] for k in labels]
+        shortfalls.append(Shortfall(kind, named, units, fewest_units(target, risk)))
+
+    # A label that is on turns its ancestors on, so none may lie below an ancestor's promise.
+    floors, asked = np.full(len(names), -np.inf), questions(targets.min_precision)
+    for label in order:
+        floors[label] = max(floors[label], floors[above[label]])
+        if label in asked:
+            labels, part, target = asked[label]
+            if (cut := precision_threshold(part, target, risk, floors[label])) is None:
+                fall_short("precision", labels, part, target)
+            thresholds[labels] = floors[labels] = NEVER if cut is None else cut
+    thresholds = np.maximum(thresholds, floors).astype(np.float32)
+
     lowest = np.minimum(thresholds, decision.thresholds) if targets.min_precision else thresholds
-    for labels, part, target in questions(targets.min_recall):
-        cut = recall_threshold(part, target, risk)
-        if cut is None:
-            unpromised["recall"] += [names[label] for label in labels]
+    for labels, part, target in questions(targets.min_recall).values():
+        if (cut := recall_threshold(part, target, risk)) is None:
+            fall_short("recall", labels, part, target)
         else:
             lowest[labels] = cut
-    review = (
-        np.minimum(lowest, thresholds) if targets.min_precision and targets.min_recall else None
-    )
+    has_both = targets.min_precision and targets.min_recall
+    review = np.minimum(lowest, thresholds) if has_both else None
     return replace(
         decision, thresholds=thresholds, top_k=None, at_least_one=False, review_thresholds=review
-    ), unpromised
+    ), shortfalls

@@ -15,6 +15,9 @@ from dela_tf.metrics.sets import precision_recall_f1
 # that is the plain bootstrap; with more it has the same variance, in constant memory.
 _BUCKETS, _RESAMPLES, _AT_A_TIME = 2000, 1000, 50
 
+FEWEST_ROWS_TO_QUOTE = 20  # With fewer, one row moves a figure by more than models differ.
+_MEANS_OF_CELLS = ("hamming_loss", "decided_hamming_loss", "coverage", "ranking_loss")
+
 
 class Bootstrap:
     """Takes labelled rows in batches, and resamples every metric but `macro_auc`.
@@ -23,7 +26,7 @@ class Bootstrap:
     """
 
     def __init__(self, ks: Sequence[int] = (1, 3, 5)) -> None:
-        self.ks, self._rows = ks, 0
+        self.ks, self._rows, self._has_groups = ks, 0, False
         self._sizes = np.zeros(_BUCKETS)
         self._ratios: dict[str, np.ndarray] = {}  # Numerators and denominators, (buckets, 2).
         self._counts: list[sp.csr_matrix] = []  # Hits, false alarms and misses, (buckets, labels).
@@ -36,7 +39,7 @@ class Bootstrap:
         groups: np.ndarray | None = None,
     ) -> None:
         """Add (rows, labels) labels, scores and Booleans. Rows of one group stay together."""
-        own = np.arange(len(y))
+        own, self._has_groups = np.arange(len(y)), groups is not None
         buckets = (self._rows + own if groups is None else groups) % _BUCKETS
         deal = sp.csr_matrix((np.ones(len(y)), (buckets.astype(int), own)), (_BUCKETS, len(y)))
         self._rows, self._sizes = self._rows + len(y), self._sizes + deal @ np.ones(len(y))
@@ -85,8 +88,31 @@ class Bootstrap:
         return found, np.concatenate(label_f1)
 
     def intervals(self, confidence: float = 0.95) -> dict[str, list[float]]:
-        """Return each metric's percentile interval, as `[low, high]`."""
-        return {name: interval(v[1:], confidence) for name, v in self.samples()[0].items()}
+        """Return each metric's percentile interval, as `[low, high]`.
+
+        Resampling shows nothing of the rows that a sample lacks, so each interval also allows for
+        as many of the best and of the worst kind as could well have been missed.
+        """
+        found = {}
+        for name, values in self.samples()[0].items():
+            low, high = found[name] = interval(values[1:], confidence)
+            if name not in _MEANS_OF_CELLS or low == high:
+                unseen, value = self.unseen_share(name, confidence), float(values[0])
+                found[name] = [
+                    min(low, value * (1 - unseen)),
+                    max(high, value + (1 - value) * unseen),
+                ]
+        return found
+
+    def unseen_share(self, metric: str, confidence: float) -> float:
+        """Return the largest share of rows of one kind that those behind a metric may lack."""
+        if metric in self._ratios:
+            behind = self._ratios[metric][:, 1]
+        else:
+            hits, alarms, misses = (part.getnnz(axis=1) for part in self._counts)
+            behind = hits + alarms * ("recall" not in metric) + misses * ("precision" not in metric)
+        units = np.count_nonzero(behind) if self._has_groups else self._sizes[behind > 0].sum()
+        return float(1 - ((1 - confidence) / 2) ** (1 / max(1, units)))
 
 
 def interval(resamples: np.ndarray, confidence: float = 0.95) -> list[float]:

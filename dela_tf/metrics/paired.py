@@ -42,6 +42,7 @@ class Comparison:
         rows, labels: How many were compared.
         worse_labels: Those whose F1 fell by more than its own noise, the largest fall first.
         only_in_a, only_in_b: The labels that were left out.
+        trained_rows: How many of the rows A and B were each trained or validated on.
     """
 
     metric: str
@@ -55,6 +56,7 @@ class Comparison:
     worse_labels: list[LabelChange]
     only_in_a: list[str] = field(default_factory=list)
     only_in_b: list[str] = field(default_factory=list)
+    trained_rows: list[int | None] = field(default_factory=list)
 
 
 def compare_scores(
@@ -81,6 +83,9 @@ def compare_scores(
         raise InputError(
             f"These rows leave {metric} undefined; add labelled rows, or choose another metric."
         )
+    if low == high:  # The rows agree, which says little if they are few.
+        unseen = bootstraps[0].unseen_share(metric, confidence)
+        low, high = low - unseen, high + unseen
     gains = sign * low, sign * high
     verdict: Literal["better", "worse", "tie"] = (
         "better" if min(gains) > 0 else "worse" if max(gains) < 0 else "tie"
@@ -96,7 +101,7 @@ def compare_scores(
         for k in np.argsort(change[0], kind="stable")
         if change[0, k] < 0
     ]
-    worse = [label for label in fallen if label["interval"][1] < 0]
+    worse = [label for label in fallen if label["interval"][0] < label["interval"][1] < 0]
     return Comparison(metric, a, b, b - a, [low, high], verdict, rows, len(names), worse)
 
 

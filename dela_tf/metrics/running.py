@@ -35,6 +35,9 @@ class RunningMetrics:
         label_weights: np.ndarray | None = None,
     ) -> None:
         self.label_weights = label_weights
+        self.trained_rows: int | None = (
+            None  # How many of the rows made the model, if that is known.
+        )
         self.decision, self.ks, self.exact_cells, self.rows = decision, ks, exact_cells, 0
         self._totals: dict[str, Totals] = {"ranking": {}, "sets": {}, "counts": {}}
         self._kept: list[tuple[np.ndarray, np.ndarray]] = []

@@ -14,14 +14,17 @@ from matplotlib.figure import Figure
 from dela_tf.data import Dataset
 from dela_tf.data.conform import conform, conform_features
 from dela_tf.data.kinds import IMAGE, is_used
+from dela_tf.data.privacy import safe_to_show
+from dela_tf.data.repeats import independent_units
 from dela_tf.errors import printable
 from dela_tf.files import PathLike, write_text
 from dela_tf.metrics import direction
 from dela_tf.metrics.cells import ScoredChunks
 from dela_tf.metrics.diagnosis import diagnose
+from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE
 from dela_tf.models import DELA
 from dela_tf.reports import plots, summary
-from dela_tf.reports.attribution import label_drivers, row_drivers
+from dela_tf.reports.attribution import Driver, label_drivers, row_drivers
 from dela_tf.reports.mistakes import WorstMistakes
 from dela_tf.reports.tables import number, span
 from dela_tf.reports.thumbnails import gallery
@@ -55,7 +58,7 @@ def write_report(
     names = run.schema.label_names
     record, frequencies = run.record, np.array(run.record["label_frequencies"])
     diagnosis, measured_on = record["diagnosis"], record.get("measured_on", "the validation rows")
-    pictures, mistakes = {}, {}
+    pictures, mistakes, trained_rows = {}, {}, None
     has_pictures = IMAGE in (run.schema.kinds or {}).values()
     if data is not None:
         data = conform(data, run.schema)
@@ -63,12 +66,23 @@ def write_report(
             pictures = gallery(run, data, run.scores(data.x))
         if data.has_labels and data.sparse_labels.unknown_count < len(data) * len(names):
             measured_on, worst = data.name, WorstMistakes()
-            diagnosis = diagnose(_scored(run, data, worst), run.decision, names, frequencies)
+            diagnosis = diagnose(
+                _scored(run, data, worst), run.decision, names, frequencies, independent_units(data)
+            )
+            trained_rows = run.count_trained_rows(data)
             mistakes = _mistakes(run, data, worst)
     features = run.encoder.features(run.schema) if run.encoder.width else []
     has_words = data is not None and bool(embedded_columns(run))
     nameable = has_words or not all(feature.is_opaque for feature in features)
     drivers = label_drivers(run, data) if nameable else {}
+    if data is None:
+        drivers = {
+            label: [Driver(safe_to_show(name), effect) for name, effect in found]
+            for label, found in drivers.items()
+        }
+    said = summary.sentences(diagnosis) if diagnosis else []
+    if diagnosis and diagnosis["rows"] < FEWEST_ROWS_TO_QUOTE:
+        diagnosis = {}
     commonest = np.argsort(-frequencies, kind="stable")
     labels = [
         {
@@ -90,7 +104,10 @@ def write_report(
         measured_on=measured_on,
         on_validation=diagnosis is record["diagnosis"],
         metrics={name: (direction(name), meaning) for name, meaning in summary.MEANINGS.items()},
-        summary=summary.sentences(diagnosis) if diagnosis else [],
+        summary=said,
+        trained_rows=trained_rows,
+        beside=run.validation_rows >= FEWEST_ROWS_TO_QUOTE and diagnosis is not record["diagnosis"],
+        validation_rows=run.validation_rows,
         promise=summary.promise(record),
         mistakes=mistakes,
         labels=labels,

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 from dela_tf.errors import listing
+from dela_tf.metrics.guarantees import EVERY_LABEL
+from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE
 
 MEANINGS = {
     "micro_precision": "The share of applied tags that are right.",
@@ -41,6 +43,8 @@ class Diagnosis(TypedDict, total=False):
 
 def sentences(diagnosis: Diagnosis) -> list[str]:
     """Sum a diagnosis up."""
+    if diagnosis["rows"] < FEWEST_ROWS_TO_QUOTE:
+        return [too_few(diagnosis["rows"])]
     figures, said = {k: v for k, v in diagnosis["metrics"].items() if v is not None and v == v}, []
     if "micro_recall" in figures:
         said.append(
@@ -70,16 +74,29 @@ def sentences(diagnosis: Diagnosis) -> list[str]:
     return said
 
 
+def too_few(rows: int) -> str:
+    """Say why no figure is quoted."""
+    return (
+        f"{rows:,} rows are too few to measure the model by; that takes {FEWEST_ROWS_TO_QUOTE} or "
+        "more that it was not trained on."
+    )
+
+
 def promise(record: Mapping[str, object]) -> str:
     """State the guarantee in a run's record, or return nothing if there is none."""
     guarantee, parts = record.get("guarantee"), []
     if not isinstance(guarantee, dict):
         return ""
+    by_hand = guarantee["by_hand"]
     for name in ("precision", "recall"):
         target, lacking = guarantee[f"min_{name}"], guarantee["unpromised"][name]
         if isinstance(target, Mapping):
-            but = f" (but for {listing(lacking)})" if lacking else ""
-            parts.append(f"each label's {name} reaches its target{but}")
+            named = [label for label in target if label != EVERY_LABEL and label not in lacking]
+            if EVERY_LABEL in target and len(lacking) < len(record["label_frequencies"]):  # type: ignore[arg-type]
+                but = f" (but for {listing(lacking)})" if lacking else ""
+                parts.append(f"each label's {name} reaches its target{but}")
+            elif named := [label for label in named if label not in by_hand]:
+                parts.append(f"{name} reaches its target for {listing(named)}")
         elif target and not lacking:
             parts.append(f"{name} is at least {100 * target:g}%")
     if not parts:
@@ -87,6 +104,7 @@ def promise(record: Mapping[str, object]) -> str:
     review = " Recall counts the tags for review too." * bool(
         guarantee["min_precision"] and guarantee["min_recall"]
     )
+    review += f" It does not cover {listing(by_hand)}, set by hand." * bool(by_hand)
     return (
         f"With {100 * guarantee['confidence']:g}% confidence, on new rows like the "
         f"{guarantee['rows']:,} "

@@ -2,21 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from dela_tf import checks
 from dela_tf.data import Dataset
+from dela_tf.data.repeats import independent_units
 from dela_tf.errors import InputError, listing, notify, require
 from dela_tf.metrics.cells import Cells, ScoredChunks
 from dela_tf.metrics.diagnosis import diagnose
-from dela_tf.metrics.guarantees import EVERY_LABEL, Targets, by_label, guaranteed
+from dela_tf.metrics.guarantees import EVERY_LABEL, Shortfall, Targets, by_label, guaranteed
 from dela_tf.modeling.scoring import scored_chunks
+from dela_tf.run.known_rows import Role
 from dela_tf.run.run import Run
 
 Thresholds: TypeAlias = float | Sequence[float] | np.ndarray | Mapping[str, float]
+
+_EFFECTS = {"precision": "they are never applied", "recall": "they keep their usual thresholds"}
 
 
 def with_thresholds(run: Run, thresholds: Thresholds) -> Run:
@@ -49,17 +53,39 @@ def calibrated(run: Run, data: Dataset, targets: Targets, by_hand: Thresholds | 
         )
 
     decision, record = run.decision, dict(run.record)
+    units = independent_units(data)
     if targets:
         cells = Cells.of_chunks(chunks(), y.shape)
-        if data.groups is not None:
-            cells = cells._replace(row=pd.factorize(data.groups)[0][cells.row])
-        fixed = () if by_hand is None else _by_hand(by_hand, names)
-        decision, unpromised = guaranteed(decision, cells, names, targets, fixed)
-        record["guarantee"] = {**vars(targets), "rows": len(data), "unpromised": unpromised}
-        _notice(unpromised, len(data))
-        if run.decision.top_k or run.decision.at_least_one:
-            notify("The targets take the place of --top-k and --at-least-one.")
-    diagnosis = diagnose(chunks(), decision, names, np.array(record["label_frequencies"], float))
+        fixed = {} if by_hand is None else _by_hand(by_hand, names)
+        decision, shortfalls = guaranteed(
+            decision, cells._replace(row=units[cells.row]), names, targets, fixed
+        )
+        unpromised = {
+            kind: [name for each in shortfalls if each.kind == kind for name in each.labels]
+            for kind in _EFFECTS
+        }
+        whole = len(np.unique(cells.row[cells.whole]))
+        pools = any(
+            isinstance(target, Real) for target in (targets.min_precision, targets.min_recall)
+        )
+        record["guarantee"] = {
+            **vars(targets),
+            "rows": whole if pools else len(data),
+            "unpromised": unpromised,
+            "by_hand": [names[label] for label in fixed],
+        }
+        _notice(
+            shortfalls,
+            "groups" if data.groups is not None else "different rows",
+            pools and whole < len(data),
+        )
+        raised = (decision.thresholds > run.decision.thresholds).nonzero()[0]
+        covered = set(_covered(targets, names)) - set(fixed)
+        if children := [names[label] for label in raised if label not in covered]:
+            notify(f"{listing(children)} got a higher threshold, to keep a promise about a parent.")
+    diagnosis = diagnose(
+        chunks(), decision, names, np.array(record["label_frequencies"], float), units
+    )
     record |= {
         "diagnosis": diagnosis,
         "validation_metrics": diagnosis["metrics"],
@@ -69,18 +95,29 @@ def calibrated(run: Run, data: Dataset, targets: Targets, by_hand: Thresholds | 
 
 
 def new_rows(run: Run, data: Dataset) -> Dataset:
-    """Leave out the rows that the model was trained or validated on."""
-    known = run.known_rows.among(data) if run.known_rows else np.zeros(len(data), bool)
-    if not known.any():
+    """Leave out the rows and groups that the model was trained or validated on."""
+    if run.known_rows is None:
+        notify("This RUN does not record its rows; a promise holds only if none is among these.")
         return data
+    known = run.known_rows.roles(data) <= Role.VALIDATED
+    what = "or its group, " * (data.groups is not None)
     if known.all():
         raise InputError(
-            f"The model was trained or validated on every row of {data.name}, and would look "
-            "better "
-            "there than it is; use newly labelled rows."
+            f"The model was trained or validated on every row of {data.name}, {what}and would "
+            "look better there than it is; use newly labelled rows."
         )
-    notify(f"Left out {known.sum():,} rows that the model was trained or validated on.")
+    if known.any():
+        what = ", or their groups" * (data.groups is not None)
+        notify(f"Left out {known.sum():,} rows that the model was trained or validated on{what}.")
     return data.take(np.flatnonzero(~known))
+
+
+def _covered(targets: Targets, names: list[str]) -> list[int]:
+    """Return the labels that have a target of either kind."""
+    asked = (t for t in (targets.min_precision, targets.min_recall) if t)
+    return [
+        k for t in asked for k in by_label(t if isinstance(t, Mapping) else {EVERY_LABEL: t}, names)
+    ]
 
 
 def _by_hand(thresholds: Thresholds, names: list[str]) -> dict[int, float]:
@@ -96,11 +133,20 @@ def _by_hand(thresholds: Thresholds, names: list[str]) -> dict[int, float]:
     return chosen
 
 
-def _notice(unpromised: dict[str, list[str]], rows: int) -> None:
-    effects = {"precision": "they are never applied", "recall": "they keep their usual thresholds"}
-    for name, labels in unpromised.items():
-        if labels:
+def _notice(shortfalls: list[Shortfall], unit: str, has_unknown: bool) -> None:
+    """Say what is missing: rows, or else accuracy."""
+    for kind, effect in _EFFECTS.items():
+        own = [each for each in shortfalls if each.kind == kind]
+        if few := [each for each in own if each.units < each.needed]:
+            fullest = max(few, key=lambda each: each.units)
             notify(
-                f"{rows:,} rows are too few, or the model too weak, to promise that {name} for "
-                f"{listing(labels)}, so {effects[name]}. Add labelled rows, or lower the target."
+                f"No {kind} is promised for {listing(n for each in few for n in each.labels)}, so "
+                f"{effect}. That takes at least {fullest.needed:,} {unit} with such a tag"
+                f"{' and no unknown one' * has_unknown}, and there are at most {fullest.units:,}; "
+                "add labelled rows, or lower the target."
+            )
+        if weak := [name for each in own if each.units >= each.needed for name in each.labels]:
+            notify(
+                f"No {kind} is promised for {listing(weak)}, so {effect}. Even the surest tags are "
+                "not shown to be right that often; add labelled rows, or lower the target."
             )

@@ -15,6 +15,7 @@ from dela_tf.data import Schema
 from dela_tf.errors import InputError
 from dela_tf.files import (
     PathLike,
+    check_local,
     checksum,
     flush,
     read_json,
@@ -25,18 +26,19 @@ from dela_tf.files import (
 )
 from dela_tf.run.lock import locked
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.npz"
+_NEXT_CHECKPOINT = "checkpoint-next.npz"  # Of a training that is to replace a finished RUN.
 STAGED_PARTS = "parts"
 SEARCH = "search"
 _REPLACEABLE = Path(SEARCH, "replaceable.txt")
-_PART = re.compile(r"(model|trained|validated|encoder\d*)-[0-9a-f]{12}\.\w+")
+_PART = re.compile(r"(model|trained|validated|calibrated|encoder\d*)-[0-9a-f]{12}\.\w+")
 
 
 def check_target(folder: Path, overwrite: bool, resume: bool = False) -> None:
     """Refuse, before any training, a folder that holds a run. It must be `locked`."""
-    resumable = (folder / CHECKPOINT).exists()
+    resumable = any(folder.glob("checkpoint*.npz")) or _mark_of(folder / _NEXT_CHECKPOINT).exists()
     if not (overwrite or (resume and resumable)):
         if (folder / MANIFEST).exists():
             remedy = "add --resume to go on, or --overwrite" if resumable else "add --overwrite"
@@ -101,6 +103,7 @@ def damaged(folder: PathLike, what: str) -> InputError:
 
 def read_manifest(folder: PathLike) -> dict[str, Any]:
     """The contents of `run.json`."""
+    check_local(folder)
     path = Path(folder) / MANIFEST
     if not path.is_file():
         raise InputError(f"{folder} is not a RUN: it has no {MANIFEST}; `dela train` makes one.")
@@ -145,10 +148,41 @@ def remove_leftovers(folder: Path) -> None:
             shutil.rmtree(path)
 
 
-def remove_checkpoints(folder: Path) -> None:
-    """Delete the checkpoints of a RUN that has been replaced."""
-    (folder / CHECKPOINT).unlink(missing_ok=True)
-    fine_tuning_checkpoint(folder / CHECKPOINT).unlink(missing_ok=True)
+def holds_finished_run(folder: Path) -> bool:
+    """Say whether the folder holds a RUN that no interrupted training may replace."""
+    try:
+        return not read_manifest(folder)["record"].get("interrupted")
+    except (InputError, KeyError):
+        return False
+
+
+def checkpoint_for(folder: Path, resume: bool, in_place: bool) -> Path:
+    """Return the file for a training's checkpoints. A RUN keeps its own until it is replaced."""
+    pending = folder / _NEXT_CHECKPOINT
+    goes_on = resume and not (in_place or pending.exists() or _mark_of(pending).exists())
+    return folder / CHECKPOINT if goes_on or not holds_finished_run(folder) else pending
+
+
+def mark_unfinished(checkpoint: Path) -> None:
+    """Let a training resume that was interrupted, perhaps before it wrote this checkpoint."""
+    if checkpoint.name == _NEXT_CHECKPOINT:
+        _mark_of(checkpoint).touch()
+
+
+def _mark_of(checkpoint: Path) -> Path:
+    return checkpoint.with_suffix(".begun")
+
+
+def keep_checkpoint(folder: Path, kept: Path | None) -> None:
+    """Make `kept` the checkpoint of a RUN that was just saved, and delete any other."""
+    own, pending = folder / CHECKPOINT, folder / _NEXT_CHECKPOINT
+    for phase in (Path, fine_tuning_checkpoint):
+        if kept != own:
+            phase(own).unlink(missing_ok=True)
+        if kept == pending and phase(pending).exists():
+            phase(pending).replace(phase(own))
+        phase(pending).unlink(missing_ok=True)
+    _mark_of(pending).unlink(missing_ok=True)
 
 
 @contextmanager

@@ -1,46 +1,67 @@
-"""Hashes of the rows that made a model, by which later commands tell them from new ones."""
+"""Hashes of the rows and groups that made a model, which tell them from new ones."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from dela_tf.data import Dataset
 from dela_tf.data.digest import input_hashes
+from dela_tf.data.repeats import content_keys, independent_units, place_keys
+
+
+class Role(IntEnum):
+    """What a row did for a model. Of a row that did several things, the lowest counts."""
+
+    TRAINED = 0
+    VALIDATED = 1
+    CALIBRATED = 2
+    NEW = 3
 
 
 @dataclass(frozen=True, eq=False)
 class KnownRows:
-    """The `input_hashes` of the rows that a model was `trained` and `validated` on."""
+    """The keys of the rows and groups in each role, for a model and all that it started from."""
 
     trained: np.ndarray
     validated: np.ndarray
+    calibrated: np.ndarray
 
     def among(self, data: Dataset) -> np.ndarray:
-        """Say which of these conformed rows are known, as Booleans of shape (rows,).
+        """Say which of these conformed rows trained or validated, as Booleans of shape (rows,)."""
+        return self._row_roles(data) <= Role.VALIDATED
 
-        Where most training rows had a twin, as in a table of a few categories, new rows have
-        one too, and none counts as known.
-        """
-        return self._telling.get_indexer(pd.Index(input_hashes(data))) >= 0
+    def roles(self, data: Dataset) -> np.ndarray:
+        """Return each row's `Role`, (rows,), which it shares with its copies and its group."""
+        found = self._row_roles(data)
+        if data.groups is not None:
+            found = np.minimum(found, self._roles_of(data.groups))
+        return pd.Series(found).groupby(independent_units(data)).transform("min").to_numpy()
+
+    def _row_roles(self, data: Dataset) -> np.ndarray:
+        content = content_keys(data)
+        keys = (content, place_keys(content), input_hashes(data))
+        return np.minimum.reduce([self._roles_of(each) for each in keys])
+
+    def _roles_of(self, keys: np.ndarray) -> np.ndarray:
+        return self._roles.reindex(keys, fill_value=Role.NEW).to_numpy()
 
     @cached_property
-    def _telling(self) -> pd.Index:
-        hashes = np.concatenate([self.trained, self.validated])
-        distinct = pd.unique(hashes)
-        return pd.Index(distinct if 2 * len(distinct) > len(hashes) else distinct[:0])
+    def _roles(self) -> pd.Series:
+        parts = [self.trained, self.validated, self.calibrated]
+        roles = pd.Series(np.repeat(range(3), list(map(len, parts))), np.concatenate(parts))
+        return roles[~roles.index.duplicated()]
+
+    def joined(self, other: "KnownRows") -> "KnownRows":
+        """Return what this model and another know together."""
+        return KnownRows(
+            *(np.union1d(vars(self)[f.name], vars(other)[f.name]) for f in fields(self))
+        )
 
     def save(self, folder: Path) -> None:
         """Write one file for each field."""
         for field in fields(self):
-            np.save(folder / f"{field.name}.npy", np.sort(getattr(self, field.name)))
-
-    @classmethod
-    def load(cls, parts: Mapping[str, Path]) -> Self | None:
-        """Read the files of `save`. A RUN of format 1 has none."""
-        paths = [parts.get(f"{field.name}.npy") for field in fields(cls)]
-        return cls(*(np.load(path) for path in paths if path)) if all(paths) else None
+            np.save(folder / f"{field.name}.npy", np.unique(getattr(self, field.name)))

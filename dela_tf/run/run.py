@@ -15,20 +15,24 @@ import dela_tf
 from dela_tf.data import Dataset, Schema, Stream
 from dela_tf.data.limits import rows_per_chunk
 from dela_tf.data.matrices import Features, Matrix
+from dela_tf.data.picture_columns import skipped_rows
+from dela_tf.data.repeats import independent_units
 from dela_tf.data.stream import chunks_of
 from dela_tf.encoders import InputEncoder
 from dela_tf.encoders.drift import Drift
+from dela_tf.encoders.input_encoder import SPECS_FILE
 from dela_tf.encoders.unseen import UnseenValues
-from dela_tf.errors import InputError, quote
-from dela_tf.files import PathLike
+from dela_tf.errors import InputError, notify, quote
+from dela_tf.files import PathLike, read_json
 from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.metrics.decisions import Decision
-from dela_tf.metrics.intervals import Bootstrap
+from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE, Bootstrap
 from dela_tf.metrics.propensity import inverse_propensities
 from dela_tf.metrics.running import RunningMetrics
 from dela_tf.modeling.base import MultiLabelModel
 from dela_tf.modeling.scoring import predict_scores
 from dela_tf.run import folder as run_folder
+from dela_tf.run import migrations
 from dela_tf.run.known_rows import KnownRows
 
 _MODEL_FILE = "model.keras"
@@ -59,6 +63,18 @@ class Run:
         """Scores (rows, labels) for features that conform to the schema."""
         return self.scores_of_encoded(self.encoder.transform(x), first_row)
 
+    @property
+    def validation_rows(self) -> int:
+        """The number of rows behind `validation_metrics`."""
+        return int(self.record.get("diagnosis", {}).get("rows", 0))
+
+    @property
+    def validation_metrics(self) -> dict[str, float]:
+        """The held-out rows' figures, which are NaN where those rows are too few to quote."""
+        quotable = self.validation_rows >= FEWEST_ROWS_TO_QUOTE
+        stored = self.record["validation_metrics"].items()
+        return {name: value if quotable and value is not None else np.nan for name, value in stored}
+
     def scores_of_encoded(self, encoded: Matrix, first_row: int = 0) -> np.ndarray:
         """Scores (rows, labels) for what the encoder returned."""
         scores = predict_scores(self.model, encoded)
@@ -77,16 +93,24 @@ class Run:
             for chunk in chunks_of(data, self.schema, max(step, _FEWEST_ROWS_TO_ENCODE)):
                 encoded = encode(chunk.x)
                 for rows in (slice(i, i + step) for i in range(0, len(chunk), step)):
-                    yield (
-                        chunk.take(rows),
-                        self.scores_of_encoded(encoded[rows], first_row + rows.start),
-                    )
+                    scores = self.scores_of_encoded(encoded[rows], first_row + rows.start)
+                    yield (part := chunk.take(rows)), self._without_skipped(part.x, scores)
                 first_row += len(chunk)
 
     def predict(self, x: Features) -> np.ndarray:
         """Return `scores`, with a notice of what is unlike the training data."""
         with self._watched() as encode:
-            return self.scores_of_encoded(encode(x))
+            return self._without_skipped(x, self.scores_of_encoded(encode(x)))
+
+    def _without_skipped(self, x: Features, scores: np.ndarray) -> np.ndarray:
+        scores[skipped_rows(x, self.schema.kinds)] = np.nan
+        return scores
+
+    def count_trained_rows(self, data: Dataset, name: str = "The model") -> int | None:
+        """Count, with a notice, the rows that trained or validated. None means no record."""
+        count = int(self.known_rows.among(data).sum()) if self.known_rows else None
+        _notice_trained(name, count, len(data))
+        return count
 
     @contextmanager
     def _watched(self) -> Iterator[Callable[[Features], Matrix]]:
@@ -118,11 +142,20 @@ class Run:
             running.label_weights = inverse_propensities(np.nan_to_num(counts), rows)
         if isinstance(data, Dataset) and len(data) * len(data.label_names) <= _MOST_EXACT_CELLS:
             running.exact_cells = np.inf
+        trained, known = 0, self.known_rows
+        if isinstance(data, Dataset):
+            trained = int(known.among(data).sum()) if known else 0
+            if bootstrap is not None and (units := independent_units(data)).max() + 1 < len(data):
+                data = data.replace(groups=units)
         for chunk, scores in self.scored(data):
             running.update(y := chunk.sparse_labels.toarray(), scores)
+            if known and isinstance(data, Stream):
+                trained += int(known.among(chunk).sum())
             if bootstrap is not None:
                 bootstrap.update(y, scores, self.decision.apply(scores), chunk.groups)
         running.notice_if_binned()
+        running.trained_rows = trained if known else None
+        _notice_trained("The model", trained, running.rows)
         return running
 
     def save(self, folder: PathLike, params: dict[str, Any] | None = None) -> None:
@@ -148,13 +181,15 @@ class Run:
         """Restore a run from its manifest and its files. Its model's class must be imported."""
         model = keras.saving.load_model(parts[_MODEL_FILE], compile=False)
         model.jit_compile = False
+        version = (manifest := migrations.run_manifest(manifest))["format_version"]
+        specs = migrations.encoder_specs(read_json(parts[SPECS_FILE]), version)
         return cls(
-            Schema.from_dict(manifest["schema"]),
-            InputEncoder.load(parts),
+            schema := Schema.from_dict(manifest["schema"]),
+            InputEncoder.load(specs, parts),
             model,
             Decision.from_dict(manifest["decision"]),
             manifest["record"],
-            KnownRows.load(parts),
+            migrations.known_rows(parts, schema, version),
         )
 
     @classmethod
@@ -172,6 +207,17 @@ class Run:
             with run_folder.opened(scratch) as (manifest, parts):
                 contents = {name: path.read_bytes() for name, path in parts.items()}
         return Run.unpack, (manifest, contents)
+
+
+migrations.register_pickled_names(Run)
+
+
+def _notice_trained(name: str, count: int | None, rows: int) -> None:
+    if count:
+        notify(
+            f"{name} was trained or validated on {count:,} of these {rows:,} rows, which "
+            "flatters it."
+        )
 
 
 @runtime_checkable

@@ -10,6 +10,7 @@ from pathlib import Path
 from dela_tf.files import read_json
 from dela_tf.serving.publishing import REQUEST_FILE
 
+SERVING_IMAGE = "tensorflow/serving:2.20.0"
 _LONGEST_INLINE_BODY = 600
 
 
@@ -28,7 +29,7 @@ def serving_commands(version: Path) -> dict[str, str]:
         body = f"@{version / REQUEST_FILE}"
     url = f"http://localhost:8501/v1/models/{name}:predict"
     return {
-        "Serve it": shlex.join([*docker, *ports, *model, "tensorflow/serving"]),
+        "Serve it": shlex.join([*docker, *ports, *model, SERVING_IMAGE]),
         "Query it": shlex.join(["curl", url, "-d", body]),
     }
 

@@ -93,7 +93,10 @@ def parse_examples(
     open_keys = np.array([is_open[found[0]] for found in slots.values()])
     needed = np.repeat([len(s.shape) > 1 or s.dtype.is_integer for s in specs.values()], widths)
 
-    features, record, _ = _field(records, "Example", "features")
+    # This parser calls bad bytes the request's fault, where `decode_proto` calls them the server's.
+    parsed = tf.io.parse_example(records, {"\0": tf.io.FixedLenFeature((), tf.int64, 0)})
+    with tf.control_dependencies(list(parsed.values())):
+        features, record, _ = _field(tf.identity(records), "Example", "features")
     entries, holder, _ = _field(features, "Features", "feature")
     _, (keys, values) = tf.io.decode_proto(
         _with_an_empty_one(entries),

@@ -13,7 +13,7 @@ from dela_tf.serving.servable import Exportable, Servable
 from dela_tf.serving.verification import verify, version_folders, write_checks
 from dela_tf.serving.warmup import write_warmup
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_FILE = Path("assets.extra", "metadata.json")
 REQUEST_FILE = Path("assets.extra", "request.json")
 _WARMUP_BATCHES = (1, 8)

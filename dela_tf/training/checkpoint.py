@@ -9,6 +9,7 @@ import math
 import time
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -17,10 +18,11 @@ import numpy as np
 import tensorflow as tf
 
 from dela_tf.errors import InputError, listing, notify
-from dela_tf.files import PathLike, atomic_file, check_writable, to_json
-from dela_tf.training.cluster import any_worker, from_chief, is_chief
+from dela_tf.files import Json, PathLike, atomic_file, check_writable, to_json
+from dela_tf.run import migrations
+from dela_tf.training.cluster import any_worker, from_chief, is_chief, losing_workers
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _UNREADABLE = (ValueError, KeyError, TypeError, EOFError, OSError, zipfile.BadZipFile)
 _START_ANEW = "delete it to start anew, or use --overwrite without --resume"
 
@@ -84,7 +86,8 @@ class Checkpoint(keras.callbacks.Callback):
         if newer:
             raise InputError(f"The checkpoint {self.path} has a newer format; upgrade dela_tf.")
         # A setting that a later version adds is not in an earlier checkpoint, and is let pass.
-        changed = [k for k, value in about["identity"].items() if self.identity.get(k) != value]
+        stored = migrations.checkpoint_about(about)["identity"].items()
+        changed = [k for k, value in stored if self.identity.get(k, value) != value]
         if changed:
             raise InputError(
                 f"The checkpoint {self.path} is of a run that differs in {listing(changed)}; "
@@ -143,10 +146,12 @@ class Checkpoint(keras.callbacks.Callback):
             np.savez(file, **arrays)
 
 
-def predates(path: PathLike, option: str) -> bool:
-    """Say whether there is a readable checkpoint, from a version that had no such option."""
-    try:
-        with np.load(path, allow_pickle=False) as archive:
-            return option not in json.loads(archive["about"].tobytes())["identity"]
-    except _UNREADABLE:  # `Checkpoint` will say what is wrong with it.
-        return False
+def stored_settings(path: PathLike, strategy: tf.distribute.Strategy | None) -> dict[str, Json]:
+    """Return the `identity` of the chief's checkpoint, or nothing if there is none to read."""
+    found = {}
+    if is_chief(strategy):
+        with suppress(*_UNREADABLE), np.load(path, allow_pickle=False) as archive:
+            about = json.loads(archive["about"].tobytes())  # `Checkpoint` will report any damage.
+            found = migrations.checkpoint_about(about)["identity"]
+    with losing_workers():
+        return json.loads(from_chief(strategy, to_json(found).encode()))

@@ -78,8 +78,8 @@ def fine_tune(frozen: Run, task: Task, plan: Plan, conduct: Conduct) -> Run:
     outcome = {"frozen": before, "tuned": after, "kept": kept, "history": tuned.record["history"]}
     if not kept:
         notify(
-            f"The frozen encoders are kept: fine-tuning gave a validation {monitor} of "
-            f"{after:.4f}, against their {before:.4f}."
+            f"The frozen encoders are kept: on {frozen.validation_rows:,} validation rows, "
+            f"fine-tuning gave a worse {monitor}, by {abs(after - before):.4f}."
         )
         return replace(frozen, record={**frozen.record, "fine_tuning": outcome})
     fronts, parts = tuned.model.front_ends or {}, list(task.encoder.parts)

@@ -21,7 +21,7 @@ from dela_tf.data.habits import Habits
 from dela_tf.data.names import with_clean_names
 from dela_tf.data.roles import given_roles, read_roles, role_columns
 from dela_tf.errors import InputError, listing, notify, require
-from dela_tf.training.splitting import most_held_rows
+from dela_tf.training.split import Split
 
 GivenData: TypeAlias = GivenFeatures | Dataset | Stream
 GivenValidation: TypeAlias = Dataset | Stream | tuple[GivenFeatures, GivenLabels | None]
@@ -49,7 +49,7 @@ def validation_rows(given: GivenValidation, schema: Schema, options: ReadOptions
     if not isinstance(given, Stream):
         X, y = (given, None) if isinstance(given, Dataset) else given
         return conformed(schema, X, y, options)
-    most = most_held_rows(len(schema.label_names))
+    most = Split().most_held_rows(len(schema.label_names))
     rows = given.random_rows(most, schema)
     if len(rows) == most:
         notify(f"Validation uses a random {most:,} rows of {given.path}.")
@@ -64,7 +64,9 @@ def conformed(
         return conform(X, schema)
     x = conform_features(X, schema, None, options)
     by_name = isinstance(y, pd.DataFrame) and schema.options.hierarchy  # It may lack the parents.
-    labels = as_labels(y, x.shape[0], None if by_name else schema.label_names or None)
+    labels = as_labels(
+        y, x.shape[0], options.over(schema.options), None if by_name else schema.label_names or None
+    )
     data = Dataset(x, labels, labels.names, schema.feature_names, schema.kinds)
     if isinstance(y, pd.DataFrame):
         data = data.replace(options=ReadOptions(labels=labels.names))

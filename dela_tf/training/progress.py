@@ -4,18 +4,20 @@ import keras
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE
 from dela_tf.training.callbacks import Logs
 
 
 class ProgressBar(keras.callbacks.Callback):
-    """Shows the epoch and the validation score. Use it as a context manager around `fit`.
+    """Shows the epoch and the score on the validation `rows`.
 
-    Where standard error is no terminal, it prints one line per epoch instead.
+    Use it as a context manager around `fit`. Where standard error is no terminal, it prints one
+    line per epoch instead.
     """
 
-    def __init__(self, monitor: str) -> None:
+    def __init__(self, monitor: str, rows: int) -> None:
         super().__init__()
-        self.monitor, self.console = monitor, Console(stderr=True)
+        self.monitor, self.rows, self.console = monitor, rows, Console(stderr=True)
         parts = (TextColumn("{task.description}"), BarColumn(20), TimeElapsedColumn())
         self.bar = Progress(
             *parts,
@@ -50,8 +52,10 @@ class ProgressBar(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         logs = logs or {}
         scores = f"loss {logs['loss']:.3f}"
-        if f"val_{self.monitor}" in logs:
-            scores += f"  val {self.monitor} {logs[f'val_{self.monitor}']:.4f}"
+        if f"val_{self.monitor}" in logs and self.rows >= FEWEST_ROWS_TO_QUOTE:
+            scores += (
+                f"  val {self.monitor} {logs[f'val_{self.monitor}']:.4f} on {self.rows:,} rows"
+            )
         self.bar.update(self.task, scores=scores)
         if self.bar.disable:
             self.console.print(f"{self._title}  {scores}", highlight=False)

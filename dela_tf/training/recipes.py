@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
+from types import MappingProxyType
 from typing import Any
 
 from dela_tf import checks
@@ -149,6 +150,14 @@ def check_option_names(model: str, overrides: Mapping[str, Any]) -> None:
         )
 
 
+def with_fixed(
+    model: str, overrides: Mapping[str, Any], fixed: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return the overrides over those of a stored training's settings that this model has."""
+    known = set(option_names(model)) - {"backbone", "front_ends"}
+    return {**{name: value for name, value in fixed.items() if name in known}, **overrides}
+
+
 def reads_candidates(model: str, overrides: Mapping[str, Any]) -> bool:
     """Whether the labels, those for validation too, are taken to hold false positives."""
     return bool(registry.get(model).reads_candidates or overrides.get("candidates"))
@@ -163,6 +172,7 @@ def plan(
     suits_direct_path: bool = False,
     suits_votes: bool = False,
     quick: bool = True,
+    fixed: Mapping[str, Any] = MappingProxyType({}),
 ) -> Plan:
     """Apply a recipe to the encoded training data, then the user's `overrides`.
 
@@ -170,6 +180,8 @@ def plan(
     and likewise for votes. Without `quick`, large data gets the same full steps as small data.
     """
     check_option_names(model, overrides)
+    asked = overrides.keys() & set(_SETTINGS) - {"monitor", "calibrate", *registry.options(model)}
+    overrides = with_fixed(model, overrides, fixed)
     chosen = get(recipe).options(x, y)
     chosen |= registry.get(model).recipe_options(recipe, chosen, y)
     if recipe == "default" and quick:
@@ -181,7 +193,9 @@ def plan(
     if overrides.get("positive_weight") is not None or reads_candidates(model, overrides):
         chosen["calibrate"] = False  # It would undo the weights, or bring false labels back.
     calibrated = overrides.get("calibrate", chosen.get("calibrate"))
-    if not (suits_direct_path and calibrated) or overrides.keys() & {"backbone", "direct_share"}:
+    if not (suits_direct_path and calibrated) or any(
+        map(overrides.get, ("backbone", "direct_share"))
+    ):
         chosen["direct_path"] = False
     if not (suits_votes and calibrated and is_very_sparse(x)) or "backbone" in overrides:
         chosen["votes"] = None
@@ -190,5 +204,4 @@ def plan(
     if settings.precision != "float32" and registry.get(model).fits_by_solver:
         settings = replace(settings, precision="float32")  # `train` says so.
     options = {name: chosen[name] for name in registry.options(model) if name in chosen}
-    asked = overrides.keys() & set(_SETTINGS) - {"monitor", "calibrate", *registry.options(model)}
     return Plan(model, options, settings, asked_settings=tuple(sorted(asked)))

@@ -11,91 +11,92 @@ import numpy as np
 
 from dela_tf.data import Dataset, Stream
 from dela_tf.data.dataset import join
-from dela_tf.data.digest import DataDigest, input_hashes
+from dela_tf.data.digest import DataDigest
 from dela_tf.data.disk_matrix import DiskMatrix
-from dela_tf.data.holdout import cutoffs, split_keys
-from dela_tf.data.leaks import notice_leaks
 from dela_tf.data.matrices import Features
-from dela_tf.data.trainable import AnyLabels, check_labels
+from dela_tf.data.trainable import AnyLabels, check_labels, rows_by_label_count
 from dela_tf.encoders import EncodingOptions, InputEncoder
 from dela_tf.errors import InputError, notify
 from dela_tf.modeling.batches import ModelInput
-from dela_tf.training.splitting import Holdout, most_held_rows, without_weightless_rows
+from dela_tf.training.split import Side, Split, StreamSplit, notice_shared_owners
 
 _MOST_DENSE_LABELS, _ROWS_A_SPARSE_CHUNK = 1000, 10_000
 
 
 class Encoded(NamedTuple):
-    """The training rows after encoding, with their weights and hashes, and the held-out rows."""
+    """The training rows after encoding, and the held-out rows. `Task` describes the fields."""
 
     encoder: InputEncoder
     x: ModelInput
     y: AnyLabels
     weights: np.ndarray | None
-    hashes: np.ndarray
-    held: Dataset | None
+    trained: np.ndarray
+    held: Side | None
     digest: str
+    label_counts: np.ndarray
+    earlier_features: np.ndarray | None = None
 
 
 def encode_to_disk(
-    stream: Stream, held: Dataset | None, options: EncodingOptions, holdout: Holdout
+    stream: Stream, given: Dataset | None, options: EncodingOptions, split: Split
 ) -> Encoded:
-    """Encode a stream. Rows are held out of it unless some are `held` already."""
-    schema, rows, sample, positions = stream.overview
-    width, is_held, cutoff = len(schema.label_names), np.zeros(rows, bool), None
-    if held is None and (share := holdout.share(rows)):
-        most = most_held_rows(width, holdout.as_first_release) * (1 + holdout.calibrates)
-        count, keys = min(round(rows * share), most, rows - 1), split_keys(sample, holdout.seed)
-        if keys is None:
-            is_held[np.random.default_rng(holdout.seed).choice(rows, count, replace=False)] = True
-        else:
-            cutoff = cutoffs(keys, (1 - count / rows, count / rows))[0]
-            is_held[positions] = keys >= cutoff
-    sample = sample.take(np.flatnonzero(~is_held[positions]))
-    encoder, _ = InputEncoder.fit_encode(sample.x, sample.kinds, options)
-    sparse = width > _MOST_DENSE_LABELS and not holdout.as_first_release
+    """Encode a stream. Rows are held out of it unless validation rows are `given`."""
+    schema, rows, _, positions = stream.overview
+    width, marks = len(schema.label_names), StreamSplit(stream, split, holds_out=given is None)
+    encoder, _ = InputEncoder.fit_encode(marks.sample.x, marks.sample.kinds, options)
+    sparse = width > _MOST_DENSE_LABELS and options.sparse_streams
 
-    def marked_chunks() -> Iterator[tuple[Dataset, np.ndarray]]:
-        """Yield each chunk, and which of its rows are held out."""
+    def marked_chunks() -> Iterator[tuple[Dataset, Side, Side]]:
+        """Yield each chunk, its training rows and its held-out rows."""
         seen = 0
         for chunk in stream.chunks(rows=_ROWS_A_SPARSE_CHUNK if sparse else None):
-            chosen, seen = is_held[seen : seen + len(chunk)], seen + len(chunk)
-            if seen > rows:
+            if (seen := seen + len(chunk)) > rows:
                 break
-            yield chunk, chosen if cutoff is None else split_keys(chunk, holdout.seed) >= cutoff
+            yield chunk, *marks.sides(chunk, seen - len(chunk))
         if seen > rows or (seen < rows and not stream.options.skip_bad_images):
             raise InputError(
                 f"{stream.path} changed while it was read; try again once it is whole."
             )
 
     def training_tables() -> Iterator[Features]:
-        for chunk, chosen in marked_chunks():
-            yield chunk.take(np.flatnonzero(~chosen)).x
+        return (training.rows.x for _, training, _ in marked_chunks())
 
     if len(positions) < rows:
         parts = [part.refitted(training_tables(), options) for part in encoder.parts]
         if set(parts) & set(encoder.parts):
-            notify(f"The encoders are fitted on a random {len(sample):,} of the {rows:,} rows.")
+            notify(
+                f"The encoders are fitted on a random {len(marks.sample):,} of the {rows:,} rows."
+            )
         encoder = InputEncoder(parts)
+
     x, y = DiskMatrix(encoder.width, stream.scratch), DiskMatrix(width, stream.scratch)
-    digest = DataDigest(sparse_labels=sparse)
-    held_parts, weights, hashes = [], [], []
-    for chunk, chosen in marked_chunks():
+    digest, label_counts = DataDigest(sparse_labels=sparse), np.zeros(2, int)
+    held_parts, weights, trained = [], [], []
+    for chunk, training, rest in marked_chunks():
         digest.add(chunk)
-        if chosen.any():
-            held_parts.append(without_weightless_rows(chunk.take(np.flatnonzero(chosen))))
+        if len(rest.rows):
+            held_parts.append(
+                rest if rest.rows.weights is None else rest.take(rest.rows.weights > 0)
+            )
         # Among many labels, a row of unknown ones would take the room of hundreds.
-        chunk = chunk.take(np.flatnonzero(~(chosen | (chunk.sparse_labels.unlabelled & sparse))))
-        x.append(encoder.transform(chunk.x))
+        training = training.take(~(training.rows.sparse_labels.unlabelled & sparse))
+        x.append(encoder.transform((chunk := training.rows).x))
         y.append(chunk.sparse_labels.cells if sparse else chunk.labels)
-        hashes.append(input_hashes(chunk))
+        trained.append(training.remembered)
+        label_counts += rows_by_label_count(chunk)
         weights += [] if chunk.weights is None else [chunk.weights]
     if weights and sum(map(len, weights)) < len(x):
         raise InputError(f"Some shards of {stream.path} lack the column of weights; add it.")
     check_labels(x.shape, y, schema.label_names)
-    held = join(held_parts) if held_parts else held
+
+    held = None if given is None else split.side(given)
+    if held_parts:
+        tables, keys, before = zip(*held_parts, strict=True)
+        held = Side(join(tables), np.concatenate(keys), np.concatenate(before))
     if held is not None:
-        digest.add(held)
-        notice_leaks(sample, input_hashes(sample), held)
+        digest.add(held.rows)
+        notice_shared_owners(marks.sample, held.rows)
     row_weights = np.concatenate(weights) if weights else None
-    return Encoded(encoder, x, y, row_weights, np.concatenate(hashes), held, str(digest))
+    return Encoded(
+        encoder, x, y, row_weights, np.concatenate(trained), held, str(digest), label_counts
+    )

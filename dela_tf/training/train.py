@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from dela_tf.data.hierarchy import parent_positions
 from dela_tf.errors import InputError, listing, notify
-from dela_tf.files import PathLike, to_json
+from dela_tf.files import PathLike, portable_encoder, to_json
 from dela_tf.metrics.baseline import label_frequencies
 from dela_tf.metrics.cells import Cells, ScoredChunks
 from dela_tf.metrics.decisions import Decision
@@ -100,7 +100,12 @@ def _trained_network(
             saver = Checkpoint(conduct.checkpoint, _identity(plan, task), conduct.resume, strategy)
             saver.least_seconds_apart = conduct.checkpoint_seconds
         if conduct.verbose:
-            callbacks = [*callbacks, stack.enter_context(ProgressBar(settings.monitor))]
+            callbacks = [
+                *callbacks,
+                stack.enter_context(
+                    ProgressBar(settings.monitor, len(task.validation[1]) if task.validation else 0)
+                ),
+            ]
         history = fit_weights(model, task, settings, callbacks, initial_epoch, saver, strategy)
     return _without_optimizer(model, task, plan), history
 
@@ -118,7 +123,9 @@ def concluded(
         return ((y, order.coherent(s)) for y, s in (scored_chunks(model, *held) if held else ()))
 
     decision = plan.rule.fit(Cells.of_chunks(chunks(), shape), parents)
-    diagnosis = diagnose(chunks(), decision, names, frequencies) if held else {}
+    diagnosis = (
+        diagnose(chunks(), decision, names, frequencies, task.validation_units) if held else {}
+    )
     record = {
         "model": plan.model,
         "settings": storable(plan.values()),
@@ -165,7 +172,14 @@ def _without_optimizer(model: MultiLabelModel, task: Task, plan: Plan) -> MultiL
 def _identity(plan: Plan, task: Task) -> dict[str, Any]:
     """What decides the weights after each epoch. The number of epochs does not."""
     values = {name: value for name, value in storable(plan.values()).items() if name != "epochs"}
-    return {"model": plan.model, "data": task.digest, **task.encoding, **values}
+    encoders = [portable_encoder(item) for item in task.preparation.get("encoders", ())]  # type: ignore[attr-defined]
+    return {
+        "model": plan.model,
+        "data": task.digest,
+        **task.preparation,
+        "encoders": encoders,
+        **values,
+    }
 
 
 def _check_workers_agree(strategy: tf.distribute.Strategy, *values: object) -> None:

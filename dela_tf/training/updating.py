@@ -7,7 +7,6 @@ import numpy as np
 
 from dela_tf.data import Dataset, Stream
 from dela_tf.data.conform import conform
-from dela_tf.data.digest import input_hashes
 from dela_tf.data.merging import merged
 from dela_tf.errors import InputError, listing, notify
 from dela_tf.modeling.base import MultiLabelModel
@@ -37,7 +36,7 @@ def as_update(data: Dataset | Stream, earlier: Run) -> Dataset:
             "The earlier RUN does not record its rows; if they are among these, validation "
             "flatters."
         )
-    elif not np.isin(input_hashes(data), earlier.known_rows.trained).any():
+    elif not earlier.known_rows.among(data).any():
         notify(
             "None of the earlier model's rows is among these, so it may forget them; add its file."
         )
@@ -60,7 +59,7 @@ def update_plan(plan: Plan) -> Plan:
 
 
 def warm_model(earlier: MultiLabelModel, task: Task, plan: Plan) -> MultiLabelModel:
-    """Return a prepared model with the earlier weights. Those of new labels are as in a new one."""
+    """Return a prepared model with the earlier weights. New labels and features start afresh."""
     model = plan.prepared_model(task)
     if model.fits_by_solver:
         notify(
@@ -69,18 +68,45 @@ def warm_model(earlier: MultiLabelModel, task: Task, plan: Plan) -> MultiLabelMo
         )
         return model
     new, old = _network_weights(model), _network_weights(earlier)
-    same_labels = model.num_labels == earlier.num_labels
     alike = type(model) is type(earlier) and len(new) == len(old)
-    if not alike or (same_labels and [w.shape for w in new] != [w.shape for w in old]):
+    axes = _feature_axes(model) if alike else []
+    if alike and model.num_labels == earlier.num_labels:
+        for weight, source, axis in zip(new, old, axes, strict=True):
+            alike &= set(np.flatnonzero(np.subtract(weight.shape, source.shape))) <= {axis}
+    if not alike:
         raise InputError(
             "The earlier RUN has another model, or one of another size; leave out --model and the "
             "sizes in --set, or train without --from."
         )
-    for weight, source in zip(new, old, strict=True):
-        values, shared = weight.numpy(), tuple(map(slice, map(min, weight.shape, source.shape)))
-        values[shared] = source.numpy()[shared]
+    for weight, source, axis in zip(new, old, axes, strict=True):
+        values = weight.numpy()
+        targets, sources = (
+            [np.arange(size) for size in map(min, weight.shape, source.shape)] for _ in range(2)
+        )
+        if axis is not None and (before := task.earlier_features) is not None:
+            # Whatever else the weight reads comes after the features.
+            rest = np.arange(
+                min(weight.shape[axis] - len(before), source.shape[axis] - earlier.num_features)
+            )
+            targets[axis] = np.append(np.flatnonzero(before >= 0), len(before) + rest)
+            sources[axis] = np.append(before[before >= 0], earlier.num_features + rest)
+        values[np.ix_(*targets)] = source.numpy()[np.ix_(*sources)]
         weight.assign(values)
     return model
+
+
+def _feature_axes(model: MultiLabelModel) -> list[int | None]:
+    """Find the axis of each weight that runs over the features, by building two narrow copies."""
+    if model.backbone is not None:
+        return [None] * len(_network_weights(model))
+    shapes = []
+    for width in (2, 3):
+        (probe := type(model).from_config(model.get_config())).build((None, width))
+        shapes.append([weight.shape for weight in _network_weights(probe)])
+    return [
+        next(iter(np.flatnonzero(np.subtract(a, b)).tolist()), None)
+        for a, b in zip(*shapes, strict=True)
+    ]
 
 
 def _network_weights(model: MultiLabelModel) -> list[keras.Variable]:

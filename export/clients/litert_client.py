@@ -40,9 +40,16 @@ def tokens(text: str, kind: str) -> list[str]:
     return [word.strip("'") for word in spaced.split() if word.strip("'")]
 
 
+def rewritten(text: str, rewrites: Any) -> str:
+    """Apply each pattern in turn."""
+    for pattern, replacement in rewrites:
+        text = re.sub(pattern, replacement, text, flags=re.ASCII)
+    return text
+
+
 def encode_text(text: str, spec: dict[str, Any]) -> np.ndarray:
     """TF-IDF over the vocabulary, scaled to a fixed length."""
-    parts = tokens(text, spec["kind"])
+    parts = tokens(rewritten(text, spec.get("placeholders", ())), spec["kind"])
     sizes = range(1, spec["longest_ngram"] + 1)
     counts = Counter(" ".join(parts[i : i + n]) for n in sizes for i in range(len(parts) - n + 1))
     counts.update(part[: spec["stem"]] + "~" for part in parts if len(part) >= spec["stem"])
@@ -86,8 +93,7 @@ def encode_date(value: Any, spec: dict[str, Any]) -> np.ndarray:
     if re.fullmatch(spec["missing"], text):
         block[-1] = 1
         return block
-    for pattern, replacement in spec["rewrites"]:
-        text = re.sub(pattern, replacement, text)
+    text = rewritten(text, spec["rewrites"])
     if not re.fullmatch(r"=( \d+){7}", text):
         raise ValueError(f"{value!r} is not a date; write it like 2024-03-31T17:05.")
     year, month, day, hour, _, _, half = map(int, text.split()[1:])
@@ -103,7 +109,9 @@ def encode_date(value: Any, spec: dict[str, Any]) -> np.ndarray:
 def encode_list(value: Any, spec: dict[str, Any]) -> np.ndarray:
     """An indicator for each known item, from a list or from text such as "a|b"."""
     text = "|".join(map(as_text, value)) if np.ndim(value) else as_text(value)
-    items = set(re.split(spec["separator"], text.lower()))
+    known, separator = set(spec["vocabulary"]), spec["separator"]
+    pieces = rewritten(text.lower(), spec.get("rewrites", [(separator, "|")])).split("|")
+    items = {item for p in pieces for item in ([p] if p in known else re.split(separator, p))}
     return np.array([spec["weight"] * (item in items) for item in spec["vocabulary"]])
 
 
@@ -158,7 +166,7 @@ def pixels(picture: str | Path | None, spec: dict[str, Any]) -> np.ndarray:
 
 def token_ids(texts: list[str], spec: dict[str, Any]) -> np.ndarray:
     """Tokenise texts to (rows, tokens), filled up with `PADDING`."""
-    texts = [text[: 20 * (spec["most_tokens"] - 2)] for text in texts]
+    texts = [(spec.get("prompt", "") + text)[: 20 * (spec["most_tokens"] - 2)] for text in texts]
     if "sentencepiece" in spec:
         from sentencepiece import SentencePieceProcessor
 

@@ -12,9 +12,14 @@ from pathlib import Path
 from typing import Any
 
 
+def plain(value: Any) -> Any:
+    """Spell for JSON what it lacks: bytes, and NumPy's numbers and arrays."""
+    return {"b64": b64encode(value).decode()} if isinstance(value, bytes) else value.tolist()
+
+
 def ask(url: str, body: dict[str, Any] | None = None) -> Any:
     """Get or post JSON."""
-    data = body and json.dumps(body, default=lambda b: {"b64": b64encode(b).decode()}).encode()
+    data = body and json.dumps(body, default=plain).encode()
     request = urllib.request.Request(url, data or None, {"Content-Type": "application/json"})
     try:
         with urllib.request.urlopen(request, timeout=30) as reply:
@@ -29,11 +34,13 @@ def cell(row: dict[str, Any], name: str, is_text: bool) -> Any:
     keys = [name] if name in row else [key for key in row if key.casefold() == name.casefold()]
     if len(keys) != 1:
         raise ValueError(f"A row needs one value for {name!r}; give None if it is missing.")
-    value = row[keys[0]]
+    value = row[keys[0]].tolist() if hasattr(row[keys[0]], "tolist") else row[keys[0]]
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "" if is_text else math.nan
-    if not is_text or isinstance(value, bytes | dict | list):
+    if not is_text or isinstance(value, bytes | dict):
         return value
+    if isinstance(value, list | tuple):  # A list of categories.
+        return "".join(f"{cell({name: item}, name, is_text)}|" for item in value)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return unicodedata.normalize(
@@ -51,9 +58,10 @@ def text_inputs(url: str, rows: list[dict[str, Any]]) -> dict[str, bool]:
     return {name: spec["dtype"] == "DT_STRING" for name, spec in inputs.items()}
 
 
-def predict(rows: list[dict[str, Any]], address: str, model: str) -> list[dict[str, Any]]:
+def predict(rows: list[Any], address: str, model: str) -> list[dict[str, Any]]:
     """For each row of inputs, a dict of `scores`, `predicted` and `labels`. Pictures are bytes."""
     url = f"http://{address}/v1/models/{model}"
+    rows = list(rows)
     if rows and isinstance(rows[0], dict):
         inputs = text_inputs(url, rows).items()
         rows = [{name: cell(row, name, is_text) for name, is_text in inputs} for row in rows]

@@ -7,7 +7,7 @@ import dela_tf
 from dela_tf import Classifier, Stream
 from dela_tf.data import stream
 from dela_tf.encoders import term_counts, terms
-from dela_tf.training import recipes, splitting
+from dela_tf.training import recipes, split
 
 
 @pytest.fixture
@@ -48,7 +48,8 @@ def test_counts_are_of_rows_and_the_rarest_terms_are_forgotten(monkeypatch):
 
 
 def test_data_in_memory_with_very_many_label_cells_holds_out_few_rows(titles, monkeypatch):
-    monkeypatch.setattr(splitting, "MAX_LABEL_CELLS", 1000)
-    monkeypatch.setattr(splitting, "most_held_rows", lambda labels: 25)
-    training, held = splitting.Holdout(0.1).split(dela_tf.read(titles, label_list="tags"))
+    monkeypatch.setattr(split, "MAX_LABEL_CELLS", 1000)
+    monkeypatch.setattr(split.Split, "most_held_rows", lambda self, labels: 25)
+    sides = split.Split(0.1).hold_out(dela_tf.read(titles, label_list="tags"))
+    training, held = (side.rows for side in sides)
     assert (len(training), len(held)) == (575, 25)

@@ -26,7 +26,8 @@ def test_for_independent_tags_the_bound_is_clopper_and_pearsons():
     right = np.arange(100) < 90
     assert lower_bound(right, np.arange(100), np.ones(100), 0.05) == pytest.approx(exact)
     copies = np.tile(np.arange(100), 5)
-    assert lower_bound(right[copies], copies, np.ones(500), 0.05) == pytest.approx(exact)
+    of_copies = lower_bound(right[copies], copies, np.ones(500), 0.05)
+    assert exact - 0.002 < of_copies < exact  # Their variance has fewer degrees of freedom.
 
 
 def test_both_targets_hold_as_often_as_promised_and_are_not_idle():
@@ -49,8 +50,8 @@ def test_both_targets_hold_as_often_as_promised_and_are_not_idle():
 
 def test_a_label_with_too_few_rows_says_so_and_is_never_applied():
     cells = Cells.of(*draw(3000, 0, shift=(0, 0, 0, -11)))
-    decision, unpromised = guaranteed(USUAL, cells, NAMES, Targets({"*": 0.9, "b": 0.97}))
-    assert unpromised == {"precision": ["d"], "recall": []}
+    decision, shortfalls = guaranteed(USUAL, cells, NAMES, Targets({"*": 0.9, "b": 0.97}))
+    assert shortfalls == [("precision", ["d"], cells.by_label()[3].truth.sum(), 29)]
     applied = decision.apply(NEW_SCORES)
     assert not applied[:, 3].any()
     assert decision.thresholds[1] > decision.thresholds[0]
@@ -60,3 +61,61 @@ def test_a_label_with_too_few_rows_says_so_and_is_never_applied():
 def test_impossible_targets_are_refused(targets):
     with pytest.raises(InputError, match=next(iter(targets))):
         Targets(**targets)
+
+
+def broken_share(outcomes, target):
+    """The share of (labels, applied) pairs whose precision misses the target."""
+    return np.mean([y[applied].sum() < target * applied.sum() for y, applied in outcomes])
+
+
+def test_a_child_never_breaks_its_parents_promise():
+    tree, outcomes = Decision(np.full(4, 0.1, "f"), parents=[-1, 0, 1, -1]), []
+    for seed in range(100):
+        y, scores = draw(400, seed)
+        cells = Cells.of(y, tree.coherent(scores))
+        decision, _ = guaranteed(tree, cells, NAMES, Targets({"a": 0.9}), fixed=[2])
+        outcomes.append((NEW_Y[:9000, 0], decision.apply(tree.coherent(NEW_SCORES[:9000]))[:, 0]))
+    assert broken_share(outcomes, 0.9) <= 0.1 and np.mean([a.any() for _, a in outcomes]) > 0.9
+    hopeless, shortfalls = guaranteed(tree, cells, NAMES, Targets({"a": 0.9999}))
+    assert shortfalls and not hopeless.apply(tree.coherent(NEW_SCORES))[:, 0].any()
+
+
+def test_a_new_tag_that_most_rows_leave_unknown_counts_in_full():
+    def with_a_poor_tag(y, scores):
+        return np.hstack([y[:, :3], y[::-1, :1]]), np.hstack([scores[:, :3], scores[:, :1]])
+
+    (new_y, new_scores), outcomes = with_a_poor_tag(NEW_Y, NEW_SCORES), []
+    for seed in range(100):
+        y, scores = with_a_poor_tag(*draw(1000, seed))
+        y[:850, 3] = np.nan
+        decision, _ = guaranteed(USUAL, Cells.of(y, scores), NAMES, Targets(0.65))
+        outcomes.append((new_y, decision.apply(new_scores)))
+    assert broken_share(outcomes, 0.65) <= 0.1 and np.mean([a.any() for _, a in outcomes]) > 0.5
+
+
+@pytest.mark.parametrize("groups", [1, 2, 3, 6, 20, 60])
+def test_few_groups_promise_no_more_than_they_can(groups):
+    def grouped(count, size, seed):
+        random = np.random.default_rng(seed)
+        logits = random.normal(-1, 3, (count * size, 4))
+        effect = np.repeat(random.normal(0, 2, count), size)[:, None]
+        y = random.random(logits.shape) < expit(logits + effect)
+        return y.astype("f"), expit(logits).astype("f")
+
+    (new_y, new_scores), outcomes = grouped(5000, 4, 999), []
+    for seed in range(100):
+        cells = Cells.of(*grouped(groups, 600 // groups, seed))
+        cells = cells._replace(row=cells.row // (600 // groups))
+        outcomes.append((new_y, guaranteed(USUAL, cells, NAMES, Targets(0.8))[0].apply(new_scores)))
+    assert broken_share(outcomes, 0.8) <= 0.1
+    assert any(applied.any() for _, applied in outcomes) == (groups >= 20)
+
+
+@pytest.mark.parametrize(("right", "passes"), [(28, False), (29, True), (3000, True)])
+def test_a_perfect_model_with_tied_scores_passes_from_29_right_tags(right, passes):
+    y = np.repeat([[1.0], [0.0]], [right, 500], axis=0)
+    scores = (0.01 + 0.98 * y + np.random.default_rng(0).normal(0, 1e-8, y.shape)).astype("f")
+    one = Decision(np.full(1, 0.5, "f"))
+    decision, _ = guaranteed(one, Cells.of(y, scores), ["a"], Targets(0.9))
+    for rounding in (-1e-6, 1e-6):
+        assert (decision.apply(scores + rounding) == (y == 1) * passes).all()

@@ -58,3 +58,13 @@ def test_copies_within_a_group_do_not_narrow_the_interval(metric):
 def test_the_label_that_got_worse_is_named():
     spoilt = np.where(np.arange(5) == 2, noisy(0, 6), LOGITS)
     assert [entry["label"] for entry in compare(LOGITS, spoilt).worse_labels] == ["c"]
+
+
+def test_no_interval_has_zero_width():
+    y = np.eye(5, dtype="f")
+    (bootstrap := Bootstrap()).update(y, y, y == 1)
+    intervals = bootstrap.intervals()
+    assert intervals["average_precision"] == pytest.approx([0.025 ** (1 / 5), 1])
+    assert all(low < high for low, high in intervals.values())
+    same = compare_scores([PairedRows(y, [y, y], [y == 1] * 2)], list("abcde"), "micro_f1")
+    assert same.interval[0] < 0 < same.interval[1]

@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 import dela_tf
 from dela_tf import Classifier, InputError, serving
+from dela_tf.encoders import EncodingOptions
 from dela_tf.layers.relaxed_bernoulli_gate import RelaxedBernoulliGate
 from dela_tf.layers.standardiser import Standardiser
 from dela_tf.layers.tensors import sparse_tensor
@@ -21,6 +22,7 @@ from dela_tf.losses.shortlist import draw_shortlist
 from dela_tf.models import DELA
 from dela_tf.reports.attribution import label_drivers
 from dela_tf.training import SparseAdam, recipes
+from dela_tf.training.split import Split
 from export.clients import litert_client
 from tools import workers
 from tools.measure import dela_command
@@ -207,15 +209,20 @@ def test_work_from_before_quick_steps_goes_on_as_it_began(tmp_path, monkeypatch,
     x = sp.random(80, 900, density=0.005, format="csr", random_state=0)
     y, path = np.eye(80, 20, dtype="f"), tmp_path / "c.npz"
     monkeypatch.setattr(recipes, limit, 10)
-    earlier = Classifier(epochs=1, random_state=0).as_first_release().fit(x, y, checkpoint=path)
+    of_then = {"shortlist": None, "sampled_labels": 2, "independent_rows": True}
+    earlier = Classifier(epochs=1, random_state=0).under(of_then).fit(x, y, checkpoint=path)
     arrays = dict(np.load(io.BytesIO(path.read_bytes())))
     about = json.loads(arrays["about"].tobytes())
-    del about["identity"]["shortlist"]
+    later = {"shortlist", *EncodingOptions.RULES, *Split.RULES}
+    about |= {
+        "format_version": 1,
+        "identity": {k: v for k, v in about["identity"].items() if k not in later},
+    }
     np.savez(path, **{**arrays, "about": np.frombuffer(json.dumps(about).encode(), np.uint8)})
     new = Classifier(epochs=1, random_state=0)
     task = new.prepare(x, y)
     assert new.plan(task).values()["sampled_labels"] == 1
-    for plan in (new.plan(task, earlier.trained_), clone(new.as_first_release()).plan(task)):
+    for plan in (new.plan(task, earlier.trained_), clone(new.under(of_then)).plan(task)):
         assert (plan.values()["head_width"], plan.values()["shortlist"]) == (512, None)
     resumed = new.fit(x, y, checkpoint=path, resume=True)
     assert (resumed.model_.sampled_labels, resumed.model_.shortlist) == (2, None)

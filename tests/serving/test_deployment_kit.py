@@ -21,6 +21,7 @@ from google.protobuf import (
 from tensorflow_serving.apis import prediction_log_pb2
 from tensorflow_serving.config import model_server_config_pb2
 
+from dela_tf.serving.commands import SERVING_IMAGE
 from export.clients import grpc_client, rest_client
 
 KIT = Path(__file__).parents[2] / "export"
@@ -46,9 +47,14 @@ def test_the_model_configuration_fits_the_compose_file():
     service = yaml.safe_load((KIT / "compose.yaml").read_text())["services"]["serving"]
     base, *files = service["volumes"]
     assert config.model_config_list.config[0].base_path == base["target"]
+    flags = yaml.safe_load((KIT / service["extends"]["file"]).read_text())["services"]
     for source, target, _ in (volume.split(":") for volume in files):
         assert (KIT / source).is_file()
-        assert any(flag.endswith(f"={target}") for flag in service["command"])
+        assert any(flag.endswith(f"={target}") for flag in flags["batching-true"]["command"])
+    # The server does not start if it is given a batching file while batching is off.
+    assert service["extends"]["service"] == "batching-${BATCHING:-false}"
+    assert not any("batching" in flag for flag in flags["batching-false"]["command"])
+    assert service["image"] == SERVING_IMAGE.replace(":", ":${TF_SERVING_TAG:-") + "}"
 
 
 def test_the_batching_configuration_has_the_documented_form():

@@ -45,7 +45,8 @@ def assert_same_weights(path, resaved):
 
 
 def test_a_keras_file_of_every_model(release, tmp_path):
-    assert len(paths := sorted(release.glob("*.keras"))) > 20
+    paths = sorted(release.glob("*.keras"))
+    assert len(paths) > 20
     for path in paths:
         model = keras.saving.load_model(path)
         assert_scores(release, path.name, model(matrix(release)[0][:8]))

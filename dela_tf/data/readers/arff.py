@@ -51,7 +51,7 @@ def read(request: Request) -> Dataset:
     x, features = as_matrix(x if relation.sparse else x.toarray()), [names[i] for i in kept]
     if not request.with_labels:
         return Dataset(x, None, [], features, options=options)
-    y = read_indicators(_table(relation, [position[name] for name in held]), options)
+    y = read_indicators(_table(relation, [position[name] for name in held]), options)[0]
     return Dataset(x, y, held, features, options=replace(options, labels=held, label_count=None))
 
 

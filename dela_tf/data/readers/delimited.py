@@ -138,7 +138,7 @@ def _all_records(text: str, delimiter: str, first: int) -> list[Record]:
             raise
         except InputError:
             # Spaces after a closing quote are the one fault that is safe to mend.
-            mended = re.sub(rf'" +(?=[{delimiter}\n]|$)', '"', text)
+            mended = re.sub(rf'" +(?=[{re.escape(delimiter)}\n]|$)', '"', text)
             records = list(_records(mended, delimiter, first))
         if not whole_rows or sum(len(c) > 1 and any(c) for _, c in records) == tabs.total():
             return records

@@ -6,10 +6,7 @@ import tensorflow as tf
 
 from dela_tf.data.limits import MAX_PIXELS
 from dela_tf.encoders.pretrained.networks import PADDING
-
-# EXIF's entry for the orientation, up to its value, in each byte order.
-_ORIENTATION_TAGS = (b"\x01\x12\x00\x03\x00\x00\x00\x01\x00", b"\x12\x01\x03\x00\x01\x00\x00\x00")
-_EXIF_BYTES = 2**17
+from dela_tf.encoders.pretrained.orientation import jpeg_orientation, png_orientation
 
 
 def fitted(pixels: tf.Tensor, size: Sequence[int]) -> tf.Tensor:
@@ -47,7 +44,7 @@ def _png(content: tf.Tensor, size: Sequence[int]) -> tf.Tensor:
     pixels = tf.where(
         is_opaque & tf.constant([False, False, False, True]), tf.constant(255, tf.uint8), pixels
     )
-    return fitted(_upright(pixels, content), size)
+    return fitted(_upright(pixels, png_orientation(content)), size)
 
 
 def _jpeg(content: tf.Tensor, size: Sequence[int]) -> tf.Tensor:
@@ -56,7 +53,7 @@ def _jpeg(content: tf.Tensor, size: Sequence[int]) -> tf.Tensor:
         sides = tf.image.extract_jpeg_shape(content)[:2]
     with tf.control_dependencies([_within_limit(sides)]):
         pixels = tf.io.decode_jpeg(content, 3, dct_method="INTEGER_ACCURATE")  # As Pillow does.
-    return fitted(_upright(pixels, content), size)
+    return fitted(_upright(pixels, jpeg_orientation(content)), size)
 
 
 def _within_limit(sides: tf.Tensor) -> tf.Operation:
@@ -64,15 +61,8 @@ def _within_limit(sides: tf.Tensor) -> tf.Operation:
     return tf.Assert(count <= MAX_PIXELS, [f"A picture may have at most {MAX_PIXELS:,} pixels."])
 
 
-def _upright(pixels: tf.Tensor, content: tf.Tensor) -> tf.Tensor:
-    """Turn a picture as the first EXIF orientation in its file says."""
-    head, orientation = tf.strings.substr(content, 0, _EXIF_BYTES), tf.constant(0)
-    for tag in _ORIENTATION_TAGS:
-        after = tf.raw_ops.StringSplitV2(input=[head + tag + b"\x00"], sep=tag, maxsplit=1).values[
-            1
-        ]
-        value = tf.io.decode_raw(tf.strings.substr(after, 0, 1), tf.uint8)[0]
-        orientation = tf.maximum(orientation, tf.cast(value, tf.int32))
+def _upright(pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
+    """Turn a picture as EXIF's number for its orientation says."""
 
     def among(*values: int) -> tf.Tensor:
         return tf.reduce_any(orientation == tf.constant(values))

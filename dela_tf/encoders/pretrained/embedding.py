@@ -24,6 +24,7 @@ from dela_tf.encoders.pretrained.cache import EmbeddingCache
 from dela_tf.encoders.pretrained.networks import EmbeddingNetwork, FrontEnd, standardized
 from dela_tf.encoders.pretrained.presets import Preset, keras_hub, load_preset
 from dela_tf.errors import InputError, printable
+from dela_tf.files import portable
 
 _FEWEST_BATCHES_FOR_A_BAR = 8
 
@@ -102,7 +103,12 @@ class EmbeddingEncoder(ColumnEncoder[EmbeddingSpec]):
         chosen = chosen_encoders(kinds, options.encoders)
         for column in (name for name in cls.own_columns(kinds) if name in chosen):
             name = chosen[column]
-            spec: EmbeddingSpec = {"columns": [column], "preset": name, "center": [], "scale": 1.0}
+            spec: EmbeddingSpec = {
+                "columns": [column],
+                "preset": portable(name),
+                "center": [],
+                "scale": 1.0,
+            }
             encoder = cls(spec, load_preset(name))
             embeddings = encoder.embeddings(table)
             present = embeddings[embeddings.any(axis=1)]
@@ -156,7 +162,10 @@ class EmbeddingEncoder(ColumnEncoder[EmbeddingSpec]):
         return self._standardized(self.embeddings(x)).numpy()
 
     def graph(self, inputs: Tensors) -> tf.Tensor:
-        return self.lite_graph(self.lite_input(inputs), tf.constant)
+        cells = inputs[self.columns[0]]
+        rows = tf.size(cells)  # Some networks fail on no rows, so then they get an empty one.
+        padded = tf.concat([cells, tf.fill([1 - tf.minimum(rows, 1)], b"")], 0)
+        return self.lite_graph(self.lite_input({self.columns[0]: padded}), tf.constant)[:rows]
 
     @property
     def lite_spec(self) -> tf.TensorSpec:

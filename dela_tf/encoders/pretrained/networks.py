@@ -56,7 +56,7 @@ class EmbeddingNetwork(keras.Model):
     def fingerprint(self) -> str:
         """A digest of the weights and the options. The weights must not change after this."""
         digest = hashlib.sha256(to_json([type(self).__name__, dict(self.options)]).encode())
-        for weight in self.backbone.weights:
+        for weight in (*self.backbone.weights, *self.own_weights):
             digest.update(np.ascontiguousarray(weight.numpy()).data)
         return digest.hexdigest()
 
@@ -64,7 +64,15 @@ class EmbeddingNetwork(keras.Model):
         """Return a network with the same weights, whose backbone computes under policy `dtype`."""
         backbone = type(self.backbone).from_config({**self.backbone.get_config(), "dtype": dtype})
         backbone.set_weights(self.backbone.get_weights())
-        return type(self)(backbone, self.options)
+        other = type(self)(backbone, self.options)
+        for weight, source in zip(other.own_weights, self.own_weights, strict=True):
+            weight.assign(source.numpy())
+        return other
+
+    @property
+    def own_weights(self) -> list[keras.Variable]:
+        """The weights that are not the backbone's."""
+        return []
 
     def get_config(self) -> dict[str, object]:
         backbone = keras.saving.serialize_keras_object(self.backbone)
@@ -79,6 +87,18 @@ class EmbeddingNetwork(keras.Model):
 class TextNetwork(EmbeddingNetwork):
     """Maps int32 token ids (rows, tokens), filled up with `PADDING`, to (rows, width)."""
 
+    def __init__(self, backbone: keras.Model, options: dict[str, Any], **kwargs: object) -> None:
+        super().__init__(backbone, options, **kwargs)
+        self.projections = []
+        for step in options.get("projections", ()):
+            layer = keras.layers.Dense(step["units"], step["activation"], dtype="float32")
+            layer.build((None, step["inputs"]))
+            self.projections.append(layer)
+
+    @property
+    def own_weights(self) -> list[keras.Variable]:
+        return [weight for layer in self.projections for weight in layer.weights]
+
     @property
     def spec(self) -> tf.TensorSpec:
         return tf.TensorSpec((None, None), tf.int32)
@@ -91,10 +111,20 @@ class TextNetwork(EmbeddingNetwork):
         tokens = tf.cast(
             tokens["sequence_output"] if isinstance(tokens, dict) else tokens, "float32"
         )
-        if self.options["pooling"] == "cls":
-            return unit_length(tokens[:, 0])
-        weights = tf.expand_dims(tf.cast(real, tf.float32), 2)  # TFLite has no `[:, :, None]`.
-        return unit_length(tf.reduce_sum(tokens * weights, axis=1))
+        pooled = self._pooled(tokens, tf.cast(real, tf.float32))
+        for layer in self.projections:
+            pooled = layer(pooled)
+        return unit_length(pooled)
+
+    def _pooled(self, tokens: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
+        if (pooling := self.options["pooling"]) == "cls":
+            return tokens[:, 0]
+        if pooling == "lasttoken":
+            real -= tf.pad(real[:, 1:], [[0, 0], [0, 1]])
+        weights = tf.expand_dims(real, 2)  # TFLite has no `[:, :, None]`.
+        if pooling == "max":
+            return tf.reduce_max(tokens + (weights - 1) * 1e4, axis=1)
+        return tf.reduce_sum(tokens * weights, axis=1) / tf.maximum(tf.reduce_sum(weights, 1), 1.0)
 
 
 @keras.saving.register_keras_serializable(package="dela_tf")

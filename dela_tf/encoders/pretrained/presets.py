@@ -4,20 +4,22 @@ import os
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 
 from dela_tf import catalogue
 from dela_tf.encoders.pretrained.networks import EmbeddingNetwork, PictureNetwork, TextNetwork
+from dela_tf.encoders.pretrained.sentences import sentence_recipe, stored
 from dela_tf.errors import InputError, listing, quote
-from dela_tf.files import read_json
 
 _HUB = "hf://"
 _WANTED_FILES = [
     *("config.json", "*_config.json", "1_Pooling/*", "tokenizer.json", "vocab.*", "merges.txt"),
     *("*.model", "model*.safetensors*", "model*.weights.*", "image_converter.json", "assets/*"),
+    *("modules.json", "config_*.json", "task.json", "*_Dense/*.json", "*_Dense/*.safetensors"),
 ]
+_LONGEST_WORD = 100  # BERT reads a word of more characters as unknown.
 _MOST_TOKENS, _PICTURE_SIDE = 256, 224
 
 
@@ -50,7 +52,7 @@ def load_preset(name: str) -> Preset:
     hub = keras_hub()
     source = _local_source(name, hub)
     try:
-        config = _stored(source, "config.json")
+        config = stored(source, "config.json")
         # DINOv2 would otherwise expect 518 pixels a side, at five times the cost.
         shape = {"image_shape": (_PICTURE_SIDE, _PICTURE_SIDE, 3)}
         resized = shape if "dinov2" in f"{source}{config.get('model_type')}".lower() else {}
@@ -62,6 +64,8 @@ def load_preset(name: str) -> Preset:
                 name, PictureNetwork(backbone, _picture_options(source, backbone, hub)), None
             )
         preset.network.traced.get_concrete_function()
+    except InputError:
+        raise
     except OSError as error:
         raise _unreachable(name, error) from None
     except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -104,16 +108,11 @@ def _unreachable(name: str, error: Exception) -> InputError:
     )
 
 
-def _stored(source: str, file: str) -> dict[str, Any]:
-    """Return the contents of a JSON file beside the weights, or nothing if there is none."""
-    return read_json(path) if (path := Path(source, file)).is_file() else {}
-
-
 def _text_parts(
     source: str, backbone: keras.Model, hub: ModuleType
 ) -> tuple[TextNetwork, keras.Layer]:
     original, pieces = (
-        _stored(source, "tokenizer_config.json"),
+        stored(source, "tokenizer_config.json"),
         Path(source, "sentencepiece.bpe.model"),
     )
     if pieces.is_file():  # KerasHub would look for BERT's vocabulary.
@@ -127,23 +126,29 @@ def _text_parts(
         lower, tokenizer.lowercase = tokenizer.lowercase, False
         stated = original.get("strip_accents")
         tokenizer.strip_accents = lower if stated is None else stated
-    longest = _stored(source, "sentence_bert_config.json").get("max_seq_length") or _MOST_TOKENS
-    pools_first = _stored(source, "1_Pooling/config.json").get("pooling_mode_cls_token")
+    longest = stored(source, "sentence_bert_config.json").get("max_seq_length") or _MOST_TOKENS
+    recipe = sentence_recipe(source)
     options = {
-        "pooling": "cls" if pools_first else "mean",
+        "pooling": recipe.pooling,
+        "prompt": recipe.prompt,
+        "projections": recipe.projections,
+        "longest_word": _LONGEST_WORD if is_bert else None,
         "most_tokens": min(longest, getattr(backbone, "max_sequence_length", None) or longest),
         "bert_cleaning": is_bert,
         "lowercase": lower,
         "start": int(tokenizer.start_token_id),
         "end": int(tokenizer.end_token_id),
     }
-    return TextNetwork(backbone, options), tokenizer
+    network = TextNetwork(backbone, options)
+    for weight, values in zip(network.own_weights, recipe.weights, strict=True):
+        weight.assign(values)
+    return network, tokenizer
 
 
 def _picture_options(source: str, backbone: keras.Model, hub: ModuleType) -> dict[str, object]:
     (given,) = keras.tree.flatten(backbone.input)
     size = list(given.shape[1:3])
-    if "image_mean" in (stated := _stored(source, "preprocessor_config.json")):
+    if "image_mean" in (stated := stored(source, "preprocessor_config.json")):
         pairs = list(zip(stated["image_mean"], stated["image_std"], strict=True))
         scale, offset = [1 / 255 / std for _, std in pairs], [-mean / std for mean, std in pairs]
     else:

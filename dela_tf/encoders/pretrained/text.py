@@ -19,7 +19,7 @@ from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, Tensors
 from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder, EmbeddingSpec
 from dela_tf.encoders.pretrained.networks import PADDING
-from dela_tf.encoders.pretrained.presets import keras_hub
+from dela_tf.encoders.pretrained.presets import Preset, keras_hub
 from dela_tf.errors import notify
 from dela_tf.files import read_json, write_json
 
@@ -61,6 +61,11 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
     kinds = (ColumnKind(WORDS), ColumnKind(CHARACTERS))
     row_length, lite_suffix = base.ROW_LENGTH, "ids"
 
+    def __init__(self, spec: EmbeddingSpec, preset: Preset) -> None:
+        super().__init__(spec, preset)
+        if preset.tokenizer is not None and (longest := self.network.options.get("longest_word")):
+            internals.limit_words_by_characters(preset.tokenizer, longest)
+
     @property
     def tokenizer(self) -> keras.Layer:
         """KerasHub's tokenizer."""
@@ -70,6 +75,8 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
         """Return the ids between the start and end tokens, and which of the texts were cut."""
         options = self.network.options
         room = options["most_tokens"] - 2
+        if prompt := options.get("prompt"):
+            texts = prompt + texts
         start = tf.strings.substr(texts, 0, room * _MOST_CHARACTERS_PER_TOKEN, unit="UTF8_CHAR")
         was_cut = tf.strings.length(start) < tf.strings.length(texts)
         if options["bert_cleaning"]:  # BERT drops control characters, where KerasHub splits there.
@@ -143,5 +150,4 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
                 read_json(Path(scratch, _TOKENIZER_FILE))
             )
             tokenizer.load_assets(scratch)
-        encoder.preset = encoder.preset._replace(tokenizer=tokenizer)
-        return encoder
+        return cls(spec, encoder.preset._replace(tokenizer=tokenizer))

@@ -16,7 +16,7 @@ from dela_tf.modeling import registry
 from dela_tf.modeling.base import MultiLabelModel
 from dela_tf.modeling.scoring import predict_scores
 from dela_tf.training import recipes
-from dela_tf.training.splitting import FEWEST_VALIDATION_ROWS
+from dela_tf.training.split import FEWEST_VALIDATION_ROWS
 from dela_tf.training.task import Task
 from dela_tf.training.train import Conduct, train
 

@@ -1,0 +1,148 @@
+"""Lifts what earlier versions stored to today's formats. No other code knows an older one."""
+
+import copy
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+from typing import TypeVar, cast
+
+import numpy as np
+import pandas as pd
+
+from dela_tf.data import Dataset, Schema, Stream, columns
+from dela_tf.data.kinds import CATEGORY, is_used
+from dela_tf.data.repeats import common_keys
+from dela_tf.data.request import Request
+from dela_tf.files import Json, portable_encoder
+from dela_tf.run.known_rows import KnownRows
+
+_Data = TypeVar("_Data", bound=Dataset | Stream)
+
+# How 0.2.0 split and encoded rows, and how 0.1.0 differed from that. Both wrote version 1.
+_PREPARED_BY_0_2 = {
+    "independent_rows": True,
+    "plain_reading": True,
+    "placeholders": [],
+    "fewest_rows": 1,
+    "list_rewrites": [[r"""[ \t'"]*[|;,\n\[\]{}][ \t'"]*|['"] ['"]""", "|"]],
+    "grows": False,
+}
+_PREPARED_BY_0_1 = {
+    **_PREPARED_BY_0_2,
+    "vocabulary": "plain",
+    "fewest_held_rows": 0,
+    "sparse_streams": False,
+    "shortlist": None,
+    "votes": None,
+}
+
+
+def checkpoint_about(about: Json) -> Json:
+    """Lift a checkpoint's description, whose `identity` then holds every setting of its run."""
+    if about["format_version"] > 1:
+        return about
+    of_its_time = _PREPARED_BY_0_2 if "vocabulary" in about["identity"] else _PREPARED_BY_0_1
+    encoders = list(map(portable_encoder, about["identity"].get("encoders", ())))
+    return {**about, "identity": {**of_its_time, **about["identity"], "encoders": encoders}}
+
+
+def search_identity(stored: Json, state: Json | None) -> Json:
+    """Lift a search's identity, given the `state` of its trials if any has run."""
+    if stored["format_version"] > 1:
+        return stored
+    space = state["oracle"]["hyperparameters"]["space"] if state else None
+    of_0_1 = {**_PREPARED_BY_0_1, "sampled_labels": 2}
+    return {
+        **stored,
+        "fixed": _PREPARED_BY_0_2 if "shortlists" in stored else of_0_1,
+        "space": space and [parameter["config"]["name"] for parameter in space],
+    }
+
+
+def run_manifest(manifest: Json) -> Json:
+    """Lift the contents of `run.json`, but for its version, by which its other files are read."""
+    manifest = {"format_version": 1, **manifest}  # A pickle of 0.1.0 states none.
+    if manifest["format_version"] <= 2 and (guarantee := manifest["record"].get("guarantee")):
+        guarantee["by_hand"], names = [], manifest["schema"]["label_names"]
+        cuts, lacking = manifest["decision"]["thresholds"], guarantee["unpromised"]["precision"]
+        # A child could turn its parent on from below the parent's threshold, and break its promise.
+        for child, parent in enumerate(parents := manifest["decision"].get("parents") or ()):
+            while parent >= 0:
+                if cuts[child] < cuts[parent] and names[parent] not in lacking:
+                    lacking.append(names[parent])
+                parent = parents[parent]
+    return manifest
+
+
+def encoder_specs(stored: Json, version: int) -> list[tuple[str, Json]]:
+    """Lift a RUN's encoders, as pairs of a registered name and a spec."""
+    if version == 1:  # It had three fixed blocks.
+        numbers, shape = stored["numbers"], stored["shape"]
+        whole = {"columns": ["features"], **(numbers or {"shape": shape})}
+        texts = [("terms", {"columns": [t.pop("column")], **t}) for t in stored["texts"]]
+        blocks = [(name, stored[name]) for name in ("numbers", "categories") if stored[name]]
+        stored = blocks + texts if shape is None else [("matrix" if numbers else "array", whole)]
+    if version <= 2:
+        added: dict[str, dict[str, object]] = {
+            "terms": {"subwords": [], "placeholders": []},
+            "categories": {"fewest_rows": 1},
+            "lists": {"fewest_rows": 1, "rewrites": _PREPARED_BY_0_2["list_rewrites"]},
+        }
+        stored = [(name, {**added.get(name, {}), **spec}) for name, spec in stored]
+        for spec in (spec for name, spec in stored if name == "categories"):
+            spec.setdefault("spellings", [{} for _ in spec["columns"]])
+    return stored
+
+
+def known_rows(parts: Mapping[str, Path], schema: Schema, version: int) -> KnownRows | None:
+    """Read a RUN's rows. One of version 1 has none, nor has any that was saved again from it."""
+    if "trained.npy" not in parts:
+        return None
+    trained, validated = (np.load(parts[f"{name}.npy"]) for name in ("trained", "validated"))
+    if version > 2:
+        return KnownRows(trained, validated, np.load(parts["calibrated.npy"]))
+    # Version 2 also hashed the rows that are equal by nature, which say nothing of new ones.
+    hashes, kinds = np.concatenate([trained, validated]), (schema.kinds or {}).values()
+    by_nature = set(filter(is_used, kinds)) == {CATEGORY} and 2 * len(set(hashes)) <= len(hashes)
+    idle = hashes if by_nature else common_keys(hashes)
+    return KnownRows(np.setdiff1d(trained, idle), np.setdiff1d(validated, idle), hashes[:0])
+
+
+def plainly_read(data: _Data) -> _Data:
+    """Undo what reading has since learnt of private columns, label copies, pictures and groups."""
+    return cast(_Data, _PlainStream.of(data) if isinstance(data, Stream) else _plain_rows(data))
+
+
+def _plain_rows(data: Dataset) -> Dataset:
+    if data.written_groups is not None:
+        data = data.replace(groups=data.written_groups)
+    if not (data.kinds and data.habits and (plain := data.habits.plain_kinds)):
+        return data
+    texts = pd.DataFrame({name: data.table[name].map(str) for name in plain if name in data.table})
+    converted = columns.convert(columns.Columns(texts), plain).set_axis(texts.index)
+    return data.replace(
+        x=data.table.assign(**converted),
+        kinds={**data.kinds, **plain},
+        habits=replace(data.habits, plain_kinds={}),
+    )
+
+
+class _PlainStream(Stream):
+    @classmethod
+    def of(cls, stream: Stream) -> "_PlainStream":
+        overview, plain = stream.overview, copy.copy(stream)
+        sample = plainly_read(overview.sample)
+        schema = replace(overview.schema, kinds=sample.kinds, habits=sample.habits)
+        plain.__class__, plain.overview = cls, overview._replace(schema=schema, sample=sample)
+        return plain  # type: ignore[return-value]
+
+    def _dataset(self, piece: pd.DataFrame, request: Request) -> Dataset:
+        return plainly_read(super()._dataset(piece, request))
+
+
+def register_pickled_names(run_class: type) -> None:
+    """Let the pickles of 0.1.0 find their run's class, under the name that it had then."""
+    module = sys.modules.setdefault("dela_tf.training.trained", ModuleType("trained"))
+    module.Trained = run_class  # type: ignore[attr-defined]
