@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from dela_tf.data.kinds import IMAGE, WORDS
+from dela_tf.data.tables.columns import IMAGE, WORDS
 from dela_tf.datasets import cache_folder
 
 

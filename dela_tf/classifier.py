@@ -1,21 +1,36 @@
-"""The scikit-learn estimator: encoders, a model, thresholds and label names in one."""
+"""The scikit-learn estimator: encoders, a blend of scorers, thresholds and label names in one."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Self
+import copy
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from types import MappingProxyType
+from typing import Self, TypeVar
 
 import keras
 import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
 
-from dela_tf.data import Dataset, Stream
-from dela_tf.data.conform import GivenLabels
+from dela_tf import checks, metrics
+from dela_tf.data import Dataset, ReadOptions, Schema, Stream
+from dela_tf.data.conform import GivenLabels, conform_features, conformed_inputs
+from dela_tf.data.matrices import is_numbered
+from dela_tf.data.tables.roles import given_roles
+from dela_tf.data.trainable import label_counts
 from dela_tf.encoders import EncodingOptions
+from dela_tf.encoders.base import PLAIN_VOCABULARY
 from dela_tf.errors import InputError, notify, require
-from dela_tf.estimator.prediction import Prediction
-from dela_tf.files import PathLike
+from dela_tf.files import Json, PathLike, portable, portable_encoder
+from dela_tf.metrics.decisions import DecisionRule, names_of
+from dela_tf.metrics.guarantees import Target, Targets
+from dela_tf.metrics.intervals import Bootstrap
 from dela_tf.models import registry
+from dela_tf.models.base import Options
+from dela_tf.models.scorers import Blend
 from dela_tf.run import decide, migrations
 from dela_tf.run import folder as run_folder
 from dela_tf.run.run import Run, run_of
@@ -30,13 +45,18 @@ from dela_tf.training.inputs import (
     validation_rows,
     with_given_roles,
 )
+from dela_tf.training.plan import Plan, storable
 from dela_tf.training.split import Split
 from dela_tf.training.task import Task
-from dela_tf.training.train import Conduct, train
-from dela_tf.training.updating import as_update
+from dela_tf.training.train import FitOptions, train
+from dela_tf.training.updating import as_update, kept_options, update_plan
+
+_Rules = TypeVar("_Rules", Split, EncodingOptions)
+_SHORTCUTS = ("epochs", "learning_rate", "batch_size", "beta", "positive_weight")
+_LARGEST_BALANCED_WEIGHT = 100.0
 
 
-class Classifier(Prediction):
+class Classifier(ClassifierMixin, BaseEstimator):
     """A multi-label classifier that takes data as it is.
 
     `X` is an array, a sparse matrix, a DataFrame, a list of texts or of pictures, or a
@@ -78,7 +98,9 @@ class Classifier(Prediction):
     Attributes:
         label_names_: The labels, in the order of the score columns.
         schema_: For `dela_tf.read(path, like=...)`.
-        model_: The Keras model, which takes encoded features.
+        model_: The Keras model, which takes encoded features: a `Blend`, whose `network` is the
+            model of the zoo.
+        shares_: How much each scorer adds to it, by name.
         thresholds_: (labels,).
         validation_metrics_: Every metric on the validation rows. It is empty if there were none,
             and holds NaN if there were under 20.
@@ -86,6 +108,90 @@ class Classifier(Prediction):
         guarantee_: The targets, and the labels that they leave `unpromised`; or None.
         history_: The logs of each epoch, by name.
     """
+
+    trained_: Run
+    _fixed: Mapping[str, Json] = MappingProxyType({})
+
+    def __init__(
+        self,
+        model: str = "dela",
+        *,
+        recipe: str = "default",
+        epochs: int | None = None,
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        beta: float | None = None,
+        options: Options | None = None,
+        threshold: float | str | None = None,
+        top_k: int | None = None,
+        at_least_one: bool = False,
+        positive_weight: float | Sequence[float] | str | None = None,
+        scaling: str | None = None,
+        max_features: float | None = None,
+        text: Sequence[str] | None = None,
+        category: Sequence[str] | None = None,
+        ignore: Sequence[str] | None = None,
+        image: Sequence[str] | None = None,
+        image_root: PathLike | None = None,
+        skip_bad_images: bool = False,
+        encoder: str | Sequence[str] | Mapping[str, str] | None = None,
+        terms: bool = True,
+        fine_tune: bool = False,
+        date: Sequence[str] | None = None,
+        date_order: str | None = None,
+        category_list: Sequence[str] | None = None,
+        vector: Sequence[str] | None = None,
+        weight: str | None = None,
+        group: str | None = None,
+        split_by_time: str | None = None,
+        hierarchy: str | None = None,
+        min_precision: Target = None,
+        min_recall: Target = None,
+        confidence: float = 0.9,
+        blank_is_no: bool = False,
+        blank_is_unknown: bool = False,
+        validation_fraction: float = 0.1,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.model = model
+        self.recipe = recipe
+        self.epochs = epochs
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.beta = beta
+        self.options = options
+        self.threshold = threshold
+        self.top_k = top_k
+        self.at_least_one = at_least_one
+        self.positive_weight = positive_weight
+        self.scaling = scaling
+        self.max_features = max_features
+        self.text = text
+        self.category = category
+        self.ignore = ignore
+        self.image = image
+        self.image_root = image_root
+        self.skip_bad_images = skip_bad_images
+        self.encoder = encoder
+        self.terms = terms
+        self.fine_tune = fine_tune
+        self.date = date
+        self.date_order = date_order
+        self.category_list = category_list
+        self.vector = vector
+        self.weight = weight
+        self.group = group
+        self.split_by_time = split_by_time
+        self.hierarchy = hierarchy
+        self.min_precision = min_precision
+        self.min_recall = min_recall
+        self.confidence = confidence
+        self.blank_is_no = blank_is_no
+        self.blank_is_unknown = blank_is_unknown
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+        self.verbose = verbose
 
     def fit(
         self,
@@ -127,8 +233,10 @@ class Classifier(Prediction):
         )
         earlier = None if start_from is None else run_of(start_from)
         task = trainer.prepare(X, y, validation_data, sample_weight, groups, earlier)
-        conduct = Conduct(callbacks, self.verbose, checkpoint, resume, strategy, checkpoint_seconds)
-        self.trained_ = trainer._trained(task, conduct, earlier)
+        fitting = FitOptions(
+            callbacks, self.verbose, checkpoint, resume, strategy, checkpoint_seconds
+        )
+        self.trained_ = trainer._trained(task, fitting, earlier)
         return self
 
     def prepare(
@@ -170,14 +278,16 @@ class Classifier(Prediction):
         if held is not None and self._fixed.get("plain_reading"):
             held = migrations.plainly_read(held)
         rows = data.overview.rows if isinstance(data, Stream) else len(data)
-        shape = rows, len(data.schema.label_names)
-        chosen = recipes.with_fixed(self.model, self.overrides(), self._fixed)
+        labels = len(data.schema.label_names)
+        chosen = recipes.with_fixed(self.model, self.overrides(), dict(self._fixed))
         options = EncodingOptions(
             self._scaling(),
             self.max_features,
             self._encoders(),
             self.terms,
-            recipes.vocabulary(self.recipe, self.model, shape, chosen, not self.encoder),
+            PLAIN_VOCABULARY
+            if self.encoder
+            else recipes.vocabulary(self.recipe, self.model, rows, labels, chosen),
         )
         known = earlier.known_rows if earlier else None
         split = Split(self.validation_fraction, self._seed(), bool(self._targets()), known)
@@ -193,23 +303,315 @@ class Classifier(Prediction):
     ) -> Self:
         """The second half of `fit`: train on what `prepare` returned."""
         self.trained_ = self._trained(
-            task, Conduct(callbacks, self.verbose, checkpoint, resume, strategy)
+            task, FitOptions(callbacks, self.verbose, checkpoint, resume, strategy)
         )
         return self
 
-    def _trained(self, task: Task, conduct: Conduct, earlier: Run | None = None) -> Run:
+    def _trained(self, task: Task, fitting: FitOptions, earlier: Run | None = None) -> Run:
         plan = self.plan(task, earlier)
         if self.fine_tune:
             check_fine_tunable(task, plan)
             task = replace(task, may_learn_from_validation=False)
-        if conduct.checkpoint is not None and not conduct.resume:
-            run_folder.fine_tuning_checkpoint(conduct.checkpoint).unlink(missing_ok=True)
-        run = train(task, plan, earlier, conduct=conduct)
+        if fitting.checkpoint is not None and not fitting.resume:
+            run_folder.fine_tuning_checkpoint(fitting.checkpoint).unlink(missing_ok=True)
+        run = train(task, plan, earlier, fitting=fitting)
         if self.fine_tune:
-            run = fine_tune(run, task, plan, conduct)
+            run = fine_tune(run, task, plan, fitting)
         if task.calibration is not None and self._targets():
             run = decide.calibrated(run, task.calibration, self._targets())
         return run
+
+    def predict_proba(self, X: GivenData) -> np.ndarray:
+        """Scores in [0, 1], (rows, labels). A table's columns are matched by name."""
+        check_is_fitted(self)
+        if isinstance(X, Stream):
+            raise InputError(
+                "A stream's scores may not fit in memory; predict each of "
+                "`stream.chunks(classifier.schema_)`."
+            )
+        if isinstance(X, Dataset):
+            return self.trained_.predict(conformed_inputs(X, self.schema_))
+        return self.trained_.predict(conform_features(X, self.schema_, None, self._reading()))
+
+    def predict(self, X: GivenData) -> np.ndarray:
+        """Indicators of 0 and 1, (rows, labels)."""
+        scores = self.predict_proba(X)
+        return self.trained_.decision.apply(scores).astype(int)
+
+    def predict_labels(self, X: GivenData) -> list[list[str]]:
+        """Each row's label names, best first."""
+        scores = self.predict_proba(X)
+        return self.trained_.decision.names(scores, self.label_names_)
+
+    def predict_review(self, X: GivenData) -> list[list[str]]:
+        """Each row's labels for a person to check, best first. It takes both targets to get any."""
+        scores = self.predict_proba(X)
+        return names_of(self.trained_.decision.to_review(scores), scores, self.label_names_)
+
+    def intervals(
+        self, X: GivenData, y: GivenLabels | None = None, confidence: float = 0.95
+    ) -> dict[str, list[float]]:
+        """Bootstrap intervals, as `[low, high]`, for what `evaluate` returns but `macro_auc`."""
+        self._measured(X, y, None, bootstrap := Bootstrap())
+        return bootstrap.intervals(confidence)
+
+    def _measured(
+        self,
+        X: GivenData,
+        y: GivenLabels | None,
+        threshold: decide.Thresholds | None,
+        bootstrap: Bootstrap | None = None,
+    ) -> metrics.RunningMetrics:
+        check_is_fitted(self)
+        data = X if isinstance(X, Stream) else conformed(self.schema_, X, y, self._reading())
+        run = (
+            self.trained_ if threshold is None else decide.with_thresholds(self.trained_, threshold)
+        )
+        return run.measure(data, bootstrap=bootstrap)
+
+    def evaluate(
+        self,
+        X: GivenData,
+        y: GivenLabels | None = None,
+        *,
+        threshold: decide.Thresholds | None = None,
+    ) -> dict[str, float]:
+        """Every metric, the paper's six first. `X` may be a `Stream`.
+
+        A `threshold`, as for `calibrate`, takes the place of the classifier's own.
+        """
+        return self._measured(X, y, threshold).result()
+
+    def score(
+        self, X: GivenData, y: GivenLabels | None = None, sample_weight: None = None
+    ) -> float:
+        """Average precision, which is therefore what model selection uses by default."""
+        require(sample_weight is None, "sample_weight", "None", "weights")
+        check_is_fitted(self)
+        if isinstance(X, Stream):
+            return self.evaluate(X)["average_precision"]
+        data = conformed(self.schema_, X, y, self._reading())
+        return metrics.average_precision(data.labels, self.trained_.scores(data.x))
+
+    def calibrate(
+        self,
+        X: GivenData | None = None,
+        y: GivenLabels | None = None,
+        *,
+        min_precision: Target = None,
+        min_recall: Target = None,
+        confidence: float = 0.9,
+        threshold: decide.Thresholds | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Give a fitted classifier other thresholds, and leave its weights as they are.
+
+        Args:
+            X, y: Labelled rows that played no part in `fit`. A `threshold` alone needs none.
+            min_precision, min_recall, confidence: See the class.
+            threshold: One number, one for each label, or a dict by label. No target covers these.
+            groups: Each row's group, (rows,), if the rows are not independent.
+        """
+        check_is_fitted(self)
+        targets = Targets(min_precision, min_recall, confidence)
+        if not targets and threshold is None:
+            raise InputError(
+                "Say what to calibrate for: --min-precision, --min-recall or --threshold."
+            )
+        if X is None and threshold is not None and not targets:
+            self.trained_ = decide.with_thresholds(self.trained_, threshold)
+            return self
+        if X is None:
+            raise InputError("A precision or recall target needs newly labelled rows; name them.")
+        data = validation_rows(
+            X if isinstance(X, Dataset | Stream) else (X, y), self.schema_, self._reading()
+        )
+        data = decide.new_rows(self.trained_, data.replace(**given_roles(len(data), None, groups)))
+        self.trained_ = decide.calibrated(self.trained_, data, targets, threshold)
+        return self
+
+    def save(self, folder: PathLike) -> None:
+        """Write a RUN folder, replacing any RUN in it. `dela_tf.load` reads it."""
+        check_is_fitted(self)
+        params = storable({**self.get_params(), "options": self.options and storable(self.options)})
+        if self.image_root is not None and portable(self.image_root) != os.fspath(self.image_root):
+            params["image_root"] = None
+        if (names := list(map(portable_encoder, self._encoders()))) != list(self._encoders()):
+            params["encoder"] = names
+        self.trained_.save(folder, params)
+
+    # What was learnt. Before fitting these raise AttributeError, as scikit-learn expects.
+
+    @property
+    def schema_(self) -> Schema:
+        return self.trained_.schema
+
+    @property
+    def label_names_(self) -> list[str]:
+        return self.schema_.label_names
+
+    @property
+    def classes_(self) -> np.ndarray:
+        names = self.label_names_
+        return np.arange(len(names)) if is_numbered(names) else np.array(names, dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.schema_.feature_names)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if is_numbered(self.schema_.feature_names):
+            raise AttributeError("The training features had no names.")
+        return np.array(self.schema_.feature_names, dtype=object)
+
+    @property
+    def model_(self) -> Blend:
+        return self.trained_.model
+
+    @property
+    def shares_(self) -> dict[str, float]:
+        return self.trained_.record["shares"]
+
+    @property
+    def thresholds_(self) -> np.ndarray:
+        return self.trained_.decision.thresholds
+
+    @property
+    def validation_metrics_(self) -> dict[str, float]:
+        return self.trained_.validation_metrics
+
+    @property
+    def validation_rows_(self) -> int:
+        return self.trained_.validation_rows
+
+    @property
+    def guarantee_(self) -> dict[str, object] | None:
+        return self.trained_.record.get("guarantee")
+
+    @property
+    def history_(self) -> dict[str, list[float]]:
+        return self.trained_.record["history"]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        tags.target_tags.multi_output = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        if hasattr(self, "trained_") and len(self.label_names_) <= 2:
+            # A scorer takes a classifier with two `classes_` for binary, and drops one column.
+            tags.estimator_type = None
+        return tags
+
+    # The parameters, and the plan that they make for a task.
+
+    def set_params(self, **params: object) -> Self:
+        """As in scikit-learn; `options__name=value` sets one of `options`."""
+        nested = {key: params.pop(key) for key in list(params) if key.startswith("options__")}
+        super().set_params(**params)
+        if nested:
+            added = {key.removeprefix("options__"): value for key, value in nested.items()}
+            self.options = {**(self.options or {}), **added}
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        other = super().__sklearn_clone__()
+        return other.under(self._fixed) if self._fixed else other
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        super().__setstate__({**vars(Classifier()), **state})  # An older pickle lacks parameters.
+
+    def under(self, fixed: Mapping[str, Json]) -> Self:
+        """Return a copy that keeps to what a stored training or a protocol has fixed.
+
+        The keys are fields of `Split`, `EncodingOptions` or `Settings`, or options of the model.
+        They take the place of the defaults, but not of the classifier's own parameters.
+        """
+        other = copy.copy(self)
+        other._fixed = {**self._fixed, **fixed}
+        return other
+
+    def _with_rules(self, defaults: _Rules) -> _Rules:
+        return replace(defaults, **{k: v for k, v in self._fixed.items() if k in defaults.RULES})
+
+    def check_params(self) -> None:
+        """Refuse wrong names and values, so far as that needs no data."""
+        recipes.check_option_names(self.model, self.overrides())
+        checks.choice("scaling", self._scaling(), ("auto", "unit", "none"))
+        checks.fraction("validation_fraction", self.validation_fraction)
+        self._rule()
+        self._reading()
+        if self._targets() and (self.top_k or self.at_least_one):
+            raise InputError(
+                "--top-k and --at-least-one would break a precision or recall target; leave them "
+                "out."
+            )
+        for name in ("terms", "fine_tune", "skip_bad_images"):
+            checks.flag(name, getattr(self, name))
+        require(self.terms or self.encoder, "terms", "true unless there is an `encoder`", False)
+        if self.max_features is not None:
+            checks.positive("max_features", self.max_features)
+
+    def _reading(self) -> ReadOptions:
+        names = (field.name for field in fields(ReadOptions))
+        return ReadOptions(**{name: getattr(self, name) for name in names if name in vars(self)})
+
+    def _targets(self) -> Targets:
+        return Targets(self.min_precision, self.min_recall, self.confidence)
+
+    def _encoders(self) -> tuple[str, ...]:
+        """Return `encoder` as items of the form `[COLUMN=]NAME`."""
+        if isinstance(self.encoder, Mapping):
+            return tuple(f"{column}={name}" for column, name in self.encoder.items())
+        several = isinstance(self.encoder, list | tuple)
+        return tuple(map(str, self.encoder or () if several else filter(None, [self.encoder])))
+
+    def _scaling(self) -> str:
+        return self.scaling or registry.get(self.model).scaling or recipes.get(self.recipe).scaling
+
+    def _threshold(self) -> float | str:
+        if self.threshold is not None:
+            return self.threshold
+        if recipes.reads_candidates(self.model, self.overrides()):
+            return 0.5  # One tuned on candidates would be tuned to return the false ones too.
+        return recipes.get(self.recipe).threshold
+
+    def _rule(self) -> DecisionRule:
+        return DecisionRule(self._threshold(), self.top_k, self.at_least_one)
+
+    def overrides(self) -> Options:
+        """The settings and model options that were chosen over the recipe's."""
+        shortcuts = {name: getattr(self, name) for name in _SHORTCUTS}
+        return {**(self.options or {}), **{k: v for k, v in shortcuts.items() if v is not None}}
+
+    def plan(self, task: Task, earlier: Run | None = None) -> Plan:
+        """Make the recipe and the overrides concrete for `task`, which may update a run."""
+        same_model = earlier is not None and earlier.record["model"] == self.model
+        kept = kept_options(earlier) if earlier and same_model else {}
+        chosen = {"seed": self._seed(), **kept, **self.overrides()}
+        if isinstance(chosen.get("positive_weight"), str):
+            checks.choice("positive_weight", chosen["positive_weight"], ("balanced",))
+            positives, known = label_counts(task.y)
+            odds = (known - positives) / np.maximum(1, positives)
+            chosen["positive_weight"] = np.clip(odds, 1, _LARGEST_BALANCED_WEIGHT).tolist()
+        plan = recipes.plan(self.recipe, self.model, task, chosen, dict(self._fixed))
+        if earlier is not None and "patience" not in self._fixed:
+            plan = update_plan(plan)
+        if earlier is not None and task.validation is None and "epochs" not in chosen:
+            plan = replace(
+                plan, settings=replace(plan.settings, epochs=plan.settings.patience or 2)
+            )
+        is_open = self._threshold() == "per-label" and not (
+            self.threshold or self.top_k or self._targets()
+        )
+        return replace(
+            plan, rule=recipes.default_rule(task, self._rule()) if is_open else self._rule()
+        )
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, int | np.integer):
+            return checks.count("random_state", self.random_state, least=0)
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
 
 
 def load(folder: PathLike) -> Classifier:

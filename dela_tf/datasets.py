@@ -1,22 +1,16 @@
 """Public benchmark data sets by name: `load("corel5k")`."""
 
 import csv
-import http.client
 import os
-import urllib.request
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import DownloadColumn, Progress
-
 from dela_tf import checks, files
-from dela_tf.data import limits
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.matrices import stack_rows
 from dela_tf.data.reading import read
 from dela_tf.errors import InputError
-from dela_tf.files import atomic_file
+from dela_tf.files import check_writable
 
 __all__ = ["cache_folder", "load", "names"]
 
@@ -69,22 +63,19 @@ def load(name: str) -> Dataset:
 
 
 def _download(address: str | None, target: Path, checksum: str) -> None:
+    import pooch  # It is slow to import, and seldom needed.
+
     remedy = f"put {target.name} in a folder and name that folder in DELA_DATA"
     if address is None:
         raise InputError(f"{target.name} has no public address; {remedy}.")
     url = f"{address.rstrip('/')}/{target.name}"
-    bar = Progress(*Progress.get_default_columns(), DownloadColumn(), console=Console(stderr=True))
-    with atomic_file(target) as staged:
-        try:
-            with urllib.request.urlopen(url, timeout=30) as reply, staged.open("wb") as file, bar:
-                task = bar.add_task(target.name, total=reply.length)
-                while chunk := reply.read(1 << 16):
-                    file.write(chunk)
-                    limits.check_bytes(file.tell())
-                    bar.advance(task, len(chunk))
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            raise InputError(
-                f"Could not download {url} ({error}); try again, or {remedy}."
-            ) from None
-        if files.checksum(staged) != checksum:
-            raise InputError(f"{url} arrived with the wrong checksum; try again, or {remedy}.")
+    check_writable(target)
+    pooch.get_logger().disabled = True  # Its bar says all that is needed.
+    try:
+        pooch.retrieve(url, checksum, target.name, target.parent, progressbar=True)
+    except OSError as error:
+        raise InputError(f"Could not download {url} ({error}); try again, or {remedy}.") from None
+    except ValueError:
+        raise InputError(
+            f"{url} arrived with the wrong checksum; try again, or {remedy}."
+        ) from None

@@ -8,7 +8,7 @@ from typing import Any
 
 import wrapt
 
-_BELOW_THE_ZOO = ("internals", "layers", "losses", "encoders", "modeling", "run.run", "training")
+_BELOW_THE_ZOO = ("internals", "layers", "losses", "encoders", "models")
 
 
 def on_first_use(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:

@@ -11,7 +11,7 @@ import typer
 
 from dela_tf.cli.main import app
 from dela_tf.training import recipes
-from tools import models_page, reference_page, results_page
+from tools.docs import models_page, reference_page, results_page
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -27,7 +27,7 @@ def test_fenced_code_runs(tmp_path, monkeypatch, dela, exports_checked_here, tin
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     default = recipes.RECIPES["default"]
-    short = replace(default, options=lambda x, y: {**default.options(x, y), "epochs": 3})
+    short = replace(default, options=lambda *given: {**default.options(*given), "epochs": 3})
     monkeypatch.setitem(recipes.RECIPES, "default", short)
     done = []
     for page in PAGES:

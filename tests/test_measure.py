@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tools.measure import run_dela
+from tools.benchmarks.measure import run_dela
 
 
 def test_a_commands_peak_memory_is_not_its_callers():

@@ -15,7 +15,7 @@ def test_it_runs_from_top_to_bottom(
     (tmp_path / "notebooks").mkdir()
     monkeypatch.chdir(tmp_path / "notebooks")
     cells = [c for c in json.loads(path.read_text("utf-8"))["cells"] if c["cell_type"] == "code"]
-    assert cells
+    assert any(line.startswith("assert ") for cell in cells for line in cell["source"])
     assert not any(cell["outputs"] for cell in cells)
     names = {}
     for cell in cells:

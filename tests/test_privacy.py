@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import dela_tf
 from dela_tf import Classifier
-from dela_tf.data.privacy import PLACEHOLDERS, is_private, rewritten
+from dela_tf.data.tables.privacy import PLACEHOLDERS, is_private, rewritten
 from dela_tf.encoders import EncodingOptions, InputEncoder, base
 from export.clients import litert_client
 from tests.samples import tickets
@@ -38,7 +38,28 @@ def test_placeholders(text, words):
     assert rewritten(text, PLACEHOLDERS).split() == words.split()
 
 
-PIECES = ["a", "Zé", "@", ".com", "/", "?k=", "https://", " ", "\xa0", "\n", "123", "4567", "+", "(", ")", "-", ".", "DE12", "猫", "٣"]  # fmt: skip
+PIECES = [
+    "a",
+    "Zé",
+    "@",
+    ".com",
+    "/",
+    "?k=",
+    "https://",
+    " ",
+    "\xa0",
+    "\n",
+    "123",
+    "4567",
+    "+",
+    "(",
+    ")",
+    "-",
+    ".",
+    "DE12",
+    "猫",
+    "٣",
+]
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))

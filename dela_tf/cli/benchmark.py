@@ -84,7 +84,7 @@ def benchmark(
         raise InputError("--sweep-beta sets beta itself; leave out --set beta.")
 
     from dela_tf.experiments import LabelNoise, cross_validate
-    from dela_tf.experiments.comparison import wilcoxon_tests
+    from dela_tf.metrics.comparison import wilcoxon_tests
 
     noise = LabelNoise(false_candidates, hide_labels, hidden_as_negative, not true_labels, seed)
     results = []
@@ -105,7 +105,7 @@ def benchmark(
     if out is not None:
         tables.write_tables(out, report)
         if sweep_beta:
-            from dela_tf.reports.sensitivity import sensitivity_plot
+            from dela_tf.reports.plots import sensitivity_plot
 
             sensitivity_plot(results).savefig(out / "sensitivity.png", dpi=120)
         note(f"Wrote the results into {out}.")

@@ -33,7 +33,7 @@ def calibrate(
 ) -> None:
     """Save a RUN with other thresholds: to meet a precision or recall target, or by hand."""
     from dela_tf.run import folder as run_folder
-    from dela_tf.run.lock import locked
+    from dela_tf.run.folder import locked
 
     precision = decisions.target("--min-precision", min_precision, per_label)
     recall = decisions.target("--min-recall", min_recall, per_label)

@@ -97,7 +97,7 @@ reads_data_for_a_run = _with_flags({**_TASK_FLAGS, **_FILE_FLAGS})
 
 
 def _label_names(given: str) -> list[str]:
-    from dela_tf.data.readers.text import read_text
+    from dela_tf.data.formats.text import read_text
 
     given = os.path.expanduser(given)
     if "," in given and not os.path.isfile(given):

@@ -25,7 +25,7 @@ def demo(
 
     from dela_tf import metrics
     from dela_tf.data.digits import digit_pictures
-    from dela_tf.metrics.baseline import frequency_baseline
+    from dela_tf.metrics.diagnosis import frequency_baseline
     from dela_tf.run import folder as run_folder
 
     if out is not None:

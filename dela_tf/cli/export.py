@@ -57,7 +57,7 @@ def export(
     import_keras_without_extras()
 
     from dela_tf import serving
-    from dela_tf.modeling.loading import load_keras_file
+    from dela_tf.models.registry import load_keras_file
     from dela_tf.serving.publishing import changes_in
 
     source = load_keras_file(run) if bare else load_run(run)

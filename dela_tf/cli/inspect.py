@@ -56,7 +56,7 @@ def inspect(
 
 
 def _column_row(column: dict[str, Any]) -> list[Any]:
-    from dela_tf.data.kinds import is_used
+    from dela_tf.data.tables.columns import is_used
     from dela_tf.errors import quote
 
     if "mean" in column:

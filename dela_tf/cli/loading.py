@@ -33,7 +33,6 @@ def load_run(folder: Path) -> "Run":
     """Read a RUN without its `Classifier`, which would import scikit-learn."""
     import_keras_without_extras()
 
-    import dela_tf.models  # noqa: F401 - Keras must know the model's class.
     from dela_tf.run import folder as run_folder
     from dela_tf.run.run import Run
 
@@ -56,7 +55,9 @@ def open_data(
     scratch: Path | None = None,
 ) -> "Dataset | Stream":
     """Like `load_data`, but a stream if that is asked for, or if the data is too large."""
-    from dela_tf.data import Stream, limits, sizes, sources
+    from dela_tf.data import Stream, limits
+    from dela_tf.data.formats import sources
+    from dela_tf.data.stream import is_large
 
     path = Path(source).expanduser()
     if not _is_path(source):
@@ -64,7 +65,7 @@ def open_data(
             raise InputError(f"The data set {source} fits in memory; leave out --stream.")
     elif sources.pictures_in(path):
         pass  # Pictures are decoded a batch at a time in any case.
-    elif stream or (stream is None and sizes.is_large(path)):
+    elif stream or (stream is None and is_large(path)):
         return Stream(path, like=like, with_labels=with_labels, scratch=scratch, **reading)
     data = load_data(source, reading, like, with_labels)
     crowded = like is None and len(data) * len(data.label_names) > limits.MAX_LABEL_CELLS
@@ -103,7 +104,7 @@ def load_parts(
     Several files, or the rows that update a RUN with the `earlier` schema, are joined in memory.
     """
     from dela_tf.data import Stream, read_together
-    from dela_tf.data.kinds import is_used
+    from dela_tf.data.tables.columns import is_used
 
     training: Dataset | Stream
     if len(data) == 1 and (earlier is None or not _is_path(data[0])):

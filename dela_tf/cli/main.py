@@ -13,13 +13,22 @@ from typing import Annotated, Any
 import typer
 
 import dela_tf
-from dela_tf.cli import audit, benchmark, demo, evaluate, explain, export, inspect, models, predict
+from dela_tf.cli import (
+    benchmark,
+    demo,
+    evaluate,
+    explain,
+    export,
+    inspect,
+    labelling,
+    listings,
+    predict,
+)
 from dela_tf.cli.calibrate import calibrate
-from dela_tf.cli.compare import compare
-from dela_tf.cli.encoders import encoders
-from dela_tf.cli.output import note
-from dela_tf.cli.quiet import silence_tensorflow
-from dela_tf.cli.suggest import suggest
+from dela_tf.cli.evaluate import compare
+from dela_tf.cli.labelling import suggest
+from dela_tf.cli.listings import encoders
+from dela_tf.cli.output import note, silence_tensorflow
 from dela_tf.cli.train import train
 from dela_tf.cli.tune import tune
 from dela_tf.errors import DataNotice, InputError, VerificationError
@@ -59,8 +68,8 @@ for command in (
     export.verify,
     tune,
     benchmark.benchmark,
-    audit.audit,
-    models.models,
+    labelling.audit,
+    listings.models,
     encoders,
 ):
     app.command()(_with_home_expanded(command))

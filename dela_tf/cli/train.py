@@ -1,7 +1,8 @@
 """`dela train`."""
 
+import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,9 +10,11 @@ from dela_tf.cli import decision_options as decisions
 from dela_tf.cli import model_options as flags
 from dela_tf.cli.data_options import Reading, Streaming, reads_new_data
 from dela_tf.cli.loading import load_parts
-from dela_tf.cli.output import note
-from dela_tf.cli.saving import save_and_report
+from dela_tf.cli.output import note, print_figures, print_json, say
 from dela_tf.lazy import import_keras_without_extras
+
+if TYPE_CHECKING:
+    from dela_tf.classifier import Classifier
 
 if TYPE_CHECKING:
     from dela_tf.classifier import Classifier
@@ -19,6 +22,41 @@ if TYPE_CHECKING:
 
 _CHECKPOINT_SECONDS = 3.0
 _ENCODING = ("max_features", "encoder", "terms")
+
+
+def save_and_report(
+    classifier: "Classifier",
+    out: Path,
+    as_json: bool,
+    *,
+    checkpoint: Path | None = None,
+    **more: Any,
+) -> None:
+    """Save the RUN with any `checkpoint` of it, and print its figures and what to do next."""
+    from dela_tf.run.folder import keep_checkpoint
+
+    classifier.save(out)
+    keep_checkpoint(out, checkpoint)
+    scores, rows = classifier.validation_metrics_, classifier.validation_rows_
+    if as_json:
+        promised = {"guarantee": classifier.guarantee_} if classifier.guarantee_ else {}
+        print_json(
+            {
+                "run": out,
+                "validation": scores,
+                "validation_rows": rows,
+                "shares": classifier.shares_,
+                **promised,
+                **more,
+            }
+        )
+        return
+    print_figures("validation", scores, rows)
+    if len(shares := classifier.shares_) > 1:
+        say(f"The blend: {', '.join(f'{name} {share:.0%}' for name, share in shares.items())}.")
+    decisions.note_guarantee(classifier)
+    run = shlex.quote(str(out))
+    say(f"Saved {out}. Next: dela predict {run} DATA, or dela export {run} --to PATH")
 
 
 @reads_new_data
@@ -82,7 +120,7 @@ def train(
     """Train a model and save it as a RUN."""
     from dela_tf import files
     from dela_tf.run import folder as run_folder
-    from dela_tf.run.lock import locked
+    from dela_tf.run.folder import locked
 
     targets = {
         "min_precision": decisions.target("--min-precision", min_precision, per_label),
@@ -157,7 +195,9 @@ def train(
         elif chief:
             classifier.trained_.record["interrupted"] = bool(stopped_by)
             # An update in place has used up the RUN that its checkpoint went on from.
-            resumable = not (classifier.model_.fits_by_solver or (in_place and not stopped_by))
+            resumable = not (
+                classifier.model_.network.fits_by_solver or (in_place and not stopped_by)
+            )
             save_and_report(classifier, out, as_json, checkpoint=checkpoint if resumable else None)
     if stopped_by:
         held = "is as it was before" if is_kept else "holds the best model so far"

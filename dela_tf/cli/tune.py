@@ -10,11 +10,11 @@ from dela_tf.cli import model_options as flags
 from dela_tf.cli.data_options import Data, Reading, reads_new_data
 from dela_tf.cli.loading import load_whole_parts
 from dela_tf.cli.output import note, print_table, say
-from dela_tf.cli.saving import save_and_report
+from dela_tf.cli.train import save_and_report
 from dela_tf.errors import InputError, quote
 
 if TYPE_CHECKING:
-    from dela_tf.experiments.search import SearchResult, TrialResult
+    from dela_tf.experiments.tuning.search import SearchResult, TrialResult
 
 _DEFAULT_TRIALS = 20
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
@@ -61,9 +61,9 @@ def tune(
 ) -> None:
     """Search for better options, and save the best model as a RUN. Run it again to resume."""
     from dela_tf import metrics
-    from dela_tf.experiments.roles import is_worker
+    from dela_tf.experiments.tuning.workers import is_worker
     from dela_tf.run import folder as run_folder
-    from dela_tf.run.lock import locked
+    from dela_tf.run.folder import locked
 
     folder, seconds = out / run_folder.SEARCH, None if time is None else _seconds(time)
     metrics.direction(objective)
@@ -79,7 +79,7 @@ def tune(
     }
     classifier = flags.make_classifier(settings, **common, random_state=seed, verbose=True)
 
-    from dela_tf.experiments import search
+    from dela_tf.experiments.tuning import search
 
     if not is_worker() and (out / run_folder.MANIFEST).exists():
         run_folder.let_search_replace(out)
@@ -125,8 +125,8 @@ def _describe(trial: "TrialResult", objective: str) -> str:
 
 
 def _report(result: "SearchResult", out: Path, as_json: bool) -> None:
-    from dela_tf.experiments.search_folder import PICTURE
-    from dela_tf.reports.search import search_plot
+    from dela_tf.experiments.tuning.search import PICTURE
+    from dela_tf.reports.plots import search_plot
     from dela_tf.run.folder import SEARCH
 
     picture = out / SEARCH / PICTURE

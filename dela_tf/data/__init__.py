@@ -2,9 +2,8 @@
 
 from dela_tf.data.dataset import Dataset, Schema
 from dela_tf.data.labels import Labels
-from dela_tf.data.merging import read_together
 from dela_tf.data.options import ReadOptions
-from dela_tf.data.reading import read
+from dela_tf.data.reading import read, read_together
 from dela_tf.data.splits import protocol_folds, stratified_split
 from dela_tf.data.stream import Stream
 

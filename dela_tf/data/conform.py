@@ -10,23 +10,20 @@ import pandas as pd
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from dela_tf.data import columns, limits
-from dela_tf.data.cells import is_collection
-from dela_tf.data.columns import Columns
+from dela_tf.data import limits
 from dela_tf.data.dataset import Dataset, Schema
-from dela_tf.data.habits import Habits
 from dela_tf.data.hierarchy import with_parents
-from dela_tf.data.indicators import read_indicators, read_label_matrix
-from dela_tf.data.inference import infer_kinds
-from dela_tf.data.kinds import IMAGE, NUMBER, is_used
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import Features, Matrix, dense_array, is_numbered, numbered
-from dela_tf.data.names import match, with_clean_names
 from dela_tf.data.options import ReadOptions
-from dela_tf.data.picture_columns import skipped_rows
-from dela_tf.data.pictures import SUFFIXES, is_picture
-from dela_tf.data.roles import read_roles, role_columns, without_roles
-from dela_tf.data.tag_column import read_tags
+from dela_tf.data.tables.cells import is_collection
+from dela_tf.data.tables.columns import IMAGE, NUMBER, RawTable, is_used
+from dela_tf.data.tables.indicators import read_indicators, read_label_matrix
+from dela_tf.data.tables.names import match, with_clean_names
+from dela_tf.data.tables.pictures import SUFFIXES, is_picture, skipped_rows
+from dela_tf.data.tables.roles import read_roles, role_columns, without_roles
+from dela_tf.data.tables.schema import KINDS_ATTRIBUTE, apply_schema, infer_schema
+from dela_tf.data.tables.tags import read_tags
 from dela_tf.errors import InputError, listing, notify, require
 
 # What callers may pass: also a dict of columns, a list of records or texts, and lists of tags.
@@ -97,27 +94,23 @@ def from_memory(x: GivenFeatures, y: GivenLabels | None, options: ReadOptions) -
     table = _as_table(x)
     if table is None:
         require(not options.roles, "X", f"a DataFrame, for {listing(options.roles)}", "a matrix")
-        x, kinds, habits, by_row = as_matrix(x), None, None, {}
+        x, kinds, conventions, by_row = as_matrix(x), None, None, {}
         names, labels = numbered(x.shape[1]), as_labels(y, x.shape[0], options)
     else:
         labels = as_labels(y, len(table), options)
         if list(table.columns) == [_TEXT_COLUMN] and not isinstance(x, pd.DataFrame | dict):
             options = replace(options, text=[_TEXT_COLUMN])
-        declared = table.attrs.get(columns.KINDS_ATTRIBUTE)
+        raw = RawTable(table, table.attrs.get(KINDS_ATTRIBUTE, {}))
         roles = role_columns(list(table.columns), options, required=True)
         features = table.drop(columns=match(options.ignore, list(table.columns), "ignore"))
-        features = without_roles(features, roles, options)
-        kinds, plain_kinds = infer_kinds(cells := Columns(features), options, declared, labels)
-        x, names = columns.convert(cells, kinds, options), list(kinds)
-        marks = columns.decimal_marks(cells, kinds, options.decimal)
-        orders = columns.date_orders(table, kinds, options)
-        habits = Habits(marks, date_orders=orders, plain_kinds=plain_kinds)
-        by_row = read_roles(table, roles, options, habits)
+        inputs = list(without_roles(features, roles, options))
+        x, kinds, conventions = infer_schema(raw, inputs, options, labels)
+        names, by_row = list(kinds), read_roles(table, roles, options, conventions)
     if isinstance(y, pd.DataFrame):
         options = replace(options, labels=labels.names)
     elif isinstance(y, pd.Series) and y.name is not None:
         options = replace(options, label_list=str(y.name))
-    data = Dataset(x, labels, labels.names, names, kinds, options=options, habits=habits)
+    data = Dataset(x, labels, labels.names, names, kinds, options=options, conventions=conventions)
     return without_skipped_rows(with_hierarchy(data.replace(**by_row), options.hierarchy))
 
 
@@ -213,11 +206,14 @@ def conform_features(
     if table is None:
         table = _as_table(x, used[0] if len(used) == 1 else _TEXT_COLUMN)
     if table is not None and kinds is not None:
-        return columns.convert(Columns(table), kinds, options, learnt=schema.habits)
+        return apply_schema(RawTable(table), kinds, options, schema.conventions).cells
     if table is not None:
         by_name = not is_numbered(wanted) or set(wanted) == set(table.columns)
         order = wanted if by_name else table.columns
-        x, names = columns.convert(Columns(table), dict.fromkeys(order, NUMBER)).to_numpy(), None
+        x, names = (
+            apply_schema(RawTable(table), dict.fromkeys(order, NUMBER)).cells.to_numpy(),
+            None,
+        )
     x = as_matrix(x)
     if names is not None and not is_numbered(names) and not is_numbered(wanted):
         position = {name: index for index, name in enumerate(names)}
@@ -238,12 +234,20 @@ def conform_features(
     if kinds is None:
         return x
     table = pd.DataFrame(dense_array(x), columns=wanted)
-    return columns.convert(Columns(table), kinds)
+    return apply_schema(RawTable(table), kinds).cells
 
 
-def conform(data: Dataset, schema: Schema, converted: bool = False) -> Dataset:
-    """Return `data` with the schema's features and labels. Its table may be `converted` already."""
-    x = data.x if converted else conform_features(data.x, schema, data.feature_names)
+def conformed_inputs(data: Dataset, schema: Schema) -> Features:
+    """Return the features for `schema`. A table that has its kinds is not converted again."""
+    used = [name for name, kind in (schema.kinds or {}).items() if is_used(kind)]
+    if used and data.kinds == schema.kinds and set(used) <= set(data.table):
+        return data.x
+    return conform_features(data.x, schema, data.feature_names)
+
+
+def conform(data: Dataset, schema: Schema) -> Dataset:
+    """Return `data` with the schema's features and labels."""
+    x = conformed_inputs(data, schema)
     data = with_hierarchy(data, schema.options.hierarchy)
     y = conform_labels(data.sparse_labels, schema.label_names) if data.has_labels else None
     names = list(x.columns) if isinstance(x, pd.DataFrame) else schema.feature_names
@@ -253,5 +257,5 @@ def conform(data: Dataset, schema: Schema, converted: bool = False) -> Dataset:
         feature_names=names,
         kinds=schema.kinds,
         label_names=schema.label_names or data.label_names,
-        habits=schema.habits,
+        conventions=schema.conventions,
     )

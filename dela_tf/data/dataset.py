@@ -8,14 +8,69 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from dela_tf.data.blanks import Blanks
-from dela_tf.data.habits import Habits
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import Features, RowIndex, nonzero_count, stack_rows, take_rows
 from dela_tf.data.options import ReadOptions
-from dela_tf.errors import InputError
+from dela_tf.errors import InputError, listing
+
+_FEW_ROWS = 5
 
 _BY_ROW = ("x", "ids", "candidates", "weights", "groups", "times", "written_groups")
+
+
+@dataclass(frozen=True)
+class FileConventions:
+    """What a reader found out beyond the columns' kinds.
+
+    Attributes:
+        decimal_marks: The mark of each column of numbers that showed one, or was given one.
+        semicolons: Whether semicolons divided the cells, as they do where decimals have commas.
+        tag_vectors: Whether each row's labels were a vector of 0 and 1 in one cell.
+        date_orders: The order of day, month and year in each column that needed one.
+        plain_kinds: For each column that is private, copies the labels or names pictures, the
+            kind that the form of its values alone would give it.
+    """
+
+    decimal_marks: dict[str, str] = field(default_factory=dict)
+    semicolons: bool = False
+    tag_vectors: bool = False
+    date_orders: dict[str, str] = field(default_factory=dict)
+    plain_kinds: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Blanks:
+    """What some rows show of their label columns.
+
+    Attributes:
+        columns: The indicator columns, or the one column of tags.
+        blank: How many cells of each are blank, (columns,).
+        spelt_no: Whether each also has a way to write "no", such as 0 or `[]`, (columns,).
+        filled: Whether any cell is filled at all.
+    """
+
+    columns: list[str]
+    blank: np.ndarray
+    spelt_no: np.ndarray
+    filled: bool
+
+    def joined(self, other: "Blanks | None") -> "Blanks":
+        """Return what these rows and others of the same file show together."""
+        if other is None or other.columns != self.columns:
+            return self
+        totals = self.blank + other.blank, self.spelt_no | other.spelt_no
+        return Blanks(self.columns, *totals, self.filled or other.filled)
+
+    def check(self, options: ReadOptions) -> None:
+        """Ask what blanks mean, if they are more than a few and nothing shows it."""
+        unclear = np.flatnonzero((self.blank > _FEW_ROWS) & ~self.spelt_no)
+        if len(unclear) and self.filled and not (options.blank_is_no or options.blank_is_unknown):
+            raise InputError(
+                f"{self.blank[unclear].max():,} rows are blank in "
+                f"{listing(self.columns[k] for k in unclear)}, and nothing shows what that means. "
+                "Add --blank-is-no if the tags do not apply to those rows, or --blank-is-unknown "
+                "if nobody has labelled them."
+            )
 
 
 @dataclass(frozen=True)
@@ -27,14 +82,14 @@ class Schema:
         kinds: For a table, how each column was understood; None for a matrix.
         label_names: In the order of the scores.
         options: How the training file was read.
-        habits: How it wrote numbers and tags. None for arrays, and in a RUN of format 1.
+        conventions: How it wrote numbers and tags. None for arrays, and in a RUN of format 1.
     """
 
     feature_names: list[str]
     kinds: dict[str, str] | None
     label_names: list[str]
     options: ReadOptions = field(default_factory=ReadOptions)
-    habits: Habits | None = field(default=None, compare=False)
+    conventions: FileConventions | None = field(default=None, compare=False)
 
     def with_open_labels(self) -> "Schema":
         """Return a schema that reads the same features, and whichever labels the data has."""
@@ -42,14 +97,18 @@ class Schema:
 
     def to_dict(self) -> dict[str, Any]:
         """As plain JSON values."""
-        habits = self.habits and vars(self.habits)
-        return {**vars(self), "options": self.options.given(), "habits": habits}
+        conventions = self.conventions and vars(self.conventions)
+        return {**vars(self), "options": self.options.given(), "conventions": conventions}
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Schema":
         """The reverse of `to_dict`."""
-        habits = Habits(**values["habits"]) if values.get("habits") else None
-        return cls(**{**values, "options": ReadOptions(**values["options"]), "habits": habits})
+        conventions = (
+            FileConventions(**values["conventions"]) if values.get("conventions") else None
+        )
+        return cls(
+            **{**values, "options": ReadOptions(**values["options"]), "conventions": conventions}
+        )
 
 
 class _DenseOnUse:
@@ -80,7 +139,7 @@ class Dataset:
         options: The reading options, with what the reader settled.
         name: For display.
         candidates: Like `y` but with false positives, if a file of arrays holds both.
-        habits: How a table wrote its numbers and tags.
+        conventions: How a table wrote its numbers and tags.
         weights: How much each row counts in training, float32 of shape (rows,).
         groups: A number for each row's group, uint64 of shape (rows,). A split parts no group.
         times: Each row's time, float64 of shape (rows,). A split holds out the latest rows.
@@ -97,7 +156,7 @@ class Dataset:
     options: ReadOptions = field(default_factory=ReadOptions)
     name: str = "data"
     candidates: np.ndarray | None = None
-    habits: Habits | None = None
+    conventions: FileConventions | None = None
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
@@ -144,7 +203,7 @@ class Dataset:
     def schema(self) -> Schema:
         """What a model trained on this data remembers."""
         options = self.options.remembered()
-        return Schema(self.feature_names, self.kinds, self.label_names, options, self.habits)
+        return Schema(self.feature_names, self.kinds, self.label_names, options, self.conventions)
 
     @property
     def feature_bytes(self) -> int:

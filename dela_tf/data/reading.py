@@ -1,15 +1,21 @@
-"""`read`: one door to every format."""
+"""Reads a file of any format into memory, or several whose labels differ as one."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dela_tf.data import sources
-from dela_tf.data.dataset import Dataset, Schema
-from dela_tf.data.items import merged_items
+import numpy as np
+
+from dela_tf.data.dataset import Dataset, Schema, join
+from dela_tf.data.formats import picture_folder, sources
+from dela_tf.data.labels import Labels
+from dela_tf.data.matrices import is_numbered
 from dela_tf.data.options import ReadOptions
-from dela_tf.data.readers import picture_folder
-from dela_tf.data.request import Request
 from dela_tf.data.stream import Stream
+from dela_tf.data.tables.annotations import merged_items
+from dela_tf.data.tables.names import match
+from dela_tf.data.tables.request import Request
+from dela_tf.errors import InputError, listing, notify, require
 from dela_tf.files import PathLike
 
 
@@ -47,3 +53,84 @@ def read(
         data = merged_items(sources.finished(data, request), like is not None)
     sources.notice_unknown(data.sparse_labels.unknown_count if data.has_labels else 0, path)
     return data
+
+
+def read_together(
+    paths: Sequence[PathLike],
+    *,
+    like: Schema | None = None,
+    new_tags_absent: bool = False,
+    **options: object,
+) -> Dataset:
+    """Read files, the oldest first, as one data set with the labels of all.
+
+    Args:
+        paths: Files or folders, each as for `read`.
+        like: An earlier classifier's `schema_`. Its inputs are read, and its labels come first.
+            Without it, the first file settles the inputs.
+        new_tags_absent: A tag that first occurs in a later file is absent from the rows of the
+            earlier ones. By default it is unknown there, since nobody may have looked for it.
+        **options: See `ReadOptions`.
+    """
+    require(len(paths) and not isinstance(paths, str), "paths", "a list of files", paths)
+    parts: list[Dataset] = []
+    for path in paths:
+        schema = like or (parts[0].schema if parts else None)
+        parts.append(
+            read(path, like=schema and schema.with_open_labels(), with_labels=True, **options)
+        )
+    data = merged(parts, like.label_names if like else [], new_tags_absent)
+    match(ReadOptions(labels=options.get("labels")).labels, data.label_names, "--labels")  # type: ignore[arg-type]
+    return data
+
+
+def merged(
+    parts: Sequence[Dataset], known: Sequence[str], new_tags_absent: bool = False
+) -> Dataset:
+    """Join parts with the same inputs. Labels that are not `known` follow those that are."""
+    for role in ("weights", "groups", "times"):
+        lacking = [part.name for part in parts if getattr(part, role) is None]
+        if 0 < len(lacking) < len(parts):
+            raise InputError(f"Only some files have {role}; add that column to {listing(lacking)}.")
+    labels = [_named(part.sparse_labels, known) for part in parts]
+    names = list(dict.fromkeys([*known, *(name for y in labels for name in y.names)]))
+    in_use, aligned = set(known), []
+    for part, y in zip(parts, labels, strict=True):
+        in_use.update(y.names)
+        lists_tags = part.options.label_list or not part.options.labels
+        unknown = [] if new_tags_absent else _outside(names, in_use if lists_tags else set(y.names))
+        if unknown:
+            notify(
+                f"{part.name} could not have had the tags {listing(unknown)}, so they count as "
+                "unknown in its rows. If they are truly absent there, add --new-tags-absent."
+            )
+        y = with_labels(y.appended(unknown, unknown=True), names)
+        aligned.append(part.replace(y=y, label_names=names))
+    columns = dict.fromkeys(name for part in parts for name in part.options.labels)
+    shared = (
+        [name for name in parts[0].feature_names if all(name in p.feature_names for p in parts)]
+        if parts[0].kinds
+        else None
+    )
+    data = join([part.replace(x=part.table[shared]) for part in aligned] if shared else aligned)
+    options = ReadOptions(labels=list(columns)).over(data.options) if columns else data.options
+    return data.replace(options=options, feature_names=shared or data.feature_names)
+
+
+def with_labels(y: Labels, names: Sequence[str]) -> Labels:
+    """Return the labels `names`, in that order. Those that `y` lacks are absent."""
+    y = y.appended(_outside(names, set(y.names)))
+    position = {name: index for index, name in enumerate(y.names)}
+    y = y.select([position[name] for name in names])
+    return Labels(y.cells.astype(np.float32).sorted_indices(), y.unlabelled, y.names)
+
+
+def _outside(names: Sequence[str], others: set[str]) -> list[str]:
+    return [name for name in names if name not in others]
+
+
+def _named(y: Labels, known: Sequence[str]) -> Labels:
+    """Labels without names are the `known` ones by position, and then new ones."""
+    if not is_numbered(y.names) or set(y.names) & set(known):
+        return y
+    return Labels.of(y, [*known, *y.names[len(known) :]][: len(y.names)])

@@ -12,21 +12,101 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dela_tf.data import limits, sizes, sources
-from dela_tf.data.blanks import Blanks
-from dela_tf.data.dataset import Dataset, Schema, join
-from dela_tf.data.habits import Habits
+from dela_tf.data import limits
+from dela_tf.data.dataset import Blanks, Dataset, FileConventions, Schema, join
+from dela_tf.data.formats import plain, sources
+from dela_tf.data.formats.text import COMPRESSIONS, unpacked
 from dela_tf.data.hierarchy import with_parent_names
-from dela_tf.data.items import repeated_items
-from dela_tf.data.names import respelt, unique_names
 from dela_tf.data.options import ReadOptions
-from dela_tf.data.readers import plain
-from dela_tf.data.request import Request
-from dela_tf.data.reservoir import Reservoir
+from dela_tf.data.tables.annotations import repeated_items
+from dela_tf.data.tables.columns import RawTable
+from dela_tf.data.tables.names import respelt, unique_names
+from dela_tf.data.tables.request import Request
 from dela_tf.errors import InputError, require
 from dela_tf.files import PathLike
 
+_MOST_BYTES, _FEWEST_ROWS = 200_000_000, 100
+
+_LARGE_BYTES, _MANY_ROWS = 2**28, 3_000_000
+
 SAMPLE_ROWS = 50_000
+
+
+class Reservoir:
+    """Keeps the rows that drew the lowest random keys: `rows` of them, or fewer if they are large.
+
+    Attributes:
+        seen: How many rows were offered.
+    """
+
+    def __init__(self, rows: int) -> None:
+        self.seen, self._rows, self._cutoff = 0, rows, 1.0
+        self._random = np.random.default_rng(0)
+        self._parts: list[tuple[pd.DataFrame, np.ndarray, np.ndarray]] = []
+
+    def add(self, raw: RawTable, source: str = "") -> None:
+        """Offer rows. `source` is added to their index, for messages."""
+        piece = raw.cells
+        if not self.seen:
+            self._form = raw.with_cells(piece[:0].copy())
+            row_bytes = piece.memory_usage(deep=True).sum() / len(piece)
+            self._rows = min(self._rows, max(_FEWEST_ROWS, int(_MOST_BYTES / row_bytes)))
+        keys = self._random.random(len(piece))
+        kept = np.flatnonzero(keys < self._cutoff)
+        rows = piece.iloc[kept]
+        if source:
+            rows = rows.set_axis(rows.index.map(lambda number: f"{number} of {source}"))
+        self._parts.append((rows, keys[kept], self.seen + kept))
+        self.seen += len(piece)
+        if sum(len(part[1]) for part in self._parts) > 1.25 * self._rows:
+            self.sample()
+
+    def sample(self) -> tuple[RawTable, np.ndarray]:
+        """The rows in their order of arrival, and their positions among all that were offered."""
+        tables, key_parts, position_parts = zip(*self._parts, strict=True)
+        keys = np.concatenate(key_parts)
+        kept = np.sort(np.argsort(keys)[: self._rows])
+        table = pd.concat(tables).iloc[kept]
+        positions = np.concatenate(position_parts)[kept]
+        self._parts = [(table, keys[kept], positions)]
+        if len(keys) > self._rows:
+            self._cutoff = keys[kept].max()
+        return self._form.with_cells(table), positions
+
+
+def is_large(path: Path) -> bool:
+    """Say whether a file or folder is better streamed than read whole."""
+    files, size, rows = sources.files_of(path), 0, 0
+    for file in files if sources.is_streamable(files[0]) else ():
+        with sources.errors_with_path(file):
+            for more_bytes, more_rows in _sizes(file):
+                size, rows = size + more_bytes, rows + more_rows
+                if size > _LARGE_BYTES or rows > _MANY_ROWS:
+                    return True
+    return False
+
+
+def _sizes(file: Path) -> Iterator[tuple[int, int]]:
+    """Yield the bytes and the rows of each part of a file."""
+    if sources.format_of(file) == "parquet":
+        yield sources.reader_of(file).unpacked_size(file)
+    else:
+        is_text = sources.format_of(file) != "tfrecord"
+        yield from ((len(part), is_text * part.count(b"\n")) for part in unpacked(file))
+
+
+def certain_rows(files: list[Path]) -> int:
+    """Count text files' lines, up to the limit of a stream, unless quotes may join some."""
+    rows = 0
+    packed = files[0].suffix.lower() in COMPRESSIONS
+    roomy = packed or sum(file.stat().st_size for file in files) > limits.MAX_STREAMED_ROWS
+    for file in files if roomy and sources.format_of(files[0]) == "delimited" else ():
+        rows -= 1  # The header.
+        for part in unpacked(file):
+            if b'"' in part or rows > limits.MAX_STREAMED_ROWS:
+                return rows
+            rows += part.count(b"\n") - part.count(b"\n\n") - part.count(b"\n\r\n")
+    return rows
 
 
 class Overview(NamedTuple):
@@ -78,7 +158,7 @@ class Stream:
         """The first pass, made once."""
         require(self.like is None, "like", "left out of a stream to train on", "a schema")
         with sources.errors_with_path(self.path):
-            limits.check_streamed_rows(sizes.certain_rows(self._files))
+            limits.check_streamed_rows(certain_rows(self._files))
         request = self._request(self._files[0], None)
         survey, reservoir = self._reader.Survey(request), Reservoir(SAMPLE_ROWS)
         for piece, source in self._pieces(None):
@@ -114,7 +194,9 @@ class Stream:
             for start in range(0, len(piece), step):
                 with warnings.catch_warnings(record=True) as notices:
                     warnings.simplefilter("always")
-                    data = self._dataset(piece.iloc[start : start + step], request)
+                    data = self._dataset(
+                        piece.with_cells(piece.cells.iloc[start : start + step]), request
+                    )
                 for notice in notices:  # Once of each kind, not once for every chunk.
                     if (kind := re.sub(r"\d+", "", str(notice.message))[:30]) not in noticed:
                         noticed.add(kind)
@@ -161,31 +243,34 @@ class Stream:
 
     def _request(self, file: Path, like: Schema | None) -> Request:
         options = self.options.over(like.options) if like else self.options
-        if like and like.habits is None and len(self._files) > 1:
-            like = replace(like, habits=Habits())  # Or each shard would settle its own marks.
+        if like and like.conventions is None and len(self._files) > 1:
+            like = replace(
+                like, conventions=FileConventions()
+            )  # Or each shard would settle its own marks.
         suffix = sources.unpacked_name(file).suffix.lower()
         return Request(file, suffix, options, like, self.with_labels)
 
-    def _pieces(self, like: Schema | None) -> Iterator[tuple[pd.DataFrame, Request]]:
+    def _pieces(self, like: Schema | None) -> Iterator[tuple[RawTable, Request]]:
         reader, rows = self._reader, 0
         for file in self._files:
             request = self._request(file, like)
             with sources.errors_with_path(file):
-                for piece in reader.pieces(request):
+                for raw in reader.pieces(request):
+                    piece = raw.cells
                     names = respelt(unique_names(piece.columns), self._columns)
                     piece = piece.set_axis(pd.Index(names, dtype=object), axis="columns")
                     self._columns = self._columns.union(piece.columns, sort=False)
-                    if piece.attrs.get("optional_columns"):
+                    if raw.optional_columns:
                         limits.check_filling(len(piece), len(self._columns), piece.count().sum())
                         piece = piece.reindex(columns=self._columns)
                     rows += len(piece)
-                    yield piece, request
+                    yield raw.with_cells(piece), request
         if not rows:
             raise InputError(f"{self.path} has no rows of data; check that it is the right one.")
 
-    def _dataset(self, piece: pd.DataFrame, request: Request) -> Dataset:
+    def _dataset(self, piece: RawTable, request: Request) -> Dataset:
         with sources.errors_with_path(request.path):
-            return sources.finished(self._reader.from_piece(piece, request), request)
+            return sources.finished(self._reader.to_dataset(piece, request), request)
 
 
 def chunks_of(

@@ -7,10 +7,10 @@ import pandas as pd
 import scipy.sparse as sp
 
 from dela_tf.data.dataset import Dataset
-from dela_tf.data.kinds import IMAGE, NUMBER, VECTOR, is_used
 from dela_tf.data.limits import rows_per_chunk
-from dela_tf.data.privacy import safe_to_show
 from dela_tf.data.stream import SAMPLE_ROWS, Stream
+from dela_tf.data.tables.columns import IMAGE, NUMBER, VECTOR, is_used
+from dela_tf.data.tables.privacy import safe_to_show
 
 
 def summarize(data: Dataset | Stream) -> dict[str, Any]:

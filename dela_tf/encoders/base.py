@@ -12,10 +12,10 @@ import pandas as pd
 import tensorflow as tf
 
 from dela_tf.data import Schema
-from dela_tf.data.kinds import ADDED_KINDS, ColumnKind
-from dela_tf.data.list_columns import LIST_REWRITES
 from dela_tf.data.matrices import Features, Matrix, stack_rows, take_rows
-from dela_tf.data.privacy import PLACEHOLDERS, Rewrites, is_private
+from dela_tf.data.tables.columns import ADDED_KINDS, ColumnKind
+from dela_tf.data.tables.lists import LIST_REWRITES
+from dela_tf.data.tables.privacy import PLACEHOLDERS, Rewrites, is_private
 from dela_tf.layers.tensors import Block, densify, rows_per_batch, to_matrix
 
 Arrays: TypeAlias = dict[str, np.ndarray]

@@ -10,9 +10,9 @@ import pandas as pd
 import tensorflow as tf
 
 from dela_tf.data import Schema
-from dela_tf.data.cells import BOOLEAN_WORDS
-from dela_tf.data.kinds import CATEGORY, ColumnKind
 from dela_tf.data.matrices import Features, Matrix
+from dela_tf.data.tables.cells import BOOLEAN_WORDS
+from dela_tf.data.tables.columns import CATEGORY, ColumnKind
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
 from dela_tf.layers.tensors import rows_per_batch

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from dela_tf.data import Schema, dates
-from dela_tf.data.kinds import DATETIME, ColumnKind
+from dela_tf.data import Schema
+from dela_tf.data.tables import dates
+from dela_tf.data.tables.columns import DATETIME, ColumnKind
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
 

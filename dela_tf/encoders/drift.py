@@ -1,19 +1,48 @@
-"""Tells when rows are far from those that a model was trained on."""
+"""Tells when rows hold unknown values, or are far from those that a model was trained on."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import TypedDict
 
 import numpy as np
 
 from dela_tf.data.matrices import Features, Matrix, dense_array, take_rows
+from dela_tf.data.tables.privacy import safe_to_show
 from dela_tf.encoders.input_encoder import InputEncoder
 from dela_tf.encoders.numbers import NumberEncoder
 from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
 from dela_tf.errors import listing, notify
 
+_EXAMPLES = 3
+
 _FEWEST_ROWS, _ROWS_A_CHUNK, _ENOUGH_ROWS = 20, 500, 5000
 _USUAL_SHARE, _ALARMING_SHARE = 0.95, 1 / 3
 _WIDEST_BLOCK = 2048
+
+
+class UnseenValues:
+    """A count for each column, with a few examples, over any number of chunks."""
+
+    def __init__(self, encoder: InputEncoder) -> None:
+        self._encoder, self._counts = encoder, Counter[str]()
+        self._examples: dict[str, list[str]] = {}
+
+    def add(self, x: Features) -> None:
+        """Take in rows that conform to the schema."""
+        for part in self._encoder.parts if x.shape[0] else ():
+            for column, values in part.unseen(x).items():
+                if values:
+                    self._counts[column] += values.total()
+                    self._examples.setdefault(column, [v for v, _ in values.most_common(_EXAMPLES)])
+
+    def notice(self) -> None:
+        """Give one notice for each column that had any."""
+        for column, count in self._counts.items():
+            notify(
+                f"In column {column!r}, {count:,} cells hold a value that training never saw, or "
+                f"too seldom, such as {listing(map(safe_to_show, self._examples[column]))}; "
+                "they count for nothing."
+            )
 
 
 class Usual(TypedDict):

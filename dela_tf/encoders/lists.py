@@ -8,10 +8,10 @@ import pandas as pd
 import tensorflow as tf
 
 from dela_tf.data import Schema
-from dela_tf.data.kinds import LIST, ColumnKind
-from dela_tf.data.list_columns import WEAK_SEPARATORS
 from dela_tf.data.matrices import Features
-from dela_tf.data.privacy import Rewrites
+from dela_tf.data.tables.columns import LIST, ColumnKind
+from dela_tf.data.tables.lists import WEAK_SEPARATORS
+from dela_tf.data.tables.privacy import Rewrites
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
 from dela_tf.layers.tensors import row_ids

@@ -9,8 +9,8 @@ import scipy.sparse as sp
 import tensorflow as tf
 
 from dela_tf.data import Schema
-from dela_tf.data.kinds import NUMBER, ColumnKind
 from dela_tf.data.matrices import Features, Matrix, dense_array, is_numbered, stack_rows, to_csr
+from dela_tf.data.tables.columns import NUMBER, ColumnKind
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
 from dela_tf.layers.tensors import rows_per_batch

@@ -1,18 +1,19 @@
 """Text: TF-IDF of word or character n-grams, in any script."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Self, TypedDict
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 import tensorflow as tf
 
 from dela_tf.data import Schema
-from dela_tf.data.kinds import CHARACTERS, WORDS, ColumnKind, is_used
 from dela_tf.data.matrices import Features, Matrix
-from dela_tf.data.privacy import Rewrites
+from dela_tf.data.tables.columns import CHARACTERS, WORDS, ColumnKind, is_used
+from dela_tf.data.tables.privacy import Rewrites
 from dela_tf.encoders import base
 from dela_tf.encoders.base import (
     LARGE_VOCABULARY,
@@ -25,9 +26,19 @@ from dela_tf.encoders.base import (
     Tensors,
 )
 from dela_tf.encoders.pretrained.embedding import chosen_encoders
-from dela_tf.encoders.term_counts import TermCounts
-from dela_tf.encoders.tokens import spaced_tokens, terms_of
 from dela_tf.layers.tensors import row_ids, rows_per_batch, to_matrix
+
+_LONGEST_WORD = 40
+
+
+_SPACE = r"[\p{Z}\p{Cc}]+"
+# A token of its own: any symbol, and each character of a script that is written without spaces.
+_SINGLE = (
+    r"([^\p{L}\p{M}\p{N}' ]|[\x{0e00}-\x{0eff}\x{1000}-\x{109f}\x{1780}-\x{17ff}"
+    r"\x{3040}-\x{30ff}\x{3400}-\x{9fff}])"
+)
+
+_MOST_REMEMBERED = 2_000_000
 
 MOST_TERMS = {PLAIN_VOCABULARY: 10_000, SUBWORD_VOCABULARY: 100_000, LARGE_VOCABULARY: 200_000}
 _LONGEST_NGRAM = {WORDS: 2, CHARACTERS: 4}
@@ -37,6 +48,76 @@ _PAIR_WEIGHT = 0.5  # Pairs are rare, so their IDF would drown the words that th
 _FEWEST_ROWS_TO_PRUNE = 100
 _CHARACTERS_A_BATCH = 8_000_000
 _TERMS_PER_SAMPLE_TEXT = 6
+
+
+def spaced_tokens(texts: tf.Tensor, kind: str) -> tf.Tensor:
+    """(rows,) strings with spaces between the tokens. Characters keep their case; words do not."""
+    texts = tf.strings.strip(tf.strings.regex_replace(texts, _SPACE, " "))
+    if kind == CHARACTERS:
+        return tf.strings.regex_replace(tf.strings.regex_replace(texts, " ", "_"), "(.)", r"\1 ")
+    texts = tf.strings.regex_replace(tf.strings.lower(texts, encoding="utf-8"), "\u2019", "'")
+    texts = tf.strings.regex_replace(texts, _SINGLE, r" \1 ")
+    # An apostrophe at the edge of a word is a quotation mark.
+    return tf.strings.regex_replace(" " + texts + " ", "[' ]* [' ]*", " ")
+
+
+def terms_of(
+    texts: tf.Tensor, kind: str, longest: int, stem: int, subwords: Sequence[int] = ()
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Every term in (rows,) strings, and the row that each is from; both (terms,).
+
+    Terms are runs of up to `longest` tokens, and the first `stem` characters of each token that
+    has as many, marked by "~". That lets "thanks" and "thankful" meet, in any language. With
+    `subwords`, so are all runs of that many characters within "<token>", marked by "#".
+    """
+    tokens = tf.strings.split(spaced_tokens(texts, kind))
+    ngrams = tf.strings.ngrams(tokens, list(range(1, longest + 1)))
+    long_enough = tf.strings.length(tokens.flat_values, unit="UTF8_CHAR") >= stem
+    words, rows = (tf.boolean_mask(t, long_enough) for t in (tokens.flat_values, row_ids(tokens)))
+    stems = tf.strings.substr(words, 0, stem, unit="UTF8_CHAR") + "~"
+    found = [(ngrams.flat_values, row_ids(ngrams)), (stems, rows)]
+    for size in subwords:
+        marked = (
+            "<" + tf.strings.substr(tokens.flat_values, 0, _LONGEST_WORD, unit="UTF8_CHAR") + ">"
+        )
+        runs = tf.ragged.range(
+            tf.strings.length(marked, unit="UTF8_CHAR") - size + 1, row_splits_dtype=tf.int64
+        )
+        word, starts = row_ids(runs), runs.flat_values
+        lengths = tf.fill(tf.shape(starts), size)
+        pieces = tf.strings.substr(tf.gather(marked, word), starts, lengths, unit="UTF8_CHAR")
+        found.append(("#" + pieces, tf.gather(row_ids(tokens), word)))
+    terms, term_rows = zip(*found, strict=True)
+    return tf.concat(terms, 0), tf.concat(term_rows, 0)
+
+
+class TermCounts:
+    """Document frequencies. Between batches, the rarest terms past two million are forgotten.
+
+    Attributes:
+        rows: How many rows have been counted.
+    """
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self._terms, self._counts = tf.constant([], tf.string), np.zeros(0, np.int64)
+
+    def add(self, found: tf.Tensor, rows: tf.Tensor, height: int) -> None:
+        """Count a batch of `height` rows, given every term in it and its row; both (terms,)."""
+        if len(self._counts) > _MOST_REMEMBERED:
+            self._terms, self._counts = self.commonest(_MOST_REMEMBERED)
+        self._terms, ids = tf.unique(tf.concat([self._terms, found], 0), tf.int64)
+        known, shape = len(self._counts), (height, len(self._terms))
+        cells = rows.numpy(), ids.numpy()[known:]
+        counts = sp.csr_matrix((np.ones(len(rows), bool), cells), shape).getnnz(axis=0)
+        self._counts = counts + np.pad(self._counts, (0, shape[1] - known))
+        self.rows += height
+
+    def commonest(self, most: int, fewest_rows: int = 1) -> tuple[tf.Tensor, np.ndarray]:
+        """Return the terms and their counts, both (terms,). A tie goes to the one seen first."""
+        best = np.argsort(-self._counts, kind="stable")[:most]
+        best = best[self._counts[best] >= fewest_rows]
+        return tf.gather(self._terms, best), self._counts[best]
 
 
 class TermSpec(TypedDict):

@@ -8,8 +8,8 @@ import pandas as pd
 import tensorflow as tf
 
 from dela_tf.data import Schema
-from dela_tf.data.kinds import VECTOR, ColumnKind
 from dela_tf.data.matrices import Features, Matrix
+from dela_tf.data.tables.columns import VECTOR, ColumnKind
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
 from dela_tf.encoders.numbers import NumberEncoder, fit_numbers

@@ -1,8 +1,10 @@
-"""Cross-validation by the DELA paper's protocol, resumable fold by fold."""
+"""Cross-validation by the DELA paper's protocol, with the paper's figures and with label noise."""
 
+import csv
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,22 +15,72 @@ import dela_tf
 from dela_tf import checks, metrics
 from dela_tf.classifier import Classifier
 from dela_tf.data import Dataset
-from dela_tf.data.digest import data_digest
-from dela_tf.data.holdout import benchmark_folds
-from dela_tf.data.splits import PROTOCOL_FOLDS, Fold
+from dela_tf.data.row_keys import data_digest
+from dela_tf.data.splits import PROTOCOL_FOLDS, Fold, benchmark_folds
 from dela_tf.errors import InputError, require
-from dela_tf.experiments import paper
-from dela_tf.experiments.fingerprint import chosen_params, digest
-from dela_tf.experiments.folds import fit_copy
-from dela_tf.experiments.label_noise import LabelNoise
+from dela_tf.experiments.copies import chosen_params, digest, fit_copy
 from dela_tf.files import PathLike, read_json, write_json
+from dela_tf.metrics import PAPER_METRICS
 
 if TYPE_CHECKING:
-    from dela_tf.experiments.search import SearchResult
+    from dela_tf.experiments.tuning.search import SearchResult
 
 Result = dict[str, Any]
 TIMES = ("training_seconds", "prediction_seconds")
 _SET_METRICS = [f"{a}_{m}" for a in ("micro", "macro") for m in ("precision", "recall", "f1")]
+
+
+def figures(data: Dataset, model: str) -> dict[str, float] | None:
+    """The paper's means for this model, if `data` has the name and the shape of one of its sets."""
+    wanted = data.name.lower().removesuffix("-sparse"), model
+    shape = f"{len(data)}x{len(data.feature_names)}x{len(data.label_names)}"
+    lines = Path(__file__).with_name("paper_figures.csv").read_text("utf-8").splitlines()
+    for row in csv.DictReader(lines):
+        if (row["dataset"], row["model"]) == wanted and row["shape"] in ("", shape):
+            return {metric: float(row[metric]) for metric in PAPER_METRICS if row[metric]}
+    return None
+
+
+@dataclass(frozen=True)
+class LabelNoise:
+    """What happens to the training and validation labels. Test labels stay true.
+
+    Attributes:
+        false_candidates: A row with n labels gains `ceil(false_candidates * n)` of its absent
+            ones, drawn uniformly, or all of them if it has fewer.
+        hidden: The share of all label cells that become unknown.
+        hidden_as_negative: Make those cells 0 instead.
+        given_candidates: Start from the data's own `candidates`, if it has them.
+        seed: With the data, this alone decides the draws.
+    """
+
+    false_candidates: float = 0.0
+    hidden: float = 0.0
+    hidden_as_negative: bool = False
+    given_candidates: bool = True
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        checks.non_negative("false_candidates", self.false_candidates)
+        checks.fraction("hidden", self.hidden)
+        if self.hidden_as_negative and not self.hidden:
+            raise InputError("--hidden-as-negative needs a share of labels; add --hide-labels.")
+
+    def apply(self, data: Dataset) -> Dataset:
+        """`data` with the labels to learn from, and a name that says what was done to them."""
+        random, y, done = np.random.default_rng(self.seed), data.labels, []
+        if self.given_candidates and data.candidates is not None:
+            y, done = data.candidates, ["its own candidates"]
+        if self.false_candidates:
+            wanted = np.ceil(self.false_candidates * (y == 1).sum(axis=1, keepdims=True) - 1e-9)
+            places = np.where(y == 0, random.random(y.shape), 2).argsort(axis=1).argsort(axis=1)
+            y = np.where((y == 0) & (places < wanted), np.float32(1), y)
+            done.append(f"{self.false_candidates:.0%} false candidates")
+        if self.hidden:
+            cells, y = random.choice(y.size, round(self.hidden * y.size), replace=False), y.copy()
+            y.flat[cells] = 0 if self.hidden_as_negative else np.nan
+            done.append(f"{self.hidden:.0%} hidden{' as negative' * self.hidden_as_negative}")
+        return replace(data, y=y, name=f"{data.name} ({', '.join(done)})") if done else data
 
 
 def run_fold(
@@ -111,7 +163,7 @@ def cross_validate(
         "params": params,
         "tuned": tuned,
         **summarize(rows),
-        "paper": paper.figures(seen, classifier.model),
+        "paper": figures(seen, classifier.model),
     }
 
 
@@ -128,7 +180,7 @@ def summarize(rows: list[dict[str, float]]) -> Result:
 def _tuned(
     classifier: Classifier, data: Dataset, fold: Fold, folder: Path, trials: int
 ) -> "SearchResult":
-    from dela_tf.experiments.search import tune  # KerasTuner is slow to import.
+    from dela_tf.experiments.tuning.search import tune
 
     train, held = data.take(fold.train), data.take(fold.validation)
     result = tune(classifier, train, folder, validation=held, trials=trials, refit=False)

@@ -14,11 +14,11 @@ from dela_tf import checks
 from dela_tf.data import Dataset, Stream
 from dela_tf.data.conform import conform
 from dela_tf.data.dataset import join
-from dela_tf.data.digest import input_hashes
-from dela_tf.data.kinds import CATEGORY, IMAGE, WORDS
 from dela_tf.data.matrices import Matrix
-from dela_tf.data.picture_columns import skipped_rows
+from dela_tf.data.row_keys import input_hashes
 from dela_tf.data.stream import chunks_of
+from dela_tf.data.tables.columns import CATEGORY, IMAGE, WORDS
+from dela_tf.data.tables.pictures import skipped_rows
 from dela_tf.errors import InputError, notify, require
 from dela_tf.run.run import Fitted, Run, run_of
 

@@ -4,10 +4,9 @@
 """
 
 from dela_tf.losses.cross_entropy import Targets, label_cross_entropy, summed_cross_entropy
-from dela_tf.losses.label_sampling import sampled_cross_entropy
-from dela_tf.losses.pairs import pair_loss
 from dela_tf.losses.probit import multivariate_probit_loss
-from dela_tf.losses.warp import warp_loss
+from dela_tf.losses.ranking import pair_loss, warp_loss
+from dela_tf.losses.sampling import sampled_cross_entropy
 
 __all__ = [
     "Targets",

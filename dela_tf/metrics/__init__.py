@@ -1,15 +1,16 @@
 """Multi-label metrics and decision rules, in NumPy. NaN marks an unknown label."""
 
 from dela_tf.metrics.diagnosis import calibration, confusions
-from dela_tf.metrics.propensity import inverse_propensities, propensity_scored
 from dela_tf.metrics.ranking import (
     average_precision,
     coverage,
+    inverse_propensities,
     label_auc,
     macro_auc,
     ndcg_at_k,
     one_error,
     precision_at_k,
+    propensity_scored,
     ranking_loss,
 )
 from dela_tf.metrics.running import RunningMetrics, judge

@@ -1,4 +1,4 @@
-"""From scores to label sets."""
+"""From scores to label sets: thresholds, how they are chosen, and hierarchies."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -6,16 +6,91 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dela_tf import checks
 from dela_tf.errors import require
 from dela_tf.metrics.cells import Cells
-from dela_tf.metrics.label_tree import LabelTree
-from dela_tf.metrics.thresholds import best_f1_thresholds
-from dela_tf.metrics.thresholds import tune_thresholds as tune_thresholds
+from dela_tf.metrics.inputs import checked
+
+CHILD_SHARE = np.float32(0.999)  # A child stays below its parent, so that the two never tie.
+
+# A label with this many validation positives gets half its own threshold and half the common one.
+_SHRINKAGE_POSITIVES = 10
 
 _BLOCKS_A_LABEL = 10
 _FEWEST_POSITIVES = 20
+
+
+class LabelTree:
+    """A forest of labels, as arrays that NumPy and an export's graph use alike.
+
+    Args:
+        parents: The position of each label's parent, or -1.
+
+    Attributes:
+        above: Each label's parent, or itself if it has none, (labels,).
+        shares: The most that a label may score, as a share of the label `above`, (labels,).
+        depth: The most ancestors that any label has.
+        order: The labels depth first, so that each is followed by its descendants.
+        first, last: Where each label and its last descendant lie in `order`, (labels,).
+    """
+
+    def __init__(self, parents: Sequence[int]) -> None:
+        def path(label: int) -> list[int]:
+            return [label] if parents[label] < 0 else [*path(parents[label]), label]
+
+        own, is_root = np.arange(len(parents)), np.array(parents) < 0
+        paths = [path(label) for label in range(len(parents))]
+        self.above = np.where(is_root, own, parents).astype(np.int32)
+        self.shares = np.where(is_root, np.float32(1), CHILD_SHARE)
+        self.depth = max(map(len, paths)) - 1
+        self.order = np.array(sorted(range(len(paths)), key=paths.__getitem__), np.int32)
+        self.first = np.argsort(self.order).astype(np.int32)
+        self.last = (self.first + np.bincount(np.concatenate(paths)) - 1).astype(np.int32)
+
+    def capped(self, scores: np.ndarray) -> np.ndarray:
+        """Lower each score, (rows, labels), that is not below its parent's."""
+        for _ in range(self.depth):
+            scores = np.minimum(scores, scores[:, self.above] * self.shares)
+        return scores
+
+    def with_ancestors(self, chosen: np.ndarray) -> np.ndarray:
+        """Add the ancestors of the chosen labels, (rows, labels) Booleans."""
+        counts = np.cumsum(chosen[:, self.order], axis=1, dtype=np.int32)
+        return chosen | (counts[:, self.last] > counts[:, self.first])
+
+
+def tune_thresholds(y_true: ArrayLike, scores: ArrayLike, per_label: bool = False) -> np.ndarray:
+    """Thresholds (labels,) that maximise F1 on validation rows.
+
+    One threshold for all labels maximises micro-F1. With `per_label`, each label's own best
+    threshold is pulled towards that one, the more so the fewer positives it has.
+    """
+    return best_f1_thresholds(Cells.of(*checked(y_true, scores)), per_label)
+
+
+def best_f1_thresholds(cells: Cells, per_label: bool = False) -> np.ndarray:
+    """Do as `tune_thresholds` does, on `cells`."""
+    common = _best_cut(cells, fallback=0.5)
+    thresholds = np.full(cells.width, common)
+    if per_label:
+        own = np.array([_best_cut(part, common) for part in cells.by_label()])
+        positives = np.bincount(cells.label[cells.truth], minlength=cells.width)
+        thresholds += positives / (positives + _SHRINKAGE_POSITIVES) * (own - common)
+    return thresholds.astype(np.float32)
+
+
+def _best_cut(cells: Cells, fallback: float) -> float:
+    """Return the threshold with the best F1, midway between two distinct scores."""
+    order = np.argsort(-cells.score)
+    hit, ordered = cells.truth[order], cells.score[order].astype(np.float64)
+    if not hit.any():
+        return fallback
+    below = np.append(ordered[1:], min(0.0, 2 * ordered[-1] - 1e-6))
+    f1 = hit.cumsum() / (cells.weight[order].cumsum(dtype=np.float64) + hit.sum())
+    best = np.where(ordered > below, f1, -1).argmax()
+    return float(ordered[best] + below[best]) / 2
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,7 @@ from scipy.special import logit
 from dela_tf.errors import notify
 from dela_tf.metrics.decisions import Decision
 from dela_tf.metrics.inputs import checked, mean_of_defined, ratio
-from dela_tf.metrics.propensity import propensity_totals
-from dela_tf.metrics.ranking import label_auc, ranking_totals
+from dela_tf.metrics.ranking import label_auc, propensity_totals, ranking_totals
 from dela_tf.metrics.sets import Totals, metrics_of_totals, set_totals
 from dela_tf.metrics.summary import PAPER_METRICS, label_records
 

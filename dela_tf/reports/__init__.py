@@ -8,12 +8,12 @@ _HOMES = {
     "row_drivers": "attribution",
     "learning_curves": "plots",
     "automation_plot": "plots",
-    "search_plot": "search",
+    "search_plot": "plots",
     "calibration_plot": "plots",
     "confusion_plot": "plots",
     "drivers_plot": "plots",
     "gates_plot": "plots",
-    "sensitivity_plot": "sensitivity",
+    "sensitivity_plot": "plots",
 }
 __all__ = list(_HOMES)
 __getattr__ = on_first_use(__name__, _HOMES)

@@ -3,27 +3,87 @@
 That needs nothing of a model but its scores, and one pass answers for all labels.
 """
 
+import itertools
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from dela_tf.data import Dataset
-from dela_tf.data.conform import conform_features
-from dela_tf.data.matrices import Features, take_rows
-from dela_tf.encoders import Feature
+from dela_tf.data.conform import conformed_inputs
+from dela_tf.data.matrices import Features
+from dela_tf.data.tables.columns import is_used
+from dela_tf.encoders import Feature, TermEncoder, TextEmbeddingEncoder
 from dela_tf.errors import InputError, require
 from dela_tf.layers.tensors import rows_per_batch
-from dela_tf.modeling.scoring import predict_scores
-from dela_tf.reports import words
+from dela_tf.models.scorers.blend import logits_of
+from dela_tf.models.scoring import predict_scores
 from dela_tf.run.run import Fitted, Run, run_of
-from dela_tf.training.calibration import logits_of
+
+_MOST_CHANGED_TEXTS, _MOST_WORDS_PER_TEXT = 3000, 60
+_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|\w+(?:['\u2019]\w+)*|[^\w\s]")
 
 _MOST_ROWS, _FEWEST_ROWS = 3000, 20
 _SPARE = 200  # Features past the top ones, among which a stem looks for its word.
 _MOST_PASSES, _MOST_SCORES = 80_000, 200_000_000  # Rows to score, and their cells.
 _MOST_CELLS = 20_000_000  # Of a features-by-labels table.
+
+
+def embedded_columns(run: Run, without_terms: bool = False) -> list[str]:
+    """Return the text columns that have an embedding, and perhaps only those with nothing else."""
+    parts = run.encoder.parts
+    counted = [p.columns[0] for p in parts if without_terms and isinstance(p, TermEncoder)]
+    embedded = [p.columns[0] for p in parts if isinstance(p, TextEmbeddingEncoder)]
+    return [name for name in embedded if name not in counted]
+
+
+def row_effects(
+    run: Run, row: pd.DataFrame, columns: list[str]
+) -> tuple[list[Feature], np.ndarray]:
+    """Return one row's words, and the log-odds that it loses without each, (words, labels)."""
+    names, before, after = _without_each_word(run, row, columns)
+    lost = logits_of(before) - logits_of(after)
+    return list(map(Feature, names)), lost
+
+
+def label_effects(
+    run: Run, table: pd.DataFrame, columns: list[str]
+) -> tuple[list[Feature], np.ndarray]:
+    """Return words, and the signed root mean square change that each makes, (words, labels)."""
+    names, before, after = _without_each_word(run, table, columns)
+    changes = pd.DataFrame(before - after, index=names)
+    squares, sums = (part.groupby(level=0).sum() for part in (changes**2, changes))
+    rows = max(1, len(np.unique(before, axis=0)))
+    return list(map(Feature, sums.index)), (np.sqrt(squares / rows) * np.sign(sums)).to_numpy()
+
+
+def _without_each_word(
+    run: Run, table: pd.DataFrame, columns: list[str]
+) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Return the words taken out of the first rows, and those rows' scores before and after."""
+    several = sum(map(is_used, (run.schema.kinds or {}).values())) > 1
+    cases = list(itertools.islice(_cases(table, columns), _MOST_CHANGED_TEXTS))
+    rows = [row for row, *_ in cases]
+    changed = table.iloc[rows].reset_index(drop=True)
+    for index, (_, column, _, text) in enumerate(cases):
+        changed.at[index, column] = text
+    names = [f"{f'{column}: ' * several}“{word}”" for _, column, word, _ in cases]
+    return names, run.scores(table.iloc[: max(rows, default=0) + 1])[rows], run.scores(changed)
+
+
+def _cases(table: pd.DataFrame, columns: list[str]) -> Iterator[tuple[int, str, str, str]]:
+    """Yield a row, a column, one of its words, and the text without that word."""
+    for row, column in itertools.product(range(len(table)), columns):
+        text = table[column].iloc[row]
+        for word in list(dict.fromkeys(map(str.lower, _WORD.findall(text))))[:_MOST_WORDS_PER_TEXT]:
+            yield row, column, word, _without(text, word)
+
+
+def _without(text: str, word: str) -> str:
+    return _WORD.sub(lambda found: "" if found[0].lower() == word else found[0], text)
 
 
 class Driver(NamedTuple):
@@ -63,8 +123,8 @@ def label_drivers(
         np.add.at(signs, places, change * cells.data[part, None])
     effects = np.sqrt(squares / (1 if data is None else x.shape[0])) * np.sign(signs)
     kept_features = [features[index] for index in kept]
-    if data is not None and (bare := words.embedded_columns(run, without_terms=True)):
-        found, strengths = words.label_effects(run, _table(run, data, _rare_first(data)), bare)
+    if data is not None and (bare := embedded_columns(run, without_terms=True)):
+        found, strengths = label_effects(run, _table(run, data, _rare_first(data)), bare)
         kept_features, effects = kept_features + found, np.vstack([effects, strengths])
     return {
         label: _strongest(kept_features, column, top)
@@ -88,8 +148,8 @@ def row_drivers(
         before, after = map(logits_of, scores)
         effects[part] = before - after
     own = [features[index] for index in cells.col]
-    if columns := words.embedded_columns(run):  # A word leaves its terms and the embedding at once.
-        found, lost = words.row_effects(run, _table(run, data, np.array([row])), columns)
+    if columns := embedded_columns(run):  # A word leaves its terms and the embedding at once.
+        found, lost = row_effects(run, _table(run, data, np.array([row])), columns)
         spans = np.repeat(
             [part.columns[0] in columns for part in run.encoder.parts],
             [part.width for part in run.encoder.parts],
@@ -121,7 +181,7 @@ def _strongest(features: list[Feature], effects: np.ndarray, top: int) -> list[D
 
 
 def _table(run: Run, data: Dataset, rows: np.ndarray) -> Features:
-    return conform_features(take_rows(data.x, rows), run.schema, data.feature_names)
+    return conformed_inputs(data.take(rows), run.schema)
 
 
 def _encoded(run: Run, data: Dataset, rows: np.ndarray) -> sp.csr_matrix:

@@ -12,10 +12,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from dela_tf.data import Dataset
-from dela_tf.data.conform import conform, conform_features
-from dela_tf.data.kinds import IMAGE, is_used
-from dela_tf.data.privacy import safe_to_show
-from dela_tf.data.repeats import independent_units
+from dela_tf.data.conform import conform
+from dela_tf.data.row_keys import independent_units
+from dela_tf.data.tables.columns import IMAGE, is_used
+from dela_tf.data.tables.privacy import safe_to_show
 from dela_tf.errors import printable
 from dela_tf.files import PathLike, write_text
 from dela_tf.metrics import direction
@@ -24,11 +24,9 @@ from dela_tf.metrics.diagnosis import diagnose
 from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE
 from dela_tf.models import DELA
 from dela_tf.reports import plots, summary
-from dela_tf.reports.attribution import Driver, label_drivers, row_drivers
-from dela_tf.reports.mistakes import WorstMistakes
+from dela_tf.reports.attribution import Driver, embedded_columns, label_drivers, row_drivers
+from dela_tf.reports.examples import WorstMistakes, gallery
 from dela_tf.reports.tables import number, span
-from dela_tf.reports.thumbnails import gallery
-from dela_tf.reports.words import embedded_columns
 from dela_tf.run.run import Fitted, Run, run_of
 
 MOST_LISTED_LABELS, MOST_DRAWN_LABELS = 5000, 1000
@@ -93,7 +91,7 @@ def write_report(
         }
         for index in commonest[:MOST_LISTED_LABELS]
     ]
-    has_epochs = record["history"] and not run.model.fits_by_solver
+    has_epochs = record["history"] and not run.model.network.fits_by_solver
     page = _template().render(
         title=title,
         record=record,
@@ -163,7 +161,7 @@ def _used_columns(run: Run) -> list[str]:
 def _row(run: Run, data: Dataset, row: int) -> dict[str, Any]:
     drivers, names = row_drivers(run, data, row), run.schema.label_names
     one = data.take([row])
-    scores = run.scores(conform_features(one.x, run.schema, one.feature_names))[0]
+    scores = run.scores(one.x)[0]
     figures = [
         plots.drivers_plot(drivers[names[i]], f"{scores[i]:.2f}  {names[i]}", "log-odds added")
         for i in np.argsort(-scores, kind="stable")[:_LABELS_OF_A_ROW]
@@ -176,7 +174,7 @@ def _row(run: Run, data: Dataset, row: int) -> dict[str, Any]:
 
 
 def _gates(run: Run, chosen: np.ndarray) -> dict[str, Any] | None:
-    if not isinstance(run.model, DELA):
+    if not isinstance(run.model.network, DELA):
         return None
     values = run.model.gate_probabilities()[chosen]
     names = [run.schema.label_names[index] for index in chosen]

@@ -1,18 +1,20 @@
-"""The report's plots. Each returns a Matplotlib figure, and shows names as they are spelt."""
+"""The plots. Each returns a Matplotlib figure, and shows names as they are spelt."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from dela_tf.errors import printable
 
 BLUE, ORANGE, GREY = "#2166ac", "#c4560c", "#777777"
 _WIDTH, _LONGEST_NAME = 11, 44
+
+_LOGARITHMIC_FROM = 20  # The ratio of the largest value to the smallest.
 
 
 def learning_curves(history: Mapping[str, Sequence[float]]) -> Figure:
@@ -140,3 +142,68 @@ def _name_rows(axes: Axes, names: list[str], **style: Any) -> None:
 def _short(name: str) -> str:
     text = printable(name)
     return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 1]}…"
+
+
+class Trial(Protocol):
+    """What is drawn of a trial."""
+
+    @property
+    def number(self) -> int: ...
+    @property
+    def options(self) -> Mapping[str, object]: ...
+    @property
+    def score(self) -> float | None: ...
+    @property
+    def pruned(self) -> bool: ...
+
+
+def search_plot(trials: Sequence[Trial], best: Trial, objective: str) -> Figure:
+    """Draw one panel for each searched option, from the fields of a `SearchResult`."""
+    scored, names = [trial for trial in trials if trial.score is not None], list(best.options)
+    kinds = (
+        ("stopped early", [t for t in scored if t.pruned], "x", GREY, 30),
+        ("trained in full", [t for t in scored if not t.pruned], "o", BLUE, 30),
+        ("defaults", [t for t in scored if t.number == 1], "s", "black", 70),
+        ("kept", [best], "*", ORANGE, 110),
+    )
+    figure, panels = panel_grid(len(names))
+    for axes, name in zip(panels, names, strict=True):
+        numbers = [v for t in scored if isinstance(v := t.options[name], int | float)]
+        for title, chosen, marker, colour, size in kinds:
+            drawn = [t for t in chosen if not numbers or t.options[name] is not None]
+            values = [t.options[name] if numbers else str(t.options[name]) for t in drawn]
+            axes.scatter(values, [t.score for t in drawn], size, colour, marker=marker, label=title)  # type: ignore[arg-type]
+        if numbers and 0 < min(numbers) * _LOGARITHMIC_FROM < max(numbers):
+            axes.set_xscale("log")
+            axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.set(
+            xlabel="β" if name == "beta" else name.replace("_", " "),
+            ylabel=objective.replace("_", " "),
+        )
+        axes.grid(alpha=0.3)
+    figure.legend(
+        *axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
+    )
+    return figure
+
+
+def sensitivity_plot(
+    results: Sequence[dict[str, Any]], metric: str = "average_precision"
+) -> Figure:
+    """One panel per data set and one line per model, from results that each carry a `beta`."""
+    names = list(dict.fromkeys(result["dataset"] for result in results))
+    betas = sorted({result["beta"] for result in results})
+    figure, panels = panel_grid(len(names))
+    for axes, name in zip(panels, names, strict=True):
+        own = sorted((r for r in results if r["dataset"] == name), key=lambda r: r["beta"])
+        for model in dict.fromkeys(result["model"] for result in own):
+            line = [result for result in own if result["model"] == model]
+            mean, std = ([result[part][metric] for result in line] for part in ("mean", "std"))
+            places = [betas.index(result["beta"]) for result in line]  # 0 has no logarithm.
+            axes.errorbar(places, mean, std, marker="o", capsize=3, label=model)
+        axes.set_xticks(range(len(betas)), [f"{beta:g}" for beta in betas], fontsize=8)
+        axes.set_title(f"{name} ({len(own[0]['folds'])} of 10 folds)", parse_math=False)
+        axes.set(xlabel="β", ylabel=metric.replace("_", " "))
+        axes.grid(alpha=0.3)
+        axes.legend()
+    return figure

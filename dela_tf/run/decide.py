@@ -9,12 +9,12 @@ import numpy as np
 
 from dela_tf import checks
 from dela_tf.data import Dataset
-from dela_tf.data.repeats import independent_units
+from dela_tf.data.row_keys import independent_units
 from dela_tf.errors import InputError, listing, notify, require
 from dela_tf.metrics.cells import Cells, ScoredChunks
 from dela_tf.metrics.diagnosis import diagnose
 from dela_tf.metrics.guarantees import EVERY_LABEL, Shortfall, Targets, by_label, guaranteed
-from dela_tf.modeling.scoring import scored_chunks
+from dela_tf.models.scoring import scored_chunks
 from dela_tf.run.known_rows import Role
 from dela_tf.run.run import Run
 
@@ -27,7 +27,8 @@ def with_thresholds(run: Run, thresholds: Thresholds) -> Run:
     """Return a run that cuts at one number, at one for each label, or at some by name."""
     cuts, chosen = run.decision.thresholds.copy(), _by_hand(thresholds, run.schema.label_names)
     cuts[list(chosen)] = list(chosen.values())
-    record = {key: value for key, value in run.record.items() if key != "guarantee"}
+    record = run.record.copy()
+    record.pop("guarantee", None)
     record["by_hand"] = True
     record["measured_on"] = "held-out rows, before the thresholds were set by hand"
     return replace(run, decision=replace(run.decision, thresholds=cuts, top_k=None), record=record)
@@ -52,7 +53,7 @@ def calibrated(run: Run, data: Dataset, targets: Targets, by_hand: Thresholds | 
             (part, run.decision.coherent(s)) for part, s in scored_chunks(run.model, encoded, y)
         )
 
-    decision, record = run.decision, dict(run.record)
+    decision, record = run.decision, run.record.copy()
     units = independent_units(data)
     if targets:
         cells = Cells.of_chunks(chunks(), y.shape)

@@ -1,4 +1,4 @@
-"""The RUN folder on disk. Imports no TensorFlow.
+"""The RUN folder on disk, which one process at a time may write. Imports no TensorFlow.
 
 `run.json` names the folder's other files and holds their checksums. Saving writes new files first
 and replaces `run.json` last, so a folder always holds either the earlier RUN or the new one.
@@ -7,15 +7,18 @@ and replaces `run.json` last, so a folder always holds either the earlier RUN or
 import re
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+
+from filelock import FileLock, Timeout
 
 from dela_tf.data import Schema
 from dela_tf.errors import InputError
 from dela_tf.files import (
+    Json,
     PathLike,
     check_local,
+    check_writable,
     checksum,
     flush,
     read_json,
@@ -24,7 +27,9 @@ from dela_tf.files import (
     write_text,
     writing,
 )
-from dela_tf.run.lock import locked
+from dela_tf.run import migrations
+
+_LOCK_FILE = ".lock"
 
 FORMAT_VERSION = 3
 MANIFEST = "run.json"
@@ -34,6 +39,34 @@ STAGED_PARTS = "parts"
 SEARCH = "search"
 _REPLACEABLE = Path(SEARCH, "replaceable.txt")
 _PART = re.compile(r"(model|trained|validated|calibrated|encoder\d*)-[0-9a-f]{12}\.\w+")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Hold the folder, or refuse at once if another process does. One thread may nest this.
+
+    The system frees the lock of a process that dies. A new folder that stays empty is removed.
+    """
+    is_new, path = not folder.exists(), folder.resolve() / _LOCK_FILE
+    if folder.is_file():
+        raise InputError(f"{folder} is a file; a RUN needs a folder.")
+    check_writable(folder if is_new else folder / _LOCK_FILE)
+    lock = FileLock(path, timeout=0, is_singleton=True)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"Another process is writing the RUN {folder}; wait for it, or choose another folder."
+        ) from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            if lock.lock_counter == 1:
+                path.unlink()
+            if is_new:
+                folder.rmdir()
+        lock.release()
 
 
 def check_target(folder: Path, overwrite: bool, resume: bool = False) -> None:
@@ -53,7 +86,7 @@ def search_may_replace(folder: Path) -> bool:
         return False
     if (folder / _REPLACEABLE).is_file():
         return (folder / _REPLACEABLE).read_text() == _state(folder)
-    return not (folder / CHECKPOINT).exists()  # In format 1, only `train` left a checkpoint.
+    return migrations.search_may_replace(folder)
 
 
 def let_search_replace(folder: Path) -> None:
@@ -66,7 +99,7 @@ def _state(folder: Path) -> str:
     return f"{(folder / MANIFEST).exists() and checksum(folder / MANIFEST)} {has_checkpoint}"
 
 
-def write(folder: PathLike, manifest: dict[str, Any], write_parts: Callable[[Path], None]) -> None:
+def write(folder: PathLike, manifest: dict[str, Json], write_parts: Callable[[Path], None]) -> None:
     """Save `manifest`, and the files that `write_parts` puts into the folder that it is given.
 
     Files in `folder` that are no part of a RUN are left alone.
@@ -75,7 +108,7 @@ def write(folder: PathLike, manifest: dict[str, Any], write_parts: Callable[[Pat
         _write(Path(folder), manifest, write_parts)
 
 
-def _write(folder: Path, manifest: dict[str, Any], write_parts: Callable[[Path], None]) -> None:
+def _write(folder: Path, manifest: dict[str, Json], write_parts: Callable[[Path], None]) -> None:
     files = {}
     with writing(folder), staged_folder(folder / STAGED_PARTS) as staged:
         write_parts(staged)
@@ -101,7 +134,7 @@ def damaged(folder: PathLike, what: str) -> InputError:
     return InputError(f"The RUN {folder} is damaged ({what}); copy it again, or train it anew.")
 
 
-def read_manifest(folder: PathLike) -> dict[str, Any]:
+def read_manifest(folder: PathLike) -> dict[str, Json]:
     """The contents of `run.json`."""
     check_local(folder)
     path = Path(folder) / MANIFEST
@@ -124,12 +157,12 @@ def read_schema(folder: PathLike) -> Schema:
     """What is needed to read data for this RUN."""
     manifest = read_manifest(folder)
     try:
-        return Schema.from_dict(manifest["schema"])
+        return Schema.from_dict(migrations.stored_schema(manifest))
     except (KeyError, TypeError):
         raise damaged(folder, f"{MANIFEST} has no schema") from None
 
 
-def checked_parts(folder: PathLike, manifest: dict[str, Any]) -> dict[str, Path]:
+def checked_parts(folder: PathLike, manifest: dict[str, Json]) -> dict[str, Path]:
     """Return the files that `manifest` names, after checking their checksums."""
     parts = {}
     for name, entry in manifest["files"].items():
@@ -186,7 +219,7 @@ def keep_checkpoint(folder: Path, kept: Path | None) -> None:
 
 
 @contextmanager
-def opened(folder: PathLike) -> Iterator[tuple[dict[str, Any], dict[str, Path]]]:
+def opened(folder: PathLike) -> Iterator[tuple[dict[str, Json], dict[str, Path]]]:
     """Give a RUN's manifest and files. A wrong entry that the block meets is reported as damage."""
     manifest = read_manifest(folder)
     try:

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dela_tf.data import Dataset
-from dela_tf.data.digest import input_hashes
-from dela_tf.data.repeats import content_keys, independent_units, place_keys
+from dela_tf.data.row_keys import content_keys, independent_units, input_hashes, place_keys
 
 
 class Role(IntEnum):

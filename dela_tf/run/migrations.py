@@ -6,17 +6,23 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
-from dela_tf.data import Dataset, Schema, Stream, columns
-from dela_tf.data.kinds import CATEGORY, is_used
-from dela_tf.data.repeats import common_keys
-from dela_tf.data.request import Request
+from dela_tf.data import Dataset, Schema, Stream
+from dela_tf.data.row_keys import common_keys
+from dela_tf.data.tables import schema
+from dela_tf.data.tables.columns import CATEGORY, RawTable, is_used
+from dela_tf.data.tables.request import Request
 from dela_tf.files import Json, portable_encoder
 from dela_tf.run.known_rows import KnownRows
+
+if TYPE_CHECKING:
+    import keras
+
+    from dela_tf.models.scorers import Blend
 
 _Data = TypeVar("_Data", bound=Dataset | Stream)
 
@@ -45,25 +51,40 @@ def checkpoint_about(about: Json) -> Json:
         return about
     of_its_time = _PREPARED_BY_0_2 if "vocabulary" in about["identity"] else _PREPARED_BY_0_1
     encoders = list(map(portable_encoder, about["identity"].get("encoders", ())))
-    return {**about, "identity": {**of_its_time, **about["identity"], "encoders": encoders}}
+    identity = {**of_its_time, **about["identity"], "encoders": encoders}
+    switches = {"linear": identity.get("direct_path"), "votes": identity.get("votes")}
+    identity["companions"] = [title for title, is_on in switches.items() if is_on]
+    return {**about, "identity": identity}
 
 
-def search_identity(stored: Json, state: Json | None) -> Json:
-    """Lift a search's identity, given the `state` of its trials if any has run."""
+def search_identity(stored: Json, state: Json | None, model: str) -> Json:
+    """Lift the identity of a search for `model`, given the `state` of its trials if any has run."""
     if stored["format_version"] > 1:
         return stored
     space = state["oracle"]["hyperparameters"]["space"] if state else None
+    alone = {} if model.startswith("dela") else {"companions": None}
     of_0_1 = {**_PREPARED_BY_0_1, "sampled_labels": 2}
     return {
         **stored,
-        "fixed": _PREPARED_BY_0_2 if "shortlists" in stored else of_0_1,
+        "fixed": (_PREPARED_BY_0_2 if "shortlists" in stored else of_0_1) | alone,
         "space": space and [parameter["config"]["name"] for parameter in space],
     }
+
+
+def stored_schema(manifest: Json) -> Json:
+    """Lift the schema in `run.json`."""
+    schema = dict(manifest["schema"])
+    if manifest.get("format_version", 1) <= 2:
+        schema["conventions"] = schema.pop("habits", None)
+    return schema
 
 
 def run_manifest(manifest: Json) -> Json:
     """Lift the contents of `run.json`, but for its version, by which its other files are read."""
     manifest = {"format_version": 1, **manifest}  # A pickle of 0.1.0 states none.
+    manifest["schema"] = stored_schema(manifest)
+    if manifest["format_version"] <= 2:
+        manifest["record"]["shares"] = {manifest["record"]["model"]: 1.0}
     if manifest["format_version"] <= 2 and (guarantee := manifest["record"].get("guarantee")):
         guarantee["by_hand"], names = [], manifest["schema"]["label_names"]
         cuts, lacking = manifest["decision"]["thresholds"], guarantee["unpromised"]["precision"]
@@ -74,6 +95,18 @@ def run_manifest(manifest: Json) -> Json:
                     lacking.append(names[parent])
                 parent = parents[parent]
     return manifest
+
+
+def blend(model: "keras.Model", version: int) -> "Blend":
+    """Lift a RUN's model. Up to version 2 that was one network, with its companions inside."""
+    from dela_tf.models.scorers import Blend
+
+    return Blend(model) if version <= 2 else model
+
+
+def search_may_replace(folder: Path) -> bool:
+    """Say whether a search of 0.1.0 wrote the folder's RUN. Then only `train` left a checkpoint."""
+    return not (folder / "checkpoint.npz").exists()
 
 
 def encoder_specs(stored: Json, version: int) -> list[tuple[str, Json]]:
@@ -118,14 +151,14 @@ def plainly_read(data: _Data) -> _Data:
 def _plain_rows(data: Dataset) -> Dataset:
     if data.written_groups is not None:
         data = data.replace(groups=data.written_groups)
-    if not (data.kinds and data.habits and (plain := data.habits.plain_kinds)):
+    if not (data.kinds and data.conventions and (plain := data.conventions.plain_kinds)):
         return data
     texts = pd.DataFrame({name: data.table[name].map(str) for name in plain if name in data.table})
-    converted = columns.convert(columns.Columns(texts), plain).set_axis(texts.index)
+    converted = schema.apply_schema(RawTable(texts), plain).cells.set_axis(texts.index)
     return data.replace(
         x=data.table.assign(**converted),
         kinds={**data.kinds, **plain},
-        habits=replace(data.habits, plain_kinds={}),
+        conventions=replace(data.conventions, plain_kinds={}),
     )
 
 
@@ -134,11 +167,11 @@ class _PlainStream(Stream):
     def of(cls, stream: Stream) -> "_PlainStream":
         overview, plain = stream.overview, copy.copy(stream)
         sample = plainly_read(overview.sample)
-        schema = replace(overview.schema, kinds=sample.kinds, habits=sample.habits)
+        schema = replace(overview.schema, kinds=sample.kinds, conventions=sample.conventions)
         plain.__class__, plain.overview = cls, overview._replace(schema=schema, sample=sample)
         return plain  # type: ignore[return-value]
 
-    def _dataset(self, piece: pd.DataFrame, request: Request) -> Dataset:
+    def _dataset(self, piece: RawTable, request: Request) -> Dataset:
         return plainly_read(super()._dataset(piece, request))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Protocol, Self, TypedDict, runtime_checkable
 
 import keras
 import numpy as np
@@ -15,22 +15,22 @@ import dela_tf
 from dela_tf.data import Dataset, Schema, Stream
 from dela_tf.data.limits import rows_per_chunk
 from dela_tf.data.matrices import Features, Matrix
-from dela_tf.data.picture_columns import skipped_rows
-from dela_tf.data.repeats import independent_units
+from dela_tf.data.row_keys import independent_units
 from dela_tf.data.stream import chunks_of
+from dela_tf.data.tables.pictures import skipped_rows
 from dela_tf.encoders import InputEncoder
-from dela_tf.encoders.drift import Drift
+from dela_tf.encoders.drift import Drift, UnseenValues, Usual
 from dela_tf.encoders.input_encoder import SPECS_FILE
-from dela_tf.encoders.unseen import UnseenValues
 from dela_tf.errors import InputError, notify, quote
-from dela_tf.files import PathLike, read_json
+from dela_tf.files import Json, PathLike, read_json
 from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.metrics.decisions import Decision
 from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE, Bootstrap
-from dela_tf.metrics.propensity import inverse_propensities
+from dela_tf.metrics.ranking import inverse_propensities
 from dela_tf.metrics.running import RunningMetrics
-from dela_tf.modeling.base import MultiLabelModel
-from dela_tf.modeling.scoring import predict_scores
+from dela_tf.models.base import Options
+from dela_tf.models.scorers import Blend
+from dela_tf.models.scoring import predict_scores
 from dela_tf.run import folder as run_folder
 from dela_tf.run import migrations
 from dela_tf.run.known_rows import KnownRows
@@ -48,15 +48,45 @@ def versions() -> dict[str, str]:
     }
 
 
+class Record(TypedDict, total=False):
+    """What a training reported, as plain JSON values.
+
+    Attributes:
+        shares: How much each scorer adds to the blend.
+        rows: The numbers of `training` and of `validation` rows.
+        history: The logs of each epoch, by name.
+        diagnosis: The result of `diagnose` on the rows that `measured_on` names.
+        guarantee: The targets, their rows, and the labels that they leave `unpromised`.
+        fine_tuning: The validation score before and after it, and whether it was `kept`.
+        by_hand: Whether any threshold was set by hand.
+    """
+
+    model: str
+    shares: dict[str, float]
+    settings: Options
+    rows: dict[str, int]
+    training_seconds: float
+    history: dict[str, list[float]]
+    validation_metrics: dict[str, float]
+    label_frequencies: list[float]
+    diagnosis: Json
+    measured_on: str
+    usual_novelty: list[Usual]
+    guarantee: dict[str, Json]
+    fine_tuning: dict[str, Json]
+    by_hand: bool
+    interrupted: bool
+
+
 @dataclass(frozen=True)
 class Run:
-    """Everything that was learnt. `record` is plain JSON: settings, history and validation."""
+    """Everything that was learnt."""
 
     schema: Schema
     encoder: InputEncoder
-    model: MultiLabelModel
+    model: Blend
     decision: Decision
-    record: dict[str, Any]
+    record: Record
     known_rows: KnownRows | None = None
 
     def scores(self, x: Features, first_row: int = 0) -> np.ndarray:
@@ -66,7 +96,7 @@ class Run:
     @property
     def validation_rows(self) -> int:
         """The number of rows behind `validation_metrics`."""
-        return int(self.record.get("diagnosis", {}).get("rows", 0))
+        return int(self.record["diagnosis"]["rows"]) if self.record.get("diagnosis") else 0
 
     @property
     def validation_metrics(self) -> dict[str, float]:
@@ -158,7 +188,7 @@ class Run:
         _notice_trained("The model", trained, running.rows)
         return running
 
-    def save(self, folder: PathLike, params: dict[str, Any] | None = None) -> None:
+    def save(self, folder: PathLike, params: dict[str, Json] | None = None) -> None:
         """Write a RUN folder. `params` are those of the classifier that it will be loaded as."""
 
         def write_parts(staged: Path) -> None:
@@ -177,23 +207,28 @@ class Run:
         run_folder.write(folder, manifest, write_parts)
 
     @classmethod
-    def load(cls, manifest: dict[str, Any], parts: dict[str, Path]) -> Self:
-        """Restore a run from its manifest and its files. Its model's class must be imported."""
-        model = keras.saving.load_model(parts[_MODEL_FILE], compile=False)
-        model.jit_compile = False
+    def load(cls, manifest: dict[str, Json], parts: dict[str, Path]) -> Self:
+        """Restore a run from its manifest and its files."""
+        try:
+            model = keras.saving.load_model(parts[_MODEL_FILE], compile=False)
+        except TypeError as error:
+            raise InputError(
+                f"The RUN has an unknown model or scorer ({quote(str(error)[-200:], 200)}); "
+                "import the module that registers it."
+            ) from None
         version = (manifest := migrations.run_manifest(manifest))["format_version"]
         specs = migrations.encoder_specs(read_json(parts[SPECS_FILE]), version)
         return cls(
             schema := Schema.from_dict(manifest["schema"]),
             InputEncoder.load(specs, parts),
-            model,
+            migrations.blend(model, version),
             Decision.from_dict(manifest["decision"]),
             manifest["record"],
             migrations.known_rows(parts, schema, version),
         )
 
     @classmethod
-    def unpack(cls, manifest: dict[str, Any], contents: dict[str, bytes]) -> Self:
+    def unpack(cls, manifest: dict[str, Json], contents: dict[str, bytes]) -> Self:
         """Restore a pickled run, which holds the contents of its files by name."""
         with tempfile.TemporaryDirectory() as scratch:
             parts = {name: Path(scratch, name) for name in contents}

@@ -1,4 +1,4 @@
-"""Parses `tf.train.Example`s in a graph, as the TFRecord reader does in Python.
+"""Checks a request within an export's graph, and parses `tf.train.Example`s there.
 
 `tf.io.parse_example` wants one name and one type for each input. A training file may hold a
 column under its own name, within a list, or as integers.
@@ -10,15 +10,29 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
 
 import numpy as np
 import tensorflow as tf
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 from dela_tf.encoders.base import Tensors
-from dela_tf.serving.guards import required
 
 _LIST_ITEM = re.compile(r"(.+)_0")
+
+
+def required(condition: tf.Tensor, message: str) -> AbstractContextManager[None]:
+    """Make the operations within the block fail with `message`, unless all of `condition` holds."""
+    check = tf.raw_ops.Assert(condition=tf.reduce_all(condition), data=[message])
+    return tf.control_dependencies([check])
+
+
+def with_checked_shapes(inputs: Tensors, specs: Mapping[str, tf.TensorSpec]) -> Tensors:
+    """Return the inputs, which fail unless each has its spec's shape and all have as many rows."""
+    inputs = {name: tf.ensure_shape(inputs[name], spec.shape) for name, spec in specs.items()}
+    rows = tf.stack([tf.shape(values)[0] for values in inputs.values()])
+    with required(rows == rows[0], "Every input needs the same number of rows."):
+        return {name: tf.identity(values) for name, values in inputs.items()}
 
 
 @functools.cache

@@ -15,7 +15,7 @@ from dela_tf.encoders.base import Arrays, Tensors
 from dela_tf.errors import InputError, require
 from dela_tf.layers.tensors import Block
 from dela_tf.metrics.decisions import Decision
-from dela_tf.run.run import Run
+from dela_tf.run.run import Record, Run
 
 _SAMPLE_LENGTH = 8  # It stands for an axis of any length.
 
@@ -107,7 +107,7 @@ def run_of_keras_model(
     fits = thresholds.shape in ((), (count,))
     require(fits, "threshold", f"one number, or {count} of them", threshold)
     decision = Decision(np.broadcast_to(thresholds, count).copy())
-    record = {"model": type(model).__name__, "validation_metrics": {}}
+    record: Record = {"model": type(model).__name__, "validation_metrics": {}}
     return Run(Schema([], None, names), encoder, model, decision, record)
 
 

@@ -1,22 +1,71 @@
-"""Writes a SavedModel beside its final place, checks it, and only then gives it a version."""
+"""Writes a SavedModel, checks it, only then gives it a version, and says what changed."""
 
 import errno
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from dela_tf import checks
-from dela_tf.errors import InputError, notify
-from dela_tf.files import PathLike, staged_folder, write_json
-from dela_tf.serving import signatures, synthetic
-from dela_tf.serving.changes import Change, changes
+from dela_tf.errors import InputError, listing, notify
+from dela_tf.files import PathLike, read_json, staged_folder, write_json
+from dela_tf.serving import requests, signatures
+from dela_tf.serving.requests import write_warmup
 from dela_tf.serving.servable import Exportable, Servable
 from dela_tf.serving.verification import verify, version_folders, write_checks
-from dela_tf.serving.warmup import write_warmup
 
 FORMAT_VERSION = 2
 METADATA_FILE = Path("assets.extra", "metadata.json")
 REQUEST_FILE = Path("assets.extra", "request.json")
 _WARMUP_BATCHES = (1, 8)
+
+
+class Change(NamedTuple):
+    """One sentence, and whether a client that worked before may now be wrong."""
+
+    sentence: str
+    breaks_clients: bool
+
+
+def changes(older: Path, newer: Path) -> list[Change]:
+    """Compare two files of metadata. An `older` one that cannot be read shows no change."""
+    try:
+        before, after = read_json(older), read_json(newer)
+        was = {name: place for place, name in enumerate(before["labels"])}
+        old_inputs, new_inputs = before["inputs"], after["inputs"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+    now = {name: place for place, name in enumerate(after["labels"])}
+    kept = [name for name in was if name in now]
+    cuts = [
+        (name, before["thresholds"][was[name]], after["thresholds"][now[name]]) for name in kept
+    ]
+    altered = [name for name, spec in old_inputs.items() if new_inputs.get(name, spec) != spec]
+    if not altered and before.get("feature_names") != after.get("feature_names"):
+        altered = list(old_inputs.keys() & new_inputs.keys())
+    gone_outputs = ["review"] * ("review_thresholds" in before and "review_thresholds" not in after)
+    found = (
+        ("Labels that are gone", [name for name in was if name not in now], True),
+        ("Labels that moved to another score column", [n for n in kept if was[n] != now[n]], True),
+        ("Inputs that are gone", [name for name in old_inputs if name not in new_inputs], True),
+        (
+            "New inputs that a request must hold",
+            [n for n in new_inputs if n not in old_inputs],
+            True,
+        ),
+        ("Inputs of another type, shape or meaning", altered, True),
+        ("Outputs that are gone", gone_outputs, True),
+        ("New labels", [name for name in now if name not in was], False),
+        (
+            "Labels with another threshold",
+            [name for name, a, b in cuts if abs(a - b) > 1e-6],
+            False,
+        ),
+    )
+    return [
+        Change(f"{what} ({len(names)}): {listing(names)}.", breaks)
+        for what, names, breaks in found
+        if names
+    ]
 
 
 def export_saved_model(
@@ -50,9 +99,9 @@ def export_saved_model(
             staged / METADATA_FILE,
             {**metadata, "signatures": list(endpoints), "checks_shapes": True},
         )
-        write_json(staged / REQUEST_FILE, synthetic.rest_body(servable), indent=None)
+        write_json(staged / REQUEST_FILE, requests.rest_body(servable), indent=None)
         batches = [servable.sample(rows) for rows in _WARMUP_BATCHES]
-        write_warmup(staged, ((n, synthetic.request_for(n, b)) for n in endpoints for b in batches))
+        write_warmup(staged, ((n, requests.request_for(n, b)) for n in endpoints for b in batches))
         write_checks(staged, servable, endpoints, top_k)
         verify(staged)
         version = publish(staged, base)

@@ -8,12 +8,11 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from dela_tf.data.kinds import LIST
+from dela_tf.data.tables.columns import LIST
 from dela_tf.encoders import ColumnEncoder
 from dela_tf.encoders.base import Tensors
 from dela_tf.encoders.matrix import MATRIX_INPUT
-from dela_tf.serving.examples import parse_examples
-from dela_tf.serving.guards import required, with_checked_shapes
+from dela_tf.serving.examples import parse_examples, required, with_checked_shapes
 from dela_tf.serving.servable import Servable
 
 DEFAULT, TOP_K, SPARSE, EXAMPLES = "serving_default", "top_k", "sparse", "examples"

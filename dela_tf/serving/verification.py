@@ -12,7 +12,7 @@ from dela_tf.errors import InputError, VerificationError
 from dela_tf.files import PathLike
 from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.metrics.decisions import best_first, names_of
-from dela_tf.serving import checker, signatures, synthetic, tflite_check
+from dela_tf.serving import checker, requests, signatures, tflite_check
 from dela_tf.serving.servable import Servable
 
 _CANDIDATE_ROWS, _CANDIDATE_ROWS_OF_A_NETWORK, _BATCH = 64, 6, 17
@@ -37,7 +37,7 @@ def write_checks(folder: Path, servable: Servable, names: Iterable[str], top_k: 
             expected = _expected(servable, scores[clear[:rows]], top_k, name == signatures.TOP_K)
             if not sure[:rows].all():
                 expected = {"scores": expected["scores"]}
-            for side, values in (("in", synthetic.request_for(name, batch)), ("out", expected)):
+            for side, values in (("in", requests.request_for(name, batch)), ("out", expected)):
                 arrays |= {f"{name}/{rows}/{side}/{k}": _storable(v) for k, v in values.items()}
     np.savez_compressed(folder / checker.CHECKS_FILE, allow_pickle=False, **arrays)
 

@@ -1,18 +1,24 @@
-"""Keras callbacks for weight averaging and for validation by any of our metrics."""
+"""Keras callbacks: weight averaging, validation, early stopping, signals and progress."""
 
+import signal
+import threading
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import keras
 import numpy as np
 import tensorflow as tf
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from dela_tf import metrics
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import Matrix, dense_array
 from dela_tf.errors import InputError
+from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE
 from dela_tf.metrics.summary import gain_sign
-from dela_tf.modeling.batches import ModelInput
+from dela_tf.models.batches import ModelInput
+from dela_tf.training.distributed import any_worker, losing_workers
 from dela_tf.training.validation import validation_scores
 
 # A ReLU turns NaN into 0 on some CPUs, so a ruined network may keep a finite loss.
@@ -175,3 +181,99 @@ class KeepBest(keras.callbacks.Callback):
     def on_train_end(self, logs: Logs | None = None) -> None:
         if self._weights:
             self.model.set_weights(self._weights)
+
+
+class StopOnSignal(keras.callbacks.Callback):
+    """After SIGINT or SIGTERM, stops at the end of the step, so that the best model is kept.
+
+    Use it as a context manager around `fit` and whatever saves the result. A second signal acts
+    at once, as does any that comes before the first step.
+
+    Attributes:
+        received: The signal's number, or None.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.received: int | None = None
+        self._earlier: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        while self._earlier:
+            number, handler = self._earlier.popitem()
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        if threading.current_thread() is threading.main_thread() and not self._earlier:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self._earlier[number] = signal.signal(number, self._handle)
+
+    def received_anywhere(self, strategy: tf.distribute.Strategy | None) -> int | None:
+        """`received`, or SIGTERM if another worker got a signal. Each of them must call this."""
+        with losing_workers():
+            anywhere = any_worker(strategy, self.received is not None)
+        return self.received or (signal.SIGTERM if anywhere else None)
+
+    def _handle(self, number: int, _: Any) -> None:
+        self.received = number
+        self.model.stop_training = True
+        self.__exit__()
+
+
+class ProgressBar(keras.callbacks.Callback):
+    """Shows the epoch and the score on the validation `rows`.
+
+    Use it as a context manager around `fit`. Where standard error is no terminal, it prints one
+    line per epoch instead.
+    """
+
+    def __init__(self, monitor: str, rows: int) -> None:
+        super().__init__()
+        self.monitor, self.rows, self.console = monitor, rows, Console(stderr=True)
+        parts = (TextColumn("{task.description}"), BarColumn(20), TimeElapsedColumn())
+        self.bar = Progress(
+            *parts,
+            TextColumn("{task.fields[scores]}"),
+            console=self.console,
+            redirect_stdout=False,
+            disable=not (self.console.is_terminal or self.console.is_jupyter),
+        )
+        self.task = self.bar.add_task("starting", total=None, scores="")
+
+    def __enter__(self) -> "ProgressBar":
+        self.bar.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if not self.bar.disable:
+            self.bar.stop()
+
+    def note(self, line: str) -> None:
+        """Show what a solver reports."""
+        self.console.print(line, highlight=False, markup=False, soft_wrap=True)
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        self._title = f"epoch {epoch + 1}/{self.params['epochs']}"
+        self._done = epoch * self.params["steps"]
+        total = self.params["epochs"] * self.params["steps"]
+        self.bar.update(self.task, description=self._title, total=total)
+
+    def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        self.bar.update(self.task, completed=self._done + batch + 1)
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        logs = logs or {}
+        scores = f"loss {logs['loss']:.3f}"
+        if f"val_{self.monitor}" in logs and self.rows >= FEWEST_ROWS_TO_QUOTE:
+            scores += (
+                f"  val {self.monitor} {logs[f'val_{self.monitor}']:.4f} on {self.rows:,} rows"
+            )
+        self.bar.update(self.task, scores=scores)
+        if self.bar.disable:
+            self.console.print(f"{self._title}  {scores}", highlight=False)
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        self.bar.update(self.task, total=1, completed=1)

@@ -20,7 +20,7 @@ import tensorflow as tf
 from dela_tf.errors import InputError, listing, notify
 from dela_tf.files import Json, PathLike, atomic_file, check_writable, to_json
 from dela_tf.run import migrations
-from dela_tf.training.cluster import any_worker, from_chief, is_chief, losing_workers
+from dela_tf.training.distributed import any_worker, from_chief, is_chief, losing_workers
 
 FORMAT_VERSION = 2
 _UNREADABLE = (ValueError, KeyError, TypeError, EOFError, OSError, zipfile.BadZipFile)

@@ -1,6 +1,7 @@
 """Trains the pretrained encoders together with a model that was trained on their frozen output."""
 
 import math
+import time
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -13,19 +14,22 @@ from dela_tf.encoders import InputEncoder, PictureEncoder
 from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
 from dela_tf.errors import InputError, notify
 from dela_tf.metrics.summary import gain_sign
-from dela_tf.modeling.base import MultiLabelModel
-from dela_tf.modeling.batches import input_shape
-from dela_tf.modeling.optimizer import FusedAdam
+from dela_tf.models.base import MultiLabelModel
+from dela_tf.models.batches import input_shape
+from dela_tf.models.optimizers import FusedAdam
+from dela_tf.models.scorers import Blend, LinearScorer
 from dela_tf.run.folder import fine_tuning_checkpoint
 from dela_tf.run.run import Run
-from dela_tf.training.cluster import any_worker
-from dela_tf.training.interruption import StopOnSignal
+from dela_tf.training.blending import blend
+from dela_tf.training.callbacks import StopOnSignal
+from dela_tf.training.distributed import any_worker
 from dela_tf.training.plan import Plan
 from dela_tf.training.task import Task
-from dela_tf.training.train import Conduct, train
+from dela_tf.training.train import FitOptions, build_run, trained_network
 from dela_tf.training.validation import validation_scores
 
 _TEXT_RATE, _PICTURE_RATE, _MODEL_RATE = 2e-4, 1e-5, 2e-3
+_MOST_SHARE = 0.99  # The network keeps a part, or it could learn nothing.
 _STEPS, _EPOCHS, _WARM_UP_SHARE = 400, (3, 10), 0.1
 
 
@@ -49,50 +53,63 @@ def check_fine_tunable(task: Task, plan: Plan) -> None:
         )
 
 
-def fine_tune(frozen: Run, task: Task, plan: Plan, conduct: Conduct) -> Run:
+def fine_tune(frozen: Run, task: Task, plan: Plan, fitting: FitOptions) -> Run:
     """Go on from `frozen`, and return whichever of the two runs validates better.
 
     The result has the same form as `frozen`, because the new weights go back into the encoders.
     """
-    signals = [callback for callback in conduct.callbacks if isinstance(callback, StopOnSignal)]
-    if any(signal.received_anywhere(conduct.strategy) for signal in signals):
+    signals = [callback for callback in fitting.callbacks if isinstance(callback, StopOnSignal)]
+    if any(signal.received_anywhere(fitting.strategy) for signal in signals):
         return frozen
     assert task.tables is not None
     rows, held_rows = task.tables
     monitor = plan.settings.monitor
+    started = time.perf_counter() - frozen.record["training_seconds"]
     before = _score(frozen, task, monitor)
-    validation = task.validation and (
-        _blocks(task, task.validation[0], held_rows),
-        task.validation[1],
+    held = task.validation
+    validation = held and (_blocks(task, held[0], held_rows), held[1])
+    raw = replace(task, x=_blocks(task, task.x, rows), validation=validation)
+    schedule = _with_schedule(plan, raw, fitting.strategy)
+    with fitting.strategy.scope() if fitting.strategy else nullcontext():
+        start = _with_front_ends(network := _as_one_network(frozen.model), raw, schedule)
+    checkpoint = fitting.checkpoint and fine_tuning_checkpoint(fitting.checkpoint)
+    trained, history = trained_network(
+        raw, schedule, start, replace(fitting, checkpoint=checkpoint)
     )
-    task = replace(task, x=_blocks(task, task.x, rows), validation=validation)
-    plan = _with_schedule(plan, task, conduct.strategy)
-    with conduct.strategy.scope() if conduct.strategy else nullcontext():
-        start = _with_front_ends(frozen.model, task, plan)
-    checkpoint = conduct.checkpoint and fine_tuning_checkpoint(conduct.checkpoint)
-    tuned = train(task, plan, start, conduct=replace(conduct, checkpoint=checkpoint))
-
-    after = _score(tuned, task, monitor)
-    sign = gain_sign(monitor)
-    kept = not sign * before > sign * after
-    outcome = {"frozen": before, "tuned": after, "kept": kept, "history": tuned.record["history"]}
-    if not kept:
+    network.copy_weights_from(trained)
+    parts = list(task.encoder.parts)
+    for index, part in _pretrained(task.encoder).items():
+        parts[index] = part.with_weights_of((trained.front_ends or {})[_block_name(index)])
+    task = task.encoded_by(InputEncoder(parts))
+    others = {k: v for k, v in plan.companions.items() if not (network.direct and k == "linear")}
+    blended = blend(network, task, replace(plan, companions=others))
+    tuned = build_run(task, plan, blended, frozen.record["history"], started)
+    after, sign = _score(tuned, task, monitor), gain_sign(monitor)
+    if not (kept := not sign * before > sign * after):
         notify(
             f"The frozen encoders are kept: on {frozen.validation_rows:,} validation rows, "
             f"fine-tuning gave a worse {monitor}, by {abs(after - before):.4f}."
         )
-        return replace(frozen, record={**frozen.record, "fine_tuning": outcome})
-    fronts, parts = tuned.model.front_ends or {}, list(task.encoder.parts)
-    for index, part in _pretrained(task.encoder).items():
-        parts[index] = part.with_weights_of(fronts[_block_name(index)])
-    frozen.model.copy_weights_from(tuned.model)
-    record = {**tuned.record, "fine_tuning": outcome}
-    record["usual_novelty"] = [
-        u for u in task.usual_novelty if u["part"] not in _pretrained(task.encoder)
-    ]
-    record |= {key: frozen.record[key] for key in ("history", "settings")}
-    record["training_seconds"] += frozen.record["training_seconds"]
-    return replace(tuned, encoder=InputEncoder(parts), model=frozen.model, record=record)
+    outcome = {"frozen": before, "tuned": after, "kept": kept, "history": history}
+    run = tuned if kept else frozen
+    return replace(run, record={**run.record, "fine_tuning": outcome})
+
+
+def _as_one_network(frozen: Blend) -> MultiLabelModel:
+    """Return a copy of the network, with the linear companion as its direct path if it can be."""
+    network, factors = frozen.network, frozen.factors.numpy()
+    linear = [k for k, each in enumerate(frozen.companions) if isinstance(each, LinearScorer)]
+    joins = linear and network.heads is not None and "direct_share" in network.options()
+    total = float(factors[0] + factors[1 + linear[0]]) if joins else 1.0
+    share = {"direct_share": min(1 - float(factors[0]) / total, _MOST_SHARE)} if joins else {}
+    joined = type(network).from_config({**network.get_config(), **share})
+    joined.build((None, network.num_features))
+    joined.copy_weights_from(network)
+    if joins and joined.direct is not None:
+        joined.direct.set_weights(frozen.companions[linear[0]].get_weights())
+        joined.rescale_logits(total, frozen.bias.numpy())
+    joined.jit_compile = False
+    return joined
 
 
 def usual_rate(encoder: InputEncoder) -> float:
@@ -142,6 +159,8 @@ def _with_schedule(plan: Plan, task: Task, strategy: tf.distribute.Strategy | No
         fine_tune_precision=precision,
         patience=None,
         direct_path=False,
+        votes=None,
+        companions=[],
         averaging=0.0,
     )
     return replace(plan, settings=settings)

@@ -17,9 +17,9 @@ from dela_tf.data.conform import (
     from_memory,
     without_skipped_rows,
 )
-from dela_tf.data.habits import Habits
-from dela_tf.data.names import with_clean_names
-from dela_tf.data.roles import given_roles, read_roles, role_columns
+from dela_tf.data.dataset import FileConventions
+from dela_tf.data.tables.names import with_clean_names
+from dela_tf.data.tables.roles import given_roles, read_roles, role_columns
 from dela_tf.errors import InputError, listing, notify, require
 from dela_tf.training.split import Split
 
@@ -73,8 +73,10 @@ def conformed(
     if isinstance(X, pd.DataFrame):
         table, options = with_clean_names(X), options.over(schema.options)
         roles = role_columns(list(table.columns), options, required=False)
-        data = data.replace(**read_roles(table, roles, options, schema.habits or Habits()))
-    return without_skipped_rows(conform(data, schema, converted=True))
+        data = data.replace(
+            **read_roles(table, roles, options, schema.conventions or FileConventions())
+        )
+    return without_skipped_rows(conform(data, schema))
 
 
 def with_given_roles(

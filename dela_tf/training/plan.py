@@ -1,21 +1,115 @@
 """What to train on a task, and how."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import keras
 import numpy as np
 
+from dela_tf import checks, metrics
 from dela_tf.metrics.decisions import DecisionRule
-from dela_tf.modeling import registry
-from dela_tf.modeling.base import MultiLabelModel
-from dela_tf.modeling.batches import fitting_rows, input_shape
-from dela_tf.modeling.label_statistics import prior_logits
-from dela_tf.modeling.optimizer import FusedAdam
-from dela_tf.modeling.sparse_optimizer import SparseAdam
-from dela_tf.training.settings import Settings
+from dela_tf.models import registry
+from dela_tf.models.base import MultiLabelModel, Options
+from dela_tf.models.batches import fitting_rows, input_shape
+from dela_tf.models.optimizers import FusedAdam, SparseAdam
+from dela_tf.models.scorers.base import SCORERS
+from dela_tf.models.statistics import prior_logits
 from dela_tf.training.task import Task
+
+_PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to train. A recipe fills these in, and each can be overridden by name.
+
+    Attributes:
+        learning_rate: Adam's initial rate.
+        batch_size: Rows per step.
+        epochs: The most passes over the data.
+        patience: Stop after this many epochs without a better validation score. None never stops.
+        monitor: The validation metric that picks the best epoch.
+        l2: Added to the gradient, times each weight.
+        clip_norm: The longest that a step's whole gradient may be. None sets no limit.
+        halve_every: Halve the rate after every so many epochs. 0 never does.
+        warmup_epochs: Raise the rate linearly over this many epochs.
+        gate_rate: Multiplies the rate of the weights behind the gates.
+        averaging: The momentum, per step, of a moving average of the weights, which is what gets
+            validated and kept. 0 turns it off.
+        label_prior: Start each output bias at the logit of its label's frequency.
+        calibrate: Fit one scale and one shift of all logits on the validation rows.
+        companions: The scorers to fit after the network, and to blend in by as much as held-out
+            rows favour: "linear" and "votes". None lets the model stand alone.
+        direct_path: Whether "linear", a logistic regression on the same features, is among them.
+        votes: For how many labels each feature votes. None leaves "votes" out.
+        precision: "float32", "mixed_bfloat16" or "mixed_float16". The weights, the loss and the
+            finished model are float32 under all three.
+        fine_tune_rate: The highest rate of the pretrained weights under `fine_tune`. By default,
+            it depends on the kind of column.
+        fine_tune_epochs: The passes over the data under `fine_tune`. By default, as many as
+            make about 400 steps, within 3 to 10.
+        fine_tune_batch_size: Rows per step under `fine_tune`.
+        fine_tune_precision: A `precision`, or "auto" for bfloat16 where the processor has it.
+        table_rate: With a `shortlist`, it multiplies the rate of the weights that have a row for
+            each feature or label.
+    """
+
+    learning_rate: float = 1e-3
+    batch_size: int = 128
+    epochs: int = 50
+    patience: int | None = None
+    monitor: str = "average_precision"
+    l2: float = 0.0
+    clip_norm: float | None = None
+    halve_every: int = 0
+    warmup_epochs: int = 0
+    gate_rate: float = 1.0
+    averaging: float = 0.0
+    label_prior: bool = False
+    calibrate: bool = False
+    precision: str = "float32"
+    direct_path: bool = False
+    fine_tune_rate: float | None = None
+    fine_tune_epochs: int | None = None
+    fine_tune_batch_size: int = 32
+    fine_tune_precision: str = "auto"
+    table_rate: float = 12.0
+    companions: Sequence[str] | None = None
+    votes: int | None = None
+
+    def __post_init__(self) -> None:
+        checks.positive("learning_rate", self.learning_rate)
+        checks.count("batch_size", self.batch_size)
+        checks.count("epochs", self.epochs)
+        checks.optional_count("patience", self.patience)
+        metrics.direction(self.monitor)
+        checks.non_negative("l2", self.l2)
+        if self.clip_norm is not None:
+            checks.positive("clip_norm", self.clip_norm)
+        checks.count("halve_every", self.halve_every, least=0)
+        checks.count("warmup_epochs", self.warmup_epochs, least=0)
+        checks.non_negative("gate_rate", self.gate_rate)
+        checks.positive("table_rate", self.table_rate)
+        checks.optional_count("votes", self.votes)
+        for title in self.companions or ():
+            checks.choice("companions", title, SCORERS)
+        checks.fraction("averaging", self.averaging)
+        checks.choice("precision", self.precision, _PRECISIONS)
+        if self.fine_tune_rate is not None:
+            checks.positive("fine_tune_rate", self.fine_tune_rate)
+        checks.optional_count("fine_tune_epochs", self.fine_tune_epochs)
+        checks.count("fine_tune_batch_size", self.fine_tune_batch_size)
+        checks.choice("fine_tune_precision", self.fine_tune_precision, ("auto", *_PRECISIONS))
+        for name in ("label_prior", "calibrate", "direct_path"):
+            checks.flag(name, getattr(self, name))
+
+    def rate_at(self, epoch: int) -> float:
+        """The learning rate of an epoch, counted from 0."""
+        if epoch < self.warmup_epochs:
+            return self.learning_rate * (epoch + 1) / (self.warmup_epochs + 1)
+        halvings = (epoch - self.warmup_epochs) // self.halve_every if self.halve_every else 0
+        return self.learning_rate / 2**halvings
 
 
 @dataclass(frozen=True)
@@ -25,18 +119,21 @@ class Plan:
     Attributes:
         rule: How the validation scores will be turned into a decision.
         asked_settings: The settings for gradient descent that the user chose, by name.
+        companions: The options of each scorer that is fitted after the network, by its title.
+        refits: Whether those are quick enough to fit again, on the validation rows too.
     """
 
     model: str
-    model_options: dict[str, Any]
+    model_options: Options
     settings: Settings
     rule: DecisionRule = field(default_factory=DecisionRule)
     asked_settings: tuple[str, ...] = ()
+    companions: dict[str, dict[str, int]] = field(default_factory=dict)
+    refits: bool = False
 
     def create_model(self, num_labels: int) -> MultiLabelModel:
         """Return a new, unbuilt model. A backbone is copied, so that every fit starts alike."""
         options = dict(self.model_options)
-        options.pop("votes", None)  # They are counted after training.
         if isinstance(backbone := options.get("backbone"), keras.Layer):
             options["backbone"] = copy.deepcopy(backbone)
         return registry.create(self.model, num_labels, **options, dtype=self.settings.precision)
@@ -58,12 +155,12 @@ class Plan:
         model.optimizer.build(model.trainable_weights)
         return model
 
-    def values(self) -> dict[str, Any]:
+    def values(self) -> Options:
         """Every option and setting by name, defaults included."""
         return {**registry.options(self.model), **self.model_options, **vars(self.settings)}
 
 
-def storable(values: dict[str, Any]) -> dict[str, Any]:
+def storable(values: Options) -> Options:
     """Without the objects that JSON cannot hold. A backbone is stored within the model."""
     objects = keras.Layer | np.random.RandomState
     return {name: value for name, value in values.items() if not isinstance(value, objects)}

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from dela_tf.data import Dataset, Stream
-from dela_tf.data.holdout import cutoffs, split_keys, split_rows
-from dela_tf.data.kinds import CATEGORY, IDENTIFIER, NUMBER
 from dela_tf.data.limits import MAX_LABEL_CELLS
-from dela_tf.data.names import is_named_like_id
-from dela_tf.data.repeats import Repeats, content_keys, independent_units
-from dela_tf.data.roles import named_groups
+from dela_tf.data.row_keys import Repeats, content_keys, independent_units
+from dela_tf.data.splits import cutoffs, split_keys, split_rows
+from dela_tf.data.tables.columns import CATEGORY, IDENTIFIER, NUMBER
+from dela_tf.data.tables.names import is_named_like_id
+from dela_tf.data.tables.roles import named_groups
 from dela_tf.errors import InputError, listing, notify
 from dela_tf.run.known_rows import KnownRows, Role
 

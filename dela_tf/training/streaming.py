@@ -11,13 +11,12 @@ import numpy as np
 
 from dela_tf.data import Dataset, Stream
 from dela_tf.data.dataset import join
-from dela_tf.data.digest import DataDigest
-from dela_tf.data.disk_matrix import DiskMatrix
-from dela_tf.data.matrices import Features
+from dela_tf.data.matrices import DiskMatrix, Features
+from dela_tf.data.row_keys import DataDigest
 from dela_tf.data.trainable import AnyLabels, check_labels, rows_by_label_count
 from dela_tf.encoders import EncodingOptions, InputEncoder
 from dela_tf.errors import InputError, notify
-from dela_tf.modeling.batches import ModelInput
+from dela_tf.models.batches import ModelInput
 from dela_tf.training.split import Side, Split, StreamSplit, notice_shared_owners
 
 _MOST_DENSE_LABELS, _ROWS_A_SPARSE_CHUNK = 1000, 10_000

@@ -6,15 +6,15 @@ from typing import Self
 import numpy as np
 
 from dela_tf.data import Dataset, Schema, Stream
-from dela_tf.data.digest import data_digest
 from dela_tf.data.matrices import Features, Matrix, dense_array, numbered
-from dela_tf.data.names import match
-from dela_tf.data.repeats import independent_units
+from dela_tf.data.row_keys import data_digest, independent_units
+from dela_tf.data.tables.names import match
 from dela_tf.data.trainable import AnyLabels, check_trainable, rows_by_label_count
 from dela_tf.encoders import EncodingOptions, InputEncoder
 from dela_tf.encoders.drift import Usual, usual_novelty
 from dela_tf.errors import InputError
-from dela_tf.modeling.batches import ModelInput
+from dela_tf.models.batches import ModelInput
+from dela_tf.models.scorers import Rows
 from dela_tf.run.known_rows import KnownRows
 from dela_tf.run.run import Run
 from dela_tf.training import streaming
@@ -78,7 +78,7 @@ class Task:
         named = [*schema.options.category, *schema.options.category_list, *schema.options.text]
         options = replace(
             options,
-            date_orders=schema.habits.date_orders if schema.habits else {},
+            date_orders=schema.conventions.date_orders if schema.conventions else {},
             named_columns=tuple(match(named, list(schema.kinds or ()), "", required=False)),
         )
         if isinstance(data, Stream):
@@ -117,6 +117,27 @@ class Task:
             label_counts=rows.label_counts + (rows_by_label_count(validation) if validation else 0),
             earlier_features=rows.earlier_features,
         )
+
+    def encoded_by(self, encoder: InputEncoder) -> Self:
+        """Return the same rows, which must be in memory, under other encoders."""
+        assert self.tables is not None
+        (rows, held_rows), held, usual = self.tables, self.validation, []
+        if held and held_rows is not None:
+            held = encoder.transform(held_rows), held[1]
+            usual = usual_novelty(encoder, held_rows, held[0])
+        x = encoder.transform(rows)
+        return replace(self, encoder=encoder, x=x, validation=held, usual_novelty=usual)
+
+    @property
+    def rows(self) -> Rows:
+        """The training rows, as a scorer takes them."""
+        return Rows(x=self.x, y=self.y, weights=self.weights)
+
+    @property
+    def all_rows(self) -> Rows:
+        """The training rows and the validation rows."""
+        held = self.validation
+        return self.rows.joined(Rows(x=held[0], y=held[1])) if held else self.rows
 
     @property
     def dense_validation(self) -> tuple[ModelInput, np.ndarray] | None:

@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
-from typing import Any
 
 import keras
 import numpy as np
@@ -14,25 +13,74 @@ import tensorflow as tf
 from dela_tf.data.hierarchy import parent_positions
 from dela_tf.errors import InputError, listing, notify
 from dela_tf.files import PathLike, portable_encoder, to_json
-from dela_tf.metrics.baseline import label_frequencies
 from dela_tf.metrics.cells import Cells, ScoredChunks
 from dela_tf.metrics.decisions import Decision
-from dela_tf.metrics.diagnosis import diagnose
-from dela_tf.modeling.base import MultiLabelModel
-from dela_tf.modeling.batches import input_shape
-from dela_tf.modeling.scoring import scored_chunks
-from dela_tf.run.run import Run
-from dela_tf.training import cluster, direct_path, votes
-from dela_tf.training.checkpoint import Checkpoint
-from dela_tf.training.loop import fit_weights
-from dela_tf.training.plan import Plan, storable
-from dela_tf.training.progress import ProgressBar
+from dela_tf.metrics.diagnosis import diagnose, label_frequencies
+from dela_tf.models.base import MultiLabelModel, Options
+from dela_tf.models.batches import input_shape
+from dela_tf.models.scoring import scored_chunks
+from dela_tf.run.run import Record, Run
+from dela_tf.training import distributed
+from dela_tf.training.blending import Blended, blend, scale
+from dela_tf.training.callbacks import (
+    KeepBest,
+    ProgressBar,
+    StopOnDivergence,
+    ValidationMetrics,
+    WeightAverage,
+)
+from dela_tf.training.checkpoint import Checkpoint, Stateful
+from dela_tf.training.distributed import fit_replicas
+from dela_tf.training.plan import Plan, Settings, storable
 from dela_tf.training.task import Task
 from dela_tf.training.updating import warm_model
 
 
+def run_epochs(
+    model: MultiLabelModel,
+    task: Task,
+    settings: Settings,
+    callbacks: Sequence[keras.callbacks.Callback],
+    initial_epoch: int,
+    checkpoint: Checkpoint | None,
+    strategy: tf.distribute.Strategy | None,
+) -> dict[str, list[float]]:
+    """Leave a prepared model with its best epoch's weights, and return the logs of each epoch."""
+    x, y, validation = task.x, task.y, task.validation
+    own: list[keras.callbacks.Callback] = [StopOnDivergence()]
+    # Loss scaling wraps the optimizer.
+    adam: keras.Optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
+    if not isinstance(adam.get_config()["learning_rate"], dict):  # It has no schedule of its own.
+        own.insert(0, keras.callbacks.LearningRateScheduler(lambda n, _: settings.rate_at(n)))
+    stateful: dict[str, Stateful] = {}
+    if settings.averaging and not model.fits_by_solver:
+        own.append(stateful.setdefault("average", WeightAverage(settings.averaging)))
+    if validation is not None:
+        own.append(ValidationMetrics(*validation, names=[settings.monitor]))
+        own.append(stateful.setdefault("best", KeepBest(settings.monitor, settings.patience)))
+    own.extend(callbacks)
+    epochs = settings.epochs
+    if checkpoint is not None:
+        checkpoint.parts, initial_epoch = stateful, checkpoint.epoch
+        own.append(checkpoint)
+        if KeepBest.had_stopped(checkpoint.saved("best")):
+            epochs = initial_epoch
+
+    schedule = {"batch_size": settings.batch_size, "epochs": epochs, "initial_epoch": initial_epoch}
+    if strategy is not None:
+        history = fit_replicas(strategy, model, x, y, task.weights, callbacks=own, **schedule)
+    else:
+        held = {"validation_data": task.dense_validation} if model.fits_by_solver else {}
+        history = model.fit(
+            x, y, sample_weight=task.weights, callbacks=own, verbose=0, **schedule, **held
+        )
+    if validation is not None and settings.calibrate and model.heads is not None:
+        model.rescale_logits(*scale(model, validation))
+    return (checkpoint or history).history
+
+
 @dataclass(frozen=True)
-class Conduct:
+class FitOptions:
     """How a run is watched, saved and shared out. `Classifier.fit` describes the fields."""
 
     callbacks: Sequence[keras.callbacks.Callback] = ()
@@ -49,7 +97,7 @@ def train(
     start: MultiLabelModel | Run | None = None,
     *,
     initial_epoch: int = 0,
-    conduct: Conduct | None = None,
+    fitting: FitOptions | None = None,
 ) -> Run:
     """Train a model, choose its decision on the validation rows, and record how it went.
 
@@ -58,64 +106,55 @@ def train(
         start: A model from `plan.prepared_model` to go on from. It is trained in place.
             Of a run, the weights are copied.
         initial_epoch: The number of epochs that `start` has behind it.
-        conduct: By default there are no callbacks, no checkpoint and no replicas.
+        fitting: By default there are no callbacks, no checkpoint and no replicas.
     """
-    started, path = time.perf_counter(), None
-    model, history = _trained_network(task, plan, start, initial_epoch, conduct or Conduct())
-    if model.has_sparse_step:
+    started = time.perf_counter()
+    network, history = trained_network(task, plan, start, fitting or FitOptions(), initial_epoch)
+    if network.has_sparse_step:
         gc.collect()  # The compiled model's objects refer to each other, and keep large tables.
-    if plan.settings.direct_path:
-        model, path = direct_path.with_direct_path(model, task)
-    layer = model.feature_votes
-    strength = layer and votes.add_votes(model, layer, task)
-    run = concluded(task, plan, model, history, started)
-    if layer and strength and task.may_learn_from_validation:
-        votes.count_validation_rows_too(layer, strength, task)
-    if path is not None and task.may_learn_from_validation:
-        direct_path.learn_from_validation_rows(model, path, task)
-    return run
+    return build_run(task, plan, blend(network, task, plan), history, started)
 
 
-def _trained_network(
+def trained_network(
     task: Task,
     plan: Plan,
     start: MultiLabelModel | Run | None,
-    initial_epoch: int,
-    conduct: Conduct,
+    fitting: FitOptions,
+    initial_epoch: int = 0,
 ) -> tuple[MultiLabelModel, dict[str, list[float]]]:
     """Run the epochs, and return the model without its optimizer, and the logs of each epoch."""
-    settings, callbacks, strategy = plan.settings, conduct.callbacks, conduct.strategy
+    settings, callbacks, strategy = plan.settings, fitting.callbacks, fitting.strategy
     with ExitStack() as stack:
         if strategy is not None:
-            stack.enter_context(cluster.losing_workers())
+            stack.enter_context(distributed.losing_workers())
             _check_workers_agree(strategy, _identity(plan, task), settings.epochs)
         with strategy.scope() if strategy else nullcontext():
             if isinstance(start, Run):
-                start = warm_model(start.model, task, plan)
+                start = warm_model(start.model.network, task, plan)
             model = start or plan.prepared_model(task)
         saver = None
         if model.fits_by_solver:
             _check_solver(model, task, plan, strategy)
-        elif conduct.checkpoint is not None:
-            saver = Checkpoint(conduct.checkpoint, _identity(plan, task), conduct.resume, strategy)
-            saver.least_seconds_apart = conduct.checkpoint_seconds
-        if conduct.verbose:
+        elif fitting.checkpoint is not None:
+            saver = Checkpoint(fitting.checkpoint, _identity(plan, task), fitting.resume, strategy)
+            saver.least_seconds_apart = fitting.checkpoint_seconds
+        if fitting.verbose:
             callbacks = [
                 *callbacks,
                 stack.enter_context(
                     ProgressBar(settings.monitor, len(task.validation[1]) if task.validation else 0)
                 ),
             ]
-        history = fit_weights(model, task, settings, callbacks, initial_epoch, saver, strategy)
-    return _without_optimizer(model, task, plan), history
+        history = run_epochs(model, task, settings, callbacks, initial_epoch, saver, strategy)
+    return _without_optimizer(model, task), history
 
 
-def concluded(
-    task: Task, plan: Plan, model: MultiLabelModel, history: dict[str, list[float]], started: float
+def build_run(
+    task: Task, plan: Plan, blended: Blended, history: dict[str, list[float]], started: float
 ) -> Run:
-    """Give a trained model its decision and its record. `started` is from `time.perf_counter`."""
+    """Give a blend its decision and its record. `started` is from `time.perf_counter`."""
     names, frequencies, held = task.schema.label_names, label_frequencies(task.y), task.validation
-    shape = (len(held[1]) if held else 0), len(names)
+    model, shape = blended.model, ((len(held[1]) if held else 0), len(names))
     parents = parent_positions(names, task.schema.options.hierarchy)
     order = Decision(np.zeros(len(names), np.float32), parents=parents)
 
@@ -126,8 +165,11 @@ def concluded(
     diagnosis = (
         diagnose(chunks(), decision, names, frequencies, task.validation_units) if held else {}
     )
-    record = {
+    if plan.refits and task.may_learn_from_validation and model.companions:
+        blended.refit(task.all_rows)
+    record: Record = {
         "model": plan.model,
+        "shares": blended.shares,
         "settings": storable(plan.values()),
         "rows": {"training": len(task.y), "validation": shape[0]},
         "training_seconds": time.perf_counter() - started,
@@ -156,20 +198,16 @@ def _check_solver(
         notify(f"{type(model).__name__} is fitted by a solver, which ignores {listing(idle)}.")
 
 
-def _without_optimizer(model: MultiLabelModel, task: Task, plan: Plan) -> MultiLabelModel:
-    """Return an uncompiled copy: a third of the size, in float32, and with room for any votes."""
-    voting = {name: value for name, value in plan.model_options.items() if name == "votes"}
-    copy = type(model).from_config({**model.get_config(), **voting, "dtype": "float32"})
+def _without_optimizer(model: MultiLabelModel, task: Task) -> MultiLabelModel:
+    """Return an uncompiled copy, which is a third of the size and computes in float32."""
+    copy = type(model).from_config({**model.get_config(), "dtype": "float32"})
     copy.build(input_shape(task.x))
-    if copy.feature_votes is None:
-        copy.set_weights(model.get_weights())
-    else:
-        copy.copy_weights_from(model)
+    copy.set_weights(model.get_weights())
     copy.jit_compile = False
     return copy
 
 
-def _identity(plan: Plan, task: Task) -> dict[str, Any]:
+def _identity(plan: Plan, task: Task) -> Options:
     """What decides the weights after each epoch. The number of epochs does not."""
     values = {name: value for name, value in storable(plan.values()).items() if name != "epochs"}
     encoders = [portable_encoder(item) for item in task.preparation.get("encoders", ())]  # type: ignore[attr-defined]
@@ -184,7 +222,7 @@ def _identity(plan: Plan, task: Task) -> dict[str, Any]:
 
 def _check_workers_agree(strategy: tf.distribute.Strategy, *values: object) -> None:
     own = to_json(values, sort_keys=True).encode()
-    if cluster.any_worker(strategy, cluster.from_chief(strategy, own) != own):
+    if distributed.any_worker(strategy, distributed.from_chief(strategy, own) != own):
         raise InputError(
             "The workers differ in their data, settings or seed; give each the same files and the "
             "same command."

@@ -7,9 +7,9 @@ import numpy as np
 
 from dela_tf.data import Dataset, Stream
 from dela_tf.data.conform import conform
-from dela_tf.data.merging import merged
+from dela_tf.data.reading import merged
 from dela_tf.errors import InputError, listing, notify
-from dela_tf.modeling.base import MultiLabelModel
+from dela_tf.models.base import MultiLabelModel
 from dela_tf.run.run import Run
 from dela_tf.training.plan import Plan
 from dela_tf.training.task import Task
@@ -45,7 +45,7 @@ def as_update(data: Dataset | Stream, earlier: Run) -> Dataset:
 
 def kept_options(earlier: Run) -> dict[str, object]:
     """Return the options that a recipe chooses by the data's shape, and the weights rely on."""
-    config = earlier.model.get_config()
+    config = earlier.model.network.get_config()
     return {name: config[name] for name in _SHAPING_OPTIONS if name in config}
 
 

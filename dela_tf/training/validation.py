@@ -9,27 +9,23 @@ from dela_tf import metrics
 from dela_tf.data.labels import Labels
 from dela_tf.data.limits import rows_per_chunk
 from dela_tf.metrics.cells import Cells
-from dela_tf.metrics.decisions import Decision
+from dela_tf.metrics.decisions import Decision, best_f1_thresholds
 from dela_tf.metrics.inputs import ratio
 from dela_tf.metrics.ranking import ranking_totals
 from dela_tf.metrics.summary import needs_decisions, top_count
-from dela_tf.metrics.thresholds import best_f1_thresholds
-from dela_tf.modeling.base import MultiLabelModel
-from dela_tf.modeling.batches import ModelInput
-from dela_tf.modeling.scoring import scored_chunks
+from dela_tf.models.batches import ModelInput
+from dela_tf.models.scoring import Scoring, scored_chunks
 
 Validation: TypeAlias = tuple[ModelInput, np.ndarray | Labels]
 _AT_HALF = ("hamming_loss", "subset_accuracy")
 
 
-def validation_cells(model: MultiLabelModel, rows: Validation) -> Cells:
+def validation_cells(model: Scoring, rows: Validation) -> Cells:
     """Return the cells to calibrate on."""
     return Cells.of_chunks(scored_chunks(model, *rows), (len(rows[1]), model.num_labels))
 
 
-def validation_scores(
-    model: MultiLabelModel, rows: Validation, names: Sequence[str]
-) -> dict[str, float]:
+def validation_scores(model: Scoring, rows: Validation, names: Sequence[str]) -> dict[str, float]:
     """Return these metrics and `cross_entropy`. If a score is NaN, return only the latter, as NaN.
 
     Precision, recall and F1 are taken at the best common threshold, the other set metrics at 0.5.

@@ -34,7 +34,7 @@ def test_from_a_csv_to_named_labels(tmp_path, dela, exports_checked_here):
         True,
     )
     loaded = dela_tf.load(run)
-    assert (loaded.model_.dropout, loaded.model_.beta) == (0.2, 1e-3)
+    assert (loaded.model_.network.dropout, loaded.model_.network.beta) == (0.2, 1e-3)
     assert "--overwrite" in dela(*arguments).err
 
     report = json.loads(dela("evaluate", run, test, "--json", "--per-label").out)

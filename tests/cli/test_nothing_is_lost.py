@@ -6,11 +6,11 @@ import sys
 import pytest
 
 from dela_tf import InputError
-from dela_tf.run.lock import locked
+from dela_tf.run.folder import locked
 
 HOLD = """
 import pathlib, sys
-from dela_tf.run.lock import locked
+from dela_tf.run.folder import locked
 with locked(pathlib.Path(sys.argv[1])):
     print(flush=True)
     sys.stdin.read()
@@ -19,7 +19,7 @@ with locked(pathlib.Path(sys.argv[1])):
 
 @pytest.fixture
 def data(write):
-    return write("a.csv", "x,tags\n" + "".join(f"{i % 7}.5,{'ab'[i % 2]}\n" for i in range(80)))
+    return write("a.csv", "x,tags\n" + "".join(f"{i % 7}.5,{'ab'[i % 2]}\n" for i in range(240)))
 
 
 def test_a_run_has_one_writer_and_a_killed_one_holds_nothing(
@@ -36,7 +36,7 @@ def test_a_run_has_one_writer_and_a_killed_one_holds_nothing(
         other.kill()
     with locked(run):
         matrix_classifier.save(run)
-    assert sorted(path.name[0] for path in run.iterdir()) == ["e", "m", "r", "t", "v"]
+    assert sorted(path.name[0] for path in run.iterdir()) == ["c", "e", "m", "r", "t", "v"]
 
 
 def test_a_failed_training_leaves_no_folder(dela, data, tmp_path):

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import dela_tf
-from dela_tf.data import limits, sizes
-from dela_tf.data.disk_matrix import DiskMatrix
+from dela_tf.data import limits, stream
+from dela_tf.data.matrices import DiskMatrix
 from dela_tf.errors import DataNotice
-from dela_tf.modeling.batches import Share, batch_rows
+from dela_tf.models.batches import Share, batch_rows
 from tests.samples import matrix_task, write_table_task
 
 
@@ -48,7 +48,7 @@ def test_streamed_commands_agree_with_those_in_memory(dela, tmp_path):
 
 
 def test_large_data_is_streamed_unasked_and_sorted_rows_do_no_harm(dela, sorted_csv, monkeypatch):
-    monkeypatch.setattr(sizes, "_LARGE_BYTES", 1000)
+    monkeypatch.setattr(stream, "_LARGE_BYTES", 1000)
     run = sorted_csv.with_name("run")
     result = dela("train", sorted_csv, "--labels", "y*", "--out", run, "--epochs", 12, "--json")
     assert "Streaming" in result.err
@@ -56,15 +56,18 @@ def test_large_data_is_streamed_unasked_and_sorted_rows_do_no_harm(dela, sorted_
 
 
 @pytest.mark.parametrize("model", ["warp", "linear"])
-def test_models_that_look_at_all_rows_take_a_stream(sorted_csv, model):
-    stream = dela_tf.Stream(sorted_csv, labels=["y*"])
+def test_models_that_look_at_all_rows_take_a_stream(sorted_csv, model, tmp_path):
+    table = pd.read_csv(sorted_csv)
+    table[::5].to_csv(tmp_path / "held.csv", index=False)
+    table.drop(index=table.index[::5]).to_csv(tmp_path / "rest.csv", index=False)
+    stream, held = (dela_tf.Stream(tmp_path / f"{n}.csv", labels=["y*"]) for n in ("rest", "held"))
     classifier = dela_tf.Classifier(model, epochs=12, random_state=0)
     if model == "linear":
         with pytest.warns(DataNotice) as notices:
-            classifier.fit(stream, validation_data=stream)
+            classifier.fit(stream, validation_data=held)
         assert "cannot stream" in str(notices[0].message)
     else:
-        classifier.fit(stream, validation_data=stream)
+        classifier.fit(stream, validation_data=held)
     assert classifier.score(stream) > 0.9
 
 

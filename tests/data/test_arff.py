@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dela_tf import InputError, read
-from dela_tf.data.readers.arff_syntax import parse
+from dela_tf.data.formats.arff import parse
 
 HEAD = "@relation 'r: -C -2'\n@attribute a numeric\n@attribute 'b c' real\n"
 HEAD += "@attribute p {0,1}\n@attribute q { 0 , 1 }\n@data\n"

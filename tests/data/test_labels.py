@@ -5,7 +5,7 @@ import pytest
 
 from dela_tf import InputError, read
 from dela_tf.data import Labels
-from dela_tf.data.digest import data_digest
+from dela_tf.data.row_keys import data_digest
 
 NAN = np.nan
 DENSE = np.float32([[1, 0, NAN], [0, 0, 0], [0, 1, 1]])

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from dela_tf import DataNotice, InputError, Stream, read
-from dela_tf.data.digest import data_digest
-from dela_tf.data.pictures import Picture
+from dela_tf.data.row_keys import data_digest
+from dela_tf.data.tables.pictures import Picture
 from tests.tiny_encoders import write_picture_task
 
 UPRIGHT = np.kron([[0, 60, 120], [180, 220, 255]], np.ones((16, 16))).astype(np.uint8)
@@ -57,13 +57,14 @@ def test_paths_need_no_flag_and_may_have_backslashes_and_wrong_extensions(tmp_pa
     )
 
 
-def test_beside_another_input_paths_are_only_suggested(tmp_path):
+def test_paths_of_existing_pictures_are_an_input_beside_any_other(tmp_path):
     path = write_picture_task(tmp_path, 30)
     pd.read_csv(path).assign(size=np.arange(30) % 7).to_csv(path, index=False)
+    assert read(path, label_list="tags").kinds == {"photo": "image", "size": "number"}
+    (tmp_path / "photos").rename(tmp_path / "elsewhere")
     with pytest.warns(DataNotice) as notices:
         assert read(path, label_list="tags").kinds["photo"] != "image"
-    assert any("--image" in str(notice.message) for notice in notices)
-    assert read(path, label_list="tags", image="photo").kinds["photo"] == "image"
+    assert any("--image-root" in str(notice.message) for notice in notices)
 
 
 def test_bad_files_are_named_with_their_rows_or_skipped(tmp_path):

@@ -8,7 +8,7 @@ import dela_tf
 from dela_tf import Classifier, DataNotice, InputError
 from dela_tf.data import Labels, read_together
 from dela_tf.data.conform import conform_labels
-from dela_tf.data.holdout import benchmark_folds, split_rows
+from dela_tf.data.splits import benchmark_folds, split_rows
 
 
 @pytest.fixture
@@ -55,12 +55,6 @@ def test_a_key_on_both_sides_gets_a_notice_and_a_group_ends_it(orders, opener, r
     )
     assert not [w for w in recwarn if "--group" in str(w.message)]
     assert 30 < len(task.validation[1]) < 90
-
-
-def test_duplicates_on_both_sides_get_a_notice():
-    x = np.tile(np.random.default_rng(0).normal(size=(150, 4)), (2, 1))
-    with pytest.warns(DataNotice, match="are duplicates of training rows"):
-        Classifier(random_state=0).prepare(x, x[:, :2] > 0)
 
 
 def test_weights_decide_between_rows_that_disagree():

@@ -9,8 +9,8 @@ from sklearn.datasets import dump_svmlight_file
 from dela_tf import InputError, Stream, read
 from dela_tf.data import limits, stream
 from dela_tf.data.dataset import join
-from dela_tf.data.disk_matrix import DiskMatrix
-from dela_tf.data.reservoir import Reservoir
+from dela_tf.data.matrices import DiskMatrix
+from dela_tf.data.stream import Reservoir
 from tests.samples import matrix_task, write_table_task
 
 

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dela_tf import DataNotice, InputError, read
-from dela_tf.data.numbers import parse_number
+from dela_tf.data.tables.numbers import parse_number
 
 CLEAN = (
     "id,price,code,town,tags\n"
@@ -126,7 +126,7 @@ def test_options_settle_what_is_ambiguous(write):
 )
 def test_indicators_and_unknown_labels(write, yes, no):
     path = write("a.csv", f"x,tag_a,tag_b\n1,{yes},{no}\n2,,?\n4,NaN,{yes}\n")
-    with pytest.warns(DataNotice, match="3 label cells.*--blank-is-no"):
+    with pytest.warns(DataNotice, match="3 label cells.*are unknown"):
         np.testing.assert_array_equal(
             read(path, labels="tag_*").y, [[1, 0], [np.nan] * 2, [np.nan, 1]]
         )

@@ -7,8 +7,8 @@ import pytest
 import dela_tf
 from dela_tf import DataNotice, InputError
 from dela_tf.data.conform import from_memory
-from dela_tf.data.kinds import is_used
 from dela_tf.data.options import ReadOptions
+from dela_tf.data.tables.columns import is_used
 from tests.samples import CUES, tickets
 from tests.tiny_encoders import write_picture_task
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import dela_tf
 from dela_tf import encoders
-from dela_tf.data.kinds import ADDED_KINDS, ColumnKind
+from dela_tf.data.tables.columns import ADDED_KINDS, ColumnKind
 from dela_tf.encoders.base import ENCODERS, utf8
 from export.clients import litert_client
 

@@ -43,7 +43,7 @@ def test_wide_data_keeps_its_most_frequent_features_and_stays_sparse():
 def test_categories_keep_odd_values_and_ignore_unseen_ones():
     table = pd.DataFrame({"c": ["NA", "NA", "[UNK]", "", "a\nb"], "d": ["No"] * 4 + ["Yes"]})
     new = pd.DataFrame({"c": ["[UNK]", "never", "a\nb"], "d": ["YES", "maybe", "no"]})
-    encoded, spec = encode(table, {"c": "category", "d": "category"}, new)
+    encoded, spec = encode(pd.concat([table] * 2), {"c": "category", "d": "category"}, new)
     assert spec["vocabularies"] == [["NA", "[UNK]", "", "a\nb"], ["yes"]]
     np.testing.assert_array_equal(encoded, [[0, 1, 0, 0, 1], [0, 0, 0, 0, 0], [0, 0, 0, 1, 0]])
 

@@ -14,10 +14,10 @@ from PIL import Image, ImageOps, PngImagePlugin
 from safetensors.numpy import save_file
 
 from dela_tf import Classifier, InputError
-from dela_tf.data.column import Column
-from dela_tf.data.list_columns import to_lists
+from dela_tf.data.tables.columns import Column
+from dela_tf.data.tables.lists import to_lists
 from dela_tf.encoders import EncodingOptions, InputEncoder, ListEncoder
-from dela_tf.encoders.pretrained import orientation
+from dela_tf.encoders.pretrained import decoding
 from dela_tf.encoders.pretrained.presets import load_preset
 from export.clients import litert_client
 from tests.tiny_encoders import write_picture_task
@@ -91,7 +91,7 @@ PICTURES = {
 def test_the_graph_finds_the_orientation_that_pillow_finds(name):
     content, turned = PICTURES[name]
     assert (ImageOps.exif_transpose(Image.open(io.BytesIO(content))).size == (4, 6)) == turned
-    find = orientation.png_orientation if content[1:4] == b"PNG" else orientation.jpeg_orientation
+    find = decoding.png_orientation if content[1:4] == b"PNG" else decoding.jpeg_orientation
     assert (find(tf.constant(content)).numpy() == 6) == turned
 
 

@@ -6,14 +6,14 @@ import tensorflow as tf
 import dela_tf
 from dela_tf import Classifier, Stream
 from dela_tf.data import stream
-from dela_tf.encoders import term_counts, terms
+from dela_tf.encoders import terms
 from dela_tf.training import recipes, split
 
 
 @pytest.fixture
 def titles(tmp_path, monkeypatch):
     """Each of 200 rare words occurs in three rows, and the rows count as very many."""
-    monkeypatch.setattr(recipes, "_MOST_ROWS_WITH_SUBWORDS", 100)
+    monkeypatch.setattr(recipes, "_MOST_ROWS_TWICE", 100)
     monkeypatch.setattr(terms, "_CHARACTERS_A_BATCH", 2000)
     table = {
         "title": [f"a book on w{row // 3} by p{row}" for row in range(600)],
@@ -31,16 +31,18 @@ def test_terms_are_counted_on_all_training_rows_and_no_others(titles, monkeypatc
     (spec,) = (part.spec for part in task.encoder.parts)
     assert sum(f"w{n}" in spec["vocabulary"] for n in range(200)) > 180
     assert spec["subwords"] == []
-    rows_with = task.x[np.arange(540)].getnnz(axis=0)
+    rows_with = task.x[:].getnnz(axis=0)
     words = [" " not in term for term in spec["vocabulary"]]
     np.testing.assert_allclose(
-        np.array(spec["idf"])[words], np.log(541 / (1 + rows_with[words])) + 1, atol=1e-5
+        np.array(spec["idf"])[words],
+        np.log((1 + len(task.y)) / (1 + rows_with[words])) + 1,
+        atol=1e-5,
     )
 
 
 def test_counts_are_of_rows_and_the_rarest_terms_are_forgotten(monkeypatch):
-    monkeypatch.setattr(term_counts, "_MOST_REMEMBERED", 2)
-    counts = term_counts.TermCounts()
+    monkeypatch.setattr(terms, "_MOST_REMEMBERED", 2)
+    counts = terms.TermCounts()
     counts.add(tf.constant(["a", "a", "b", "c", "b"]), tf.constant([0, 0, 0, 1, 1]), 2)
     counts.add(tf.constant(["c", "b", "a"]), tf.constant([0, 0, 0]), 1)
     found, rows_with = counts.commonest(5)

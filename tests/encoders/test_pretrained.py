@@ -11,7 +11,7 @@ from PIL import Image
 
 import dela_tf
 from dela_tf import Classifier, DataNotice, InputError, catalogue
-from dela_tf.data.pictures import Picture
+from dela_tf.data.tables.pictures import Picture
 from dela_tf.encoders import EncodingOptions, InputEncoder
 from dela_tf.encoders.pretrained import decoding, networks, presets
 from dela_tf.encoders.pretrained.embedding import chosen_encoders
@@ -97,7 +97,7 @@ def test_a_run_holds_its_encoders_and_every_kind_of_column_mixes(tmp_path, text_
         ("picture embedding", "photo"),
     ]
     assert fitted.evaluate(table, y)["macro_auc"] > 0.95
-    assert 0 < fitted.model_.direct_share < 1
+    assert 0 < fitted.shares_["linear companion"] < 1
     fitted.save(tmp_path / "run")
     shutil.rmtree(own)
     for copy in (dela_tf.load(tmp_path / "run"), pickle.loads(pickle.dumps(fitted))):

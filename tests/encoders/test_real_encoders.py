@@ -10,7 +10,7 @@ from dela_tf.encoders import TextEmbeddingEncoder
 from dela_tf.encoders.pretrained.presets import load_preset
 from export.clients import litert_client
 from tests.serving.test_saved_model import session_call
-from tools.encoder_parity import HARD_TEXTS
+from tools.benchmarks.encoder_parity import HARD_TEXTS
 
 
 def fetched(name):

@@ -9,13 +9,13 @@ import dela_tf
 from dela_tf import Classifier
 from dela_tf.data import Dataset, protocol_folds
 from dela_tf.data.matrices import numbered
-from dela_tf.experiments import benchmark, cross_validate, paper
+from dela_tf.experiments import benchmark, cross_validate
 from tests.samples import write_matrix_task
 
 
 @pytest.fixture
 def path(tmp_path):
-    return write_matrix_task(tmp_path / "toy.npz", rows=150)
+    return write_matrix_task(tmp_path / "toy.npz", rows=200)
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def fits(monkeypatch):
 
 def test_test_labels_play_no_part_in_training_or_tuning(path):
     data, classifier = dela_tf.read(path), Classifier("dela-nn", epochs=2)
-    y, test = data.y.copy(), protocol_folds(150)[0].test
+    y, test = data.y.copy(), protocol_folds(200)[0].test
     y[test] = 1 - y[test]
     true, flipped = (
         cross_validate(classifier, d, folds=1, tune_trials=1) for d in (data, replace(data, y=y))
@@ -90,5 +90,5 @@ def test_the_papers_figures_need_the_papers_data():
     data = Dataset(
         sp.csr_matrix((5000, 499)), None, numbered(374), numbered(499), name="Corel5k-sparse"
     )
-    assert paper.figures(data, "dela")["average_precision"] == 0.3382
-    assert paper.figures(data.take(np.arange(100)), "dela") is None
+    assert benchmark.figures(data, "dela")["average_precision"] == 0.3382
+    assert benchmark.figures(data.take(np.arange(100)), "dela") is None

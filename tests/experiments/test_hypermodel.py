@@ -72,7 +72,7 @@ def test_hyperband_carries_weights_into_promoted_trials(tmp_path):
 
 
 def test_a_stock_tuner_searches_on_text_and_its_embedding(tmp_path, text_preset):
-    data = dela_tf.read(write_table_task(tmp_path / "t.csv", rows=150), label_list="tags")
+    data = dela_tf.read(write_table_task(tmp_path / "t.csv", rows=250), label_list="tags")
     hypermodel = HyperModel.of(
         dela_tf.Classifier(encoder=str(text_preset), epochs=2, random_state=0), data
     )
@@ -84,4 +84,4 @@ def test_a_stock_tuner_searches_on_text_and_its_embedding(tmp_path, text_preset)
     fitted = hypermodel.classifier_for(best).fit(data)
     assert fitted.trained_.record["settings"]["beta"] == best["beta"]
     score = tuner.oracle.get_best_trials()[0].score
-    assert max(fitted.history_["val_average_precision"]) == pytest.approx(score, abs=1e-3)
+    assert fitted.validation_metrics_["average_precision"] == pytest.approx(score, abs=1e-3)

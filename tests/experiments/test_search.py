@@ -9,12 +9,14 @@ import pytest
 
 import dela_tf
 from dela_tf import Classifier, InputError
-from dela_tf.experiments import roles, trials, tune
-from dela_tf.experiments.confirmation import confirm
-from dela_tf.experiments.oracle import FAILURE, DefaultsFirstOracle
-from dela_tf.experiments.space import search_space
+from dela_tf.experiments import tune
+from dela_tf.experiments.tuning import trials, workers
+from dela_tf.experiments.tuning.confirmation import confirm
+from dela_tf.experiments.tuning.hypermodel import search_space
+from dela_tf.experiments.tuning.trials import FAILURE, DefaultsFirstOracle
 from dela_tf.models import registry
 from dela_tf.training import recipes
+from dela_tf.training.task import Task
 from tests.samples import matrix_task, write_matrix_task
 
 
@@ -74,7 +76,7 @@ def test_a_rival_that_is_no_better_is_not_confirmed(path):
 def test_every_recipes_values_have_a_place_in_the_wide_space(recipe):
     x, y = matrix_task(rows=50)
     for model in registry.names():
-        values = recipes.plan(recipe, model, x, y, {}).values()
+        values = recipes.plan(recipe, model, Task.of_features(x, y, None), {}).values()
         try:
             space = search_space(model, True, values)
         except InputError:  # The model has nothing to search.
@@ -85,7 +87,7 @@ def test_every_recipes_values_have_a_place_in_the_wide_space(recipe):
 
 
 def test_a_worker_gives_up_on_a_silent_chief(path, dela, monkeypatch):
-    monkeypatch.setattr(roles, "CHIEF_SECONDS", 0.5)
+    monkeypatch.setattr(workers, "CHIEF_SECONDS", 0.5)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = {"IP": "127.0.0.1", "PORT": str(silent.getsockname()[1])}
         for name, value in address.items():

@@ -5,7 +5,7 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 
 from dela_tf import InputError, layers
-from dela_tf.layers.kl_regularizer import gated_kl
+from dela_tf.layers.noise import gated_kl
 from tests.samples import matrix_task
 
 

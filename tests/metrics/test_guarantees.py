@@ -71,7 +71,7 @@ def broken_share(outcomes, target):
 def test_a_child_never_breaks_its_parents_promise():
     tree, outcomes = Decision(np.full(4, 0.1, "f"), parents=[-1, 0, 1, -1]), []
     for seed in range(100):
-        y, scores = draw(400, seed)
+        y, scores = draw(2000, seed)
         cells = Cells.of(y, tree.coherent(scores))
         decision, _ = guaranteed(tree, cells, NAMES, Targets({"a": 0.9}), fixed=[2])
         outcomes.append((NEW_Y[:9000, 0], decision.apply(tree.coherent(NEW_SCORES[:9000]))[:, 0]))

@@ -6,8 +6,8 @@ from hypothesis.extra.numpy import arrays
 from sklearn import metrics as reference
 
 from dela_tf import InputError, metrics
+from dela_tf.metrics.comparison import compare
 from dela_tf.metrics.decisions import Decision, tune_thresholds
-from dela_tf.metrics.significance import compare
 
 
 @st.composite

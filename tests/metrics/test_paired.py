@@ -3,9 +3,9 @@ import pytest
 from scipy.special import expit
 
 from dela_tf import metrics
+from dela_tf.metrics.comparison import PairedRows, compare_scores
 from dela_tf.metrics.decisions import Decision
 from dela_tf.metrics.intervals import Bootstrap
-from dela_tf.metrics.paired import PairedRows, compare_scores
 
 RANDOM = np.random.default_rng(1000)
 LOGITS = RANDOM.normal(-1, 2, (600, 5))

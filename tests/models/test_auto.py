@@ -2,10 +2,11 @@ import json
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 import dela_tf
 from dela_tf import InputError, models
-from dela_tf.models.auto.members import Budget, candidates, mixture_weights
+from dela_tf.training.ensemble import Budget, candidates, member_weights
 from tests.samples import matrix_task, write_matrix_task
 
 
@@ -19,10 +20,11 @@ def scores_of_three(rows):
 
 
 def test_many_rows_drop_a_useless_member_and_few_rows_decide_little():
-    np.testing.assert_allclose(mixture_weights(*scores_of_three(3000)), [0.5, 0.5, 0], atol=0.05)
     y, scores = scores_of_three(3000)
-    assert mixture_weights(y, scores)[2] == 0
-    assert mixture_weights(y[:2], scores[:, :2]).min() > 0.15
+    factors, _ = member_weights(y, scores)
+    np.testing.assert_allclose(factors / factors.sum(), [0.5, 0.5, 0], atol=0.05)
+    assert factors[2] == 0
+    assert member_weights(y[:2], scores[:, :2])[0].min() > 0.15
 
 
 @pytest.mark.parametrize(
@@ -39,13 +41,16 @@ def test_the_command_prints_its_choice_and_the_run_is_that_mixture(dela, tmp_pat
     arguments = ["--model", "auto", "--epochs", 2, "--set", "networks=2", "--json"]
     result = dela("train", data, "--out", tmp_path / "run", *arguments)
     assert json.loads(result.out)["validation"]["average_precision"] > 0.9
-    model = dela_tf.load(tmp_path / "run").model_
+    model = dela_tf.load(tmp_path / "run").model_.network
     assert len(model.chosen) == 6
     kept = [entry for entry in model.chosen if entry["weight"]]
     assert all(f"{entry['title']}: {entry['weight']:.2f}" in result.err for entry in kept)
     x = matrix_task(rows=9)[0]
-    parts = [e["weight"] * member(x) for e, member in zip(kept, model.mixture.members, strict=True)]
-    np.testing.assert_allclose(model(x), sum(parts), atol=1e-6)
+    parts = [
+        e["weight"] * member.predicted_logits(x)
+        for e, member in zip(kept, model.mixture.members, strict=True)
+    ]
+    np.testing.assert_allclose(model(x), expit(sum(parts) + model.mixture.shift), atol=1e-6)
 
 
 def test_a_spent_budget_leaves_one_short_member(capsys):

@@ -10,7 +10,7 @@ from scipy.optimize import linprog
 
 from dela_tf import Classifier, InputError, metrics, models
 from dela_tf.layers.candidate_confidence import CandidateConfidence
-from dela_tf.models.partial import credible_labels, pml, pml_confidences
+from dela_tf.models.partial import particle, pml
 from dela_tf.models.partial.pml_lrs import shrink_singular_values
 from tests.samples import matrix_task
 
@@ -21,7 +21,7 @@ def test_the_ranking_loss_is_the_sum_over_all_pairs():
     random = np.random.default_rng(0)
     scores = random.normal(size=(4, 5)).astype("f")
     trust = random.random((4, 5), "f") * CANDIDATES
-    slots, real = pml_confidences.candidate_slots(CANDIDATES)
+    slots, real = pml.candidate_slots(CANDIDATES)
     costs = pml.ranking_costs(*map(tf.constant, (scores, CANDIDATES, slots, real)))
     literal = [
         sum(
@@ -40,7 +40,7 @@ def test_the_confidence_steps_come_close_to_their_linear_programme():
     costs, pairs = random.normal(size=(20, 3)), random.random((20, 3, 3)) / 2
     found = np.ones((20, 3))
     for _ in range(10):  # As many rounds as the solver makes.
-        found = pml_confidences.refine(found, np.ones((20, 3)), costs, pairs)
+        found = pml.refine(found, np.ones((20, 3)), costs, pairs)
     assert found.sum(axis=1).min() > 1 - 1e-9
     leads = (np.eye(3)[:, None] - np.eye(3)).reshape(9, 3)
     limits = np.block([[leads, -np.eye(9)], [-np.ones((1, 3)), np.zeros((1, 9))]])
@@ -51,9 +51,7 @@ def test_the_confidence_steps_come_close_to_their_linear_programme():
 
 def test_projection_keeps_to_the_candidates_and_to_a_sum_of_one():
     values, real = np.array([[0.2, -0.1, 9], [1.5, 0.3, -1]]), np.array([[1, 1, 0], [1, 1, 1]])
-    np.testing.assert_allclose(
-        pml_confidences.project(values, real), [[0.65, 0.35, 0], [1, 0.3, 0]]
-    )
+    np.testing.assert_allclose(pml.project(values, real), [[0.65, 0.35, 0], [1, 0.3, 0]])
 
 
 def test_the_refining_terms():
@@ -86,7 +84,7 @@ def test_a_candidate_that_no_neighbour_shares_is_not_credible(form):
     truth = np.eye(3).repeat(20, axis=0)
     x, y = truth + 0.05 * random.random(truth.shape), truth.copy()
     y[[0, 25, 50], [1, 2, 0]] = 1
-    np.testing.assert_array_equal(credible_labels.credible_labels(form(x), y, 5, 0.95, 0.9), truth)
+    np.testing.assert_array_equal(particle.credible_labels(form(x), y, 5, 0.95, 0.9), truth)
 
 
 def test_particle_counts_weighted_votes_against_the_virtual_label():

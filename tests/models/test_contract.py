@@ -13,9 +13,9 @@ import tensorflow as tf
 from dela_tf import InputError, metrics, models, serving
 from dela_tf.experiments import HyperModel
 from dela_tf.losses import Targets
-from dela_tf.metrics.baseline import frequency_baseline
-from dela_tf.modeling.optimizer import FusedAdam
+from dela_tf.metrics.diagnosis import frequency_baseline
 from dela_tf.models import registry
+from dela_tf.models.optimizers import FusedAdam
 from export.clients import litert_client
 from tests.samples import matrix_task
 
@@ -31,6 +31,11 @@ QUICK = {
     "clif": {"depth": 1, "sampled_labels": 2},
     "paca": {"dropout": 0.0},
 }
+
+
+# The costly checks run on these, which between them use every kind of code that models share.
+ONE_OF_EACH_FAMILY = ["dela", "bce", "c2ae", "clif", "pml-lc", "auto"]
+in_full = pytest.mark.parametrize("trained", ONE_OF_EACH_FAMILY, indirect=True, scope="module")
 
 
 class Trained(NamedTuple):
@@ -112,6 +117,7 @@ def test_unknown_labels_are_masked_or_refused(trained):
         assert metrics.set_metrics(Y_TEST[:, :1], scores[:, :1])["micro_recall"] > 0.3
 
 
+@in_full
 def test_one_tuner_trial(trained, tmp_path):
     x, y, options = sp.csr_matrix(X[:100]), Y[:100], QUICK.get(trained.name, {})
     hypermodel = HyperModel(
@@ -126,11 +132,15 @@ def test_one_tuner_trial(trained, tmp_path):
     assert best == pytest.approx(tuner.oracle.get_best_trials()[0].score, abs=1e-3)
 
 
-def test_exports_agree(trained, tmp_path, exports_checked_here):
+@in_full
+def test_the_saved_model_agrees(trained, tmp_path, exports_checked_here):
     version = serving.export_saved_model(trained.model, tmp_path / "base")
     served = tf.saved_model.load(str(version))
     answer = served.signatures["serving_default"](features=tf.constant(X_TEST))
     np.testing.assert_allclose(answer["scores"], trained.scores, atol=1e-5, rtol=0)
+
+
+def test_the_tflite_file_agrees(trained, tmp_path):
     lite = serving.export_tflite(trained.model, tmp_path)["path"]
     np.testing.assert_allclose(litert_client.predict(lite, X_TEST)[0], trained.scores, 0, 1e-5)
 

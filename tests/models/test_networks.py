@@ -10,12 +10,12 @@ from scipy.special import expit, log_softmax, logsumexp, softmax
 from scipy.stats import norm
 
 from dela_tf import models
-from dela_tf.layers import label_chunks
-from dela_tf.layers.instance_threshold import InstanceThreshold
-from dela_tf.layers.logits import probit_logit
+from dela_tf.layers import heads
+from dela_tf.layers.heads import InstanceThreshold
+from dela_tf.layers.tensors import probit_logit
 from dela_tf.losses import Targets
-from dela_tf.modeling.batches import batch_rows
-from dela_tf.modeling.label_statistics import label_graph
+from dela_tf.models.batches import batch_rows
+from dela_tf.models.statistics import label_graph
 from tests.samples import matrix_task
 
 X, Y = matrix_task(rows=10, features=5, labels=4, seed=2)
@@ -206,7 +206,7 @@ def test_chunks_of_labels_change_no_gradient(name, options, monkeypatch):
         return tape.gradient(loss, model.trainable_weights)
 
     whole = gradients()
-    monkeypatch.setattr(label_chunks, "_FLOATS_PER_ROW", 1536)
+    monkeypatch.setattr(heads, "_FLOATS_PER_ROW", 1536)
     for one, other in zip(whole, gradients(), strict=True):
         np.testing.assert_allclose(one, other, rtol=1e-3, atol=1e-4 * abs(one.numpy()).max() + 1e-6)
 

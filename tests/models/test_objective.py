@@ -6,8 +6,8 @@ import pytest
 import tensorflow as tf
 
 from dela_tf import models
-from dela_tf.losses import label_sampling
-from tools import literal
+from dela_tf.losses import sampling
+from tools.benchmarks import literal
 
 ROWS, FEATURES, LABELS = 6, 9, 11
 X = tf.constant(np.random.default_rng(1).random((ROWS, FEATURES)), tf.float32)
@@ -78,13 +78,13 @@ def test_the_sampled_path_converges_to_the_literal_one():
 
 
 def test_it_does_not_converge_without_importance_weights(monkeypatch):
-    sample = label_sampling.systematic_sample
+    sample = sampling.systematic_sample
 
     def unweighted(q, offsets, draws):
         labels, importance = sample(q, offsets, draws)
         return labels, tf.ones_like(importance) * LABELS / draws
 
-    monkeypatch.setattr(label_sampling, "systematic_sample", unweighted)
+    monkeypatch.setattr(sampling, "systematic_sample", unweighted)
     (many,) = mean_errors(with_fixed_draws(beta=1e-3, sampled_labels=2), (1000,))
     assert many[0] > 0.005
     assert many.max() > 0.12
@@ -95,7 +95,7 @@ def test_systematic_sampling_inverts_the_running_sum(labels):
     random = np.random.default_rng(0)
     q = random.dirichlet(np.ones(labels), 50).astype("f")
     offsets = random.random((50, 1)).astype("f")
-    drawn, importance = label_sampling.systematic_sample(tf.constant(q), offsets, 3)
+    drawn, importance = sampling.systematic_sample(tf.constant(q), offsets, 3)
     points = (offsets + np.arange(3)) / 3
     expected = (q.cumsum(axis=1)[:, None, :] <= points[:, :, None]).sum(axis=-1)
     np.testing.assert_array_equal(drawn, expected)

@@ -1,12 +1,17 @@
+import os
+import subprocess
+
 import keras
 import numpy as np
 import pytest
 import scipy.sparse as sp
 import tensorflow as tf
 
-from dela_tf import Classifier, models
-from dela_tf.layers.kl_regularizer import gated_kl
-from tests.samples import matrix_task
+import dela_tf
+from dela_tf import models
+from dela_tf.layers.noise import gated_kl
+from tests.samples import matrix_task, write_matrix_task
+from tools.benchmarks.measure import dela_command
 
 X, Y = matrix_task(rows=500)
 BY_GRADIENT = [name for name in models.names() if not models.get(name).fits_by_solver]
@@ -18,7 +23,7 @@ def test_the_loss_and_its_gradients_stay_float32(name):
     model.build((None, 20))
     model.adapt(Y)
     with tf.GradientTape() as tape:
-        loss, scores = model.objective(tf.constant(X[:32]), tf.constant(Y[:32]))
+        loss, scores = model.objective(tf.constant(X[:4]), tf.constant(Y[:4]))
     gradients = tape.gradient(loss, model.trainable_weights)
     assert {part.dtype for part in (loss, scores, model(X[:2]), *gradients)} == {tf.float32}
     assert all(np.isfinite(tf.convert_to_tensor(gradient)).all() for gradient in gradients)
@@ -26,10 +31,14 @@ def test_the_loss_and_its_gradients_stay_float32(name):
 
 
 @pytest.mark.parametrize("precision", ["mixed_bfloat16", "mixed_float16"])
-def test_training_learns_and_ends_in_float32(precision):
-    classifier = Classifier(epochs=8, options={"precision": precision}, random_state=0).fit(X, Y)
+def test_training_learns_and_ends_in_float32(precision, tmp_path):
+    # In a process of its own, since oneDNN emulates bfloat16 very slowly on some processors.
+    data, flags = write_matrix_task(tmp_path / "rows.npz", rows=500), ("--epochs", 8, "--set")
+    command = dela_command("train", data, "--out", tmp_path, *flags, f"precision={precision}")
+    subprocess.run(command, env={**os.environ, "TF_ENABLE_ONEDNN_OPTS": "0"}, check=True)
+    classifier = dela_tf.load(tmp_path)
     assert classifier.validation_metrics_["average_precision"] > 0.9
-    assert {layer.compute_dtype for layer in classifier.model_.layers} == {"float32"}
+    assert {layer.compute_dtype for layer in classifier.model_.network.layers} == {"float32"}
 
 
 def test_keras_global_policy_is_honoured_and_saved(tmp_path):

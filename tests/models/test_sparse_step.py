@@ -14,18 +14,19 @@ from sklearn.base import clone
 import dela_tf
 from dela_tf import Classifier, InputError, serving
 from dela_tf.encoders import EncodingOptions
-from dela_tf.layers.relaxed_bernoulli_gate import RelaxedBernoulliGate
-from dela_tf.layers.standardiser import Standardiser
+from dela_tf.layers.gates import RelaxedBernoulliGate
+from dela_tf.layers.heads import Standardiser
 from dela_tf.layers.tensors import sparse_tensor
 from dela_tf.losses import summed_cross_entropy
-from dela_tf.losses.shortlist import draw_shortlist
+from dela_tf.losses.sampling import draw_shortlist
 from dela_tf.models import DELA
 from dela_tf.reports.attribution import label_drivers
 from dela_tf.training import SparseAdam, recipes
 from dela_tf.training.split import Split
+from dela_tf.training.task import Task
 from export.clients import litert_client
-from tools import workers
-from tools.measure import dela_command
+from tools.benchmarks import workers
+from tools.benchmarks.measure import dela_command
 
 X = sp.random(6, 300, density=0.03, format="csr", dtype="f", random_state=0)
 Y = np.zeros((6, 60), "f")
@@ -155,7 +156,9 @@ def test_options_that_need_every_label_are_refused_and_keep_the_recipe_from_it()
     x, y = sp.random(50, 5000, density=0.001, format="csr"), np.eye(50, 1001, dtype="f")
 
     def shortlist(y, **overrides):
-        return recipes.plan("default", "dela", x, y, overrides).values()["shortlist"]
+        return recipes.plan("default", "dela", Task.of_features(x, y, None), overrides).values()[
+            "shortlist"
+        ]
 
     assert shortlist(y) == 512
     assert not any(
@@ -213,7 +216,7 @@ def test_work_from_before_quick_steps_goes_on_as_it_began(tmp_path, monkeypatch,
     earlier = Classifier(epochs=1, random_state=0).under(of_then).fit(x, y, checkpoint=path)
     arrays = dict(np.load(io.BytesIO(path.read_bytes())))
     about = json.loads(arrays["about"].tobytes())
-    later = {"shortlist", *EncodingOptions.RULES, *Split.RULES}
+    later = {"shortlist", "companions", *EncodingOptions.RULES, *Split.RULES}
     about |= {
         "format_version": 1,
         "identity": {k: v for k, v in about["identity"].items() if k not in later},
@@ -225,7 +228,7 @@ def test_work_from_before_quick_steps_goes_on_as_it_began(tmp_path, monkeypatch,
     for plan in (new.plan(task, earlier.trained_), clone(new.under(of_then)).plan(task)):
         assert (plan.values()["head_width"], plan.values()["shortlist"]) == (512, None)
     resumed = new.fit(x, y, checkpoint=path, resume=True)
-    assert (resumed.model_.sampled_labels, resumed.model_.shortlist) == (2, None)
+    assert (resumed.model_.network.sampled_labels, resumed.model_.network.shortlist) == (2, None)
 
 
 def test_two_workers_take_sparse_steps_together(inflected, tmp_path):

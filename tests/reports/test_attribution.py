@@ -7,7 +7,7 @@ from dela_tf.data.options import ReadOptions
 from dela_tf.metrics.diagnosis import calibration, confusions
 from dela_tf.reports.attribution import label_drivers, row_drivers
 from tests.samples import table_task
-from tools.known_drivers import recovered
+from tools.benchmarks.known_drivers import recovered
 
 
 @pytest.mark.slow
@@ -30,7 +30,11 @@ def test_a_rows_effects_are_a_linear_models_terms():
         x, (x[:, [0, 1]] - x[:, [3, 2]] + x[:, :2] ** 3 > 0).astype("f"), ReadOptions()
     )
     classifier = Classifier("linear", scaling="none", options={"c": 0.05}, random_state=0).fit(data)
-    terms = classifier.model_.heads.kernel.numpy()[0] * (x[7] - np.median(x, axis=0))
+    terms = (
+        classifier.model_.factors.numpy()[0]
+        * classifier.model_.network.heads.kernel.numpy()[0]
+        * (x[7] - np.median(x, axis=0))
+    )
     found = dict(row_drivers(classifier, data, 7)["0"])
     assert found == pytest.approx({f"feature {i}": t for i, t in enumerate(terms)}, abs=1e-3)
 

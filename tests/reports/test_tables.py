@@ -1,7 +1,7 @@
 import io
 
 from dela_tf.reports import tables
-from dela_tf.reports.sensitivity import sensitivity_plot
+from dela_tf.reports.plots import sensitivity_plot
 
 NAME = r"a|b_c <i> $\x$ & 100%"
 

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dela_tf import Classifier, InputError, read, serving
-from dela_tf.data.names import clean_name
+from dela_tf.data.tables.names import clean_name
 from dela_tf.errors import DataNotice, VerificationError
 from dela_tf.serving import checker
-from dela_tf.serving.normalisation import cleaned
+from dela_tf.serving.servable import cleaned
 from export.clients import litert_client
 
 ROWS = 80
@@ -44,7 +44,7 @@ def table():
 def fitted(table, folder):
     tags = table["plan"].replace("", "none") + "|" + table["zip"] + "|" + table["level"]
     table.assign(tags=tags).to_csv(folder / "train.csv", index=False)
-    data = read(folder / "train.csv", label_list="tags", category="level")
+    data = read(folder / "train.csv", label_list="tags", category="level,zip,plan")
     return Classifier(epochs=4, random_state=0).fit(data)
 
 
@@ -99,7 +99,7 @@ def save(rows, form, path):
 
 @given(
     rows=st.lists(st.integers(0, ROWS - 1), min_size=1, max_size=6),
-    habits=st.sets(st.sampled_from(sorted(CELL_HABITS))),
+    conventions=st.sets(st.sampled_from(sorted(CELL_HABITS))),
     form=st.sampled_from(
         [
             "parquet",
@@ -114,10 +114,10 @@ def save(rows, form, path):
     capitals=st.booleans(),
 )
 def test_any_rows_in_any_form(
-    table, fitted, whole, served, lite, folder, rows, habits, form, capitals
+    table, fitted, whole, served, lite, folder, rows, conventions, form, capitals
 ):
     some = table.iloc[rows]
-    for habit in sorted(habits):
+    for habit in sorted(conventions):
         some = CELL_HABITS[habit](some)
     answer = served.signatures["serving_default"](
         **{

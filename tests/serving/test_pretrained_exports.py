@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import dela_tf
 from dela_tf import Classifier, InputError, serving
-from dela_tf.serving import synthetic
+from dela_tf.serving import requests
 from export.clients import litert_client
 from tests.samples import table_task
 from tests.serving.test_saved_model import session_call
@@ -46,7 +46,7 @@ def test_a_moved_export_answers_from_bytes_and_strings(mixed, tmp_path):
         ),
     }
     requests = [
-        (name, synthetic.request_for(name, inputs)) for name in ("serving_default", "examples")
+        (name, requests.request_for(name, inputs)) for name in ("serving_default", "examples")
     ]
     for answer in session_call(moved, requests):
         np.testing.assert_allclose(answer["scores"], fitted.predict_proba(rows), atol=1e-4)

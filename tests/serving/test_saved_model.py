@@ -15,7 +15,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
 from dela_tf import InputError, models, serving
-from dela_tf.serving import checker, publishing, signatures, synthetic
+from dela_tf.serving import checker, publishing, requests, signatures
 from dela_tf.serving.commands import serving_commands
 from dela_tf.serving.servable import Servable, input_names
 
@@ -56,7 +56,7 @@ def test_every_signature_agrees_with_the_classifier(cases, exported, kind, rows)
     classifier, x, folder = cases[kind][0], cases[kind][1][:rows], exported(kind)
     names = metadata(folder)["signatures"]
     assert set(names) == {"serving_default", "top_k", "examples", *["sparse"] * (kind == "matrix")}
-    requests = [(name, synthetic.request_for(name, raw_inputs(folder, x))) for name in names]
+    requests = [(name, requests.request_for(name, raw_inputs(folder, x))) for name in names]
     scores = classifier.predict_proba(x)
     for name, outputs in zip(names, session_call(folder, requests), strict=True):
         assert {len(value) for value in outputs.values()} == {rows}

@@ -6,7 +6,7 @@ import pytest
 
 import dela_tf
 from dela_tf import serving
-from tools import pin_release
+from tools.release import pin_release
 
 
 @pytest.fixture(scope="module")

@@ -8,12 +8,15 @@ import numpy as np
 import pytest
 
 import dela_tf
-from dela_tf.experiments import search, search_folder
+from dela_tf.experiments.tuning import search
 from dela_tf.reports import write_report
-from dela_tf.run import folder as run_folder
 
 
-@pytest.mark.parametrize("version", range(1, run_folder.FORMAT_VERSION + 1))
+def released(kind):
+    return sorted(path.stem[-1] for path in Path(__file__).parent.glob(f"{kind}-format-*.zip"))
+
+
+@pytest.mark.parametrize("version", released("run"))
 def test_a_run_of_every_format_opens_whole(version, tmp_path):
     shutil.unpack_archive(Path(__file__).with_name(f"run-format-{version}.zip"), tmp_path)
     expected = json.loads((tmp_path / "expected.json").read_text())
@@ -26,7 +29,7 @@ def test_a_run_of_every_format_opens_whole(version, tmp_path):
     assert "Calibration" in (tmp_path / "report.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize("version", range(1, search_folder.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", released("search"))
 def test_a_search_of_every_format_resumes(version, tmp_path):
     shutil.unpack_archive(Path(__file__).with_name(f"search-format-{version}.zip"), tmp_path)
     classifier, ran = dela_tf.Classifier(epochs=1, random_state=0), []

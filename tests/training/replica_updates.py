@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dela_tf.layers.relaxed_bernoulli_gate import RelaxedBernoulliGate
+from dela_tf.layers.gates import RelaxedBernoulliGate
 from dela_tf.models import DELA
 from dela_tf.training import FusedAdam
 from dela_tf.training.distributed import fit_replicas

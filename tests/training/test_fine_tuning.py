@@ -7,8 +7,8 @@ from dela_tf import Classifier, DataNotice, InputError
 from dela_tf.encoders.pretrained.presets import load_preset
 from dela_tf.training import fine_tuning
 from tests.tiny_encoders import picture_task, write_picture_preset
-from tools import workers
-from tools.measure import dela_command
+from tools.benchmarks import workers
+from tools.benchmarks.measure import dela_command
 
 pytestmark = pytest.mark.usefixtures("tiny_defaults")
 
@@ -58,12 +58,12 @@ def test_it_starts_from_the_frozen_solution_and_keeps_that_if_it_is_better(
     y[:, 0] = 1 - y[:, 1]  # The commoner label is then worth ranking first.
     frozen = classifier().set_params(fine_tune=False).fit(x, y, validation_data=(x, y))
 
-    def spoil(task, plan, start, conduct):
+    def spoil(task, plan, start, fitting):
         assert plan.settings.fine_tune_precision == precision
         scores = start.predict_on_batch(task.validation[0][:20])
         np.testing.assert_allclose(scores, frozen.predict_proba(x[:20]), atol=rounding)
         start.rescale_logits(-50.0, 0.0)
-        return honest(task, plan, start, conduct=conduct)
+        return honest(task, plan, start, fitting=fitting)
 
     monkeypatch.setattr(fine_tuning, "train", spoil)
     with pytest.warns(DataNotice, match="frozen encoders are kept"):

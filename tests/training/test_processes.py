@@ -9,7 +9,7 @@ import pytest
 from dela_tf import InputError
 from dela_tf.training import strategy_from_environment
 from tests.samples import write_matrix_task
-from tools import kills, workers
+from tools.benchmarks import kills, workers
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def test_one_and_two_replicas_make_the_same_update():
 
 
 def test_two_workers_end_with_the_same_good_model(data):
-    command = [sys.executable, "-m", "tools.workers", data, "0", "10"]
+    command = [sys.executable, "-m", "tools.benchmarks.workers", data, "0", "10"]
     first, second = (json.loads(printed) for printed, _ in workers.outputs([command] * 2))
     assert first == second
     assert first["average_precision"] > 0.9

@@ -8,7 +8,7 @@ import dela_tf
 from dela_tf import Classifier, DataNotice, InputError
 from dela_tf.data.conform import from_memory
 from dela_tf.data.options import ReadOptions
-from dela_tf.data.repeats import independent_units
+from dela_tf.data.row_keys import independent_units
 from dela_tf.training.split import Split
 from tests.samples import tickets
 

@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import tensorflow as tf
+from dela_tf.training.calibration import fit_calibration
 from scipy.special import expit
 
 from dela_tf import Classifier, InputError
 from dela_tf.metrics.cells import Cells
 from dela_tf.training import DivergedError, FusedAdam, Settings, WeightAverage, recipes
-from dela_tf.training.calibration import fit_calibration
+from dela_tf.training.task import Task
 from tests.samples import matrix_task
 
 X, Y = matrix_task(rows=256)
@@ -82,13 +83,17 @@ def test_calibration_recovers_a_distortion():
 
 def test_a_recipe_ignores_storage_and_yields_to_overrides():
     dense, sparse = (
-        recipes.plan("default", "dela", x, Y, {"beta": 3}) for x in (X, sp.csr_matrix(X))
+        recipes.plan("default", "dela", Task.of_features(x, Y, None), {"beta": 3})
+        for x in (X, sp.csr_matrix(X))
     )
     assert dense == sparse
     assert dense.model_options["beta"] == 3
-    assert "beta" not in recipes.plan("paper", "dela-nn", X, Y, {}).model_options
+    assert (
+        "beta"
+        not in recipes.plan("paper", "dela-nn", Task.of_features(X, Y, None), {}).model_options
+    )
     with pytest.raises(InputError, match="no option 'betta'"):
-        recipes.plan("default", "dela", X, Y, {"betta": 3})
+        recipes.plan("default", "dela", Task.of_features(X, Y, None), {"betta": 3})
 
 
 def test_a_finished_fit_leaves_no_graph_behind():

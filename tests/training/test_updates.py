@@ -10,7 +10,7 @@ import pytest
 import dela_tf
 from dela_tf import Classifier, metrics, models
 from dela_tf.data import read_together
-from dela_tf.modeling.scoring import predict_scores
+from dela_tf.models.scoring import predict_scores
 from dela_tf.training import StopOnSignal
 from dela_tf.training.updating import warm_model
 from tests.samples import CUES, tickets
@@ -50,7 +50,9 @@ def test_the_earlier_weights_follow_their_features(files, name):
     classifier = Classifier(name, random_state=0)
     before = classifier.prepare(old)
     first = classifier.plan(before).prepared_model(before)
-    earlier = dela_tf.run.run.Run(old.schema, before.encoder, first, None, {"model": name})
+    earlier = dela_tf.run.run.Run(
+        old.schema, before.encoder, models.Blend(first), None, {"model": name}
+    )
     new = pd.read_csv(files[1]).assign(tags="login|delay")
     new.to_csv(path := files[1].with_name(f"{name}.csv"), index=False)
     task = classifier.prepare(read_together([files[0], path], like=old.schema), earlier=earlier)

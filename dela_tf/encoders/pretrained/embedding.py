@@ -16,9 +16,9 @@ from rich.progress import track
 
 from dela_tf import catalogue
 from dela_tf.data import Schema
-from dela_tf.data.kinds import CHARACTERS, IMAGE, WORDS
 from dela_tf.data.matrices import Features, Matrix, RowSource
-from dela_tf.data.names import match
+from dela_tf.data.tables.columns import CHARACTERS, IMAGE, WORDS
+from dela_tf.data.tables.names import match
 from dela_tf.encoders.base import ColumnEncoder, Constant, EncodingOptions, Feature, Tensors
 from dela_tf.encoders.pretrained.cache import EmbeddingCache
 from dela_tf.encoders.pretrained.networks import EmbeddingNetwork, FrontEnd, standardized

@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from dela_tf.data.kinds import IMAGE, ColumnKind
 from dela_tf.data.matrices import Features, RowIndex
-from dela_tf.data.pictures import Picture
+from dela_tf.data.tables.columns import IMAGE, ColumnKind
+from dela_tf.data.tables.pictures import Picture
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, Tensors
 from dela_tf.encoders.pretrained.decoding import decoded, fitted

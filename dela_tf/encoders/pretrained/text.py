@@ -13,8 +13,8 @@ import numpy as np
 import tensorflow as tf
 
 from dela_tf import internals
-from dela_tf.data.kinds import CHARACTERS, WORDS, ColumnKind
 from dela_tf.data.matrices import Features, RowIndex
+from dela_tf.data.tables.columns import CHARACTERS, WORDS, ColumnKind
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, Tensors
 from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder, EmbeddingSpec

@@ -7,13 +7,13 @@ import numpy as np
 import tensorflow as tf
 
 from dela_tf import checks
-from dela_tf.layers.initializers import KERNELS, linear_dense
-from dela_tf.layers.instance_threshold import InstanceThreshold
-from dela_tf.layers.logits import logit
+from dela_tf.layers.dense import KERNELS, linear_dense
+from dela_tf.layers.heads import InstanceThreshold
+from dela_tf.layers.tensors import logit
 from dela_tf.losses import Targets, pair_loss
-from dela_tf.modeling.base import AnyLabels, MultiLabelModel, Options, SearchSpace
-from dela_tf.modeling.batches import ModelInput
-from dela_tf.modeling.registry import register
+from dela_tf.models.base import AnyLabels, MultiLabelModel, Options, SearchSpace
+from dela_tf.models.batches import ModelInput
+from dela_tf.models.registry import register
 
 _HIDDEN_WIDTHS = (8, 2048)
 _CUT_RANGE = (0.01, 0.99)

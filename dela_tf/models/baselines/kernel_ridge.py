@@ -10,9 +10,9 @@ import tensorflow as tf
 from dela_tf import checks
 from dela_tf.data.matrices import Matrix
 from dela_tf.errors import InputError
-from dela_tf.modeling.base import SearchSpace
-from dela_tf.modeling.registry import register
-from dela_tf.modeling.solver import LinearSolverModel
+from dela_tf.models.base import SearchSpace
+from dela_tf.models.registry import register
+from dela_tf.models.solver import LinearSolverModel
 
 MOST_FLOATS = 100_000_000
 _PENALTIES = np.logspace(-2, 2, 9)

@@ -9,18 +9,14 @@ import tensorflow as tf
 from dela_tf import checks, internals
 from dela_tf.errors import InputError, require
 from dela_tf.layers.candidate_confidence import CandidateConfidence
-from dela_tf.layers.feature_votes import FeatureVotes
-from dela_tf.layers.kl_regularizer import gated_kl
-from dela_tf.layers.label_heads import gather_rows
-from dela_tf.layers.sparse_products import looked_up_product, sparse_products
-from dela_tf.layers.standardiser import Standardiser
+from dela_tf.layers.heads import Standardiser, gather_rows
+from dela_tf.layers.noise import gated_kl
+from dela_tf.layers.sparse import FeatureVotes, looked_up_product, sparse_products
 from dela_tf.layers.tensors import Block
 from dela_tf.losses import Targets, sampled_cross_entropy
-from dela_tf.losses.label_sampling import draw_offsets
-from dela_tf.losses.shortlist import Shortlist, draw_shortlist
-from dela_tf.modeling.registry import register
-from dela_tf.models.dela.dela_sn import DELASharedNoise
-from dela_tf.models.dela.gated import GatedModel
+from dela_tf.losses.sampling import Shortlist, draw_offsets, draw_shortlist
+from dela_tf.models.dela.ablations import DELASharedNoise, GatedModel
+from dela_tf.models.registry import register
 
 
 @register("dela")
@@ -50,9 +46,8 @@ class DELA(GatedModel, DELASharedNoise):
             the step's cost then does not grow with the features or the labels. Default None.
         standardise: With a `shortlist`, normalise the heads' input over each batch, under which
             rare labels learn far sooner. Default False.
-        votes: Let each feature also raise the logits of this many labels directly, which holds
-            what the narrow layers cannot about rare ones. `Classifier` counts these weights after
-            training; `fit` leaves them at zero. Default None.
+        votes: Let each feature also raise the logits of this many labels directly; see
+            `FeatureVotes`. `fit` leaves these weights at zero. Default None.
         backbone, front_ends, input_dropout, positive_weight, seed: See `MultiLabelModel`.
 
     Example:

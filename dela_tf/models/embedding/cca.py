@@ -11,13 +11,13 @@ from dela_tf import checks
 from dela_tf.data.matrices import Matrix
 from dela_tf.data.trainable import AnyLabels
 from dela_tf.errors import InputError, require
-from dela_tf.layers.relu_stack import ReLUStack
+from dela_tf.layers.dense import ReLUStack
 from dela_tf.losses import Targets
 from dela_tf.losses.correlation import total_correlation
-from dela_tf.modeling.base import SearchSpace
-from dela_tf.modeling.batches import ModelInput
-from dela_tf.modeling.registry import register
-from dela_tf.modeling.solver import LinearSolverModel
+from dela_tf.models.base import SearchSpace
+from dela_tf.models.batches import ModelInput
+from dela_tf.models.registry import register
+from dela_tf.models.solver import LinearSolverModel
 
 _MOST_FEATURES = 10_000
 _RIDGE = 1e-4

@@ -1,5 +1,6 @@
-"""CLIF (Hang & Zhang, IEEE TPAMI 2021)."""
+"""CLIF (Hang & Zhang, IEEE TPAMI 2021), with its graph isomorphism layer (Xu et al., 2019)."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -8,18 +9,45 @@ import numpy as np
 import tensorflow as tf
 
 from dela_tf import checks
-from dela_tf.layers.graph_isomorphism import GraphIsomorphism
-from dela_tf.layers.initializers import linear_dense, relu_dense
-from dela_tf.layers.label_chunks import in_label_chunks
-from dela_tf.layers.label_heads import LabelHeads, gather_rows
-from dela_tf.layers.relu_stack import ReLUStack
+from dela_tf.layers.dense import ReLUStack, Seeds, linear_dense, relu_dense
+from dela_tf.layers.heads import LabelHeads, gather_rows, in_label_chunks
 from dela_tf.losses import Targets, label_cross_entropy, sampled_cross_entropy
-from dela_tf.losses.label_sampling import draw_offsets
-from dela_tf.modeling.base import AnyLabels, MultiLabelModel, Options, SearchSpace
-from dela_tf.modeling.label_statistics import label_graph
-from dela_tf.modeling.registry import register
+from dela_tf.losses.sampling import draw_offsets
+from dela_tf.models.base import AnyLabels, MultiLabelModel, Options, SearchSpace
+from dela_tf.models.registry import register
+from dela_tf.models.statistics import label_graph
 
 WIDTH, SLOPE = 512, 0.1
+
+
+class GraphIsomorphism(keras.layers.Layer):
+    """`MLP((1 + epsilon) * nodes + graph @ nodes)`, plus `nodes` if the widths are equal.
+
+    Each dense layer is normalised over the nodes. They are the same at every call, so the
+    current statistics serve in training and prediction alike.
+
+    Inputs: nodes (labels, features) and graph (labels, labels). Output: (labels, width).
+    """
+
+    def __init__(self, width: int, seed: int | None = None, **kwargs: object) -> None:
+        super().__init__(**kwargs)
+        seeds, self.widths = Seeds(seed), (math.ceil(width / 2), width)
+        # The normalisation would cancel a bias.
+        self.dense = [linear_dense(n, seeds, "he", use_bias=False) for n in self.widths]
+        self.norms = [keras.layers.GroupNormalization(-1, epsilon=1e-5) for _ in self.widths]
+
+    def build(self, nodes_shape: tuple) -> None:
+        self.epsilon = self.add_weight((), "zeros", name="epsilon")
+        sizes = (nodes_shape[-1], *self.widths)
+        for dense, norm, size in zip(self.dense, self.norms, sizes, strict=False):
+            dense.build((None, size))
+            norm.build((1, nodes_shape[0], dense.units))
+
+    def call(self, nodes: tf.Tensor, graph: tf.Tensor) -> tf.Tensor:
+        hidden = (1 + self.epsilon) * nodes + tf.matmul(graph, nodes)
+        for dense, norm in zip(self.dense, self.norms, strict=True):
+            hidden = tf.nn.leaky_relu(norm(dense(hidden)[None])[0], 0.1)
+        return hidden + nodes if nodes.shape[-1] == hidden.shape[-1] else hidden
 
 
 @register("clif")

@@ -1,0 +1,105 @@
+"""JSON Lines, and a JSON list of objects."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from dela_tf.data import limits
+from dela_tf.data.dataset import Dataset
+from dela_tf.data.formats.grid import notice_empty
+from dela_tf.data.formats.text import read_text, text_blocks
+from dela_tf.data.tables.annotations import plain_record
+from dela_tf.data.tables.columns import RawTable
+from dela_tf.data.tables.names import respelt, unique_names
+from dela_tf.data.tables.request import Request
+from dela_tf.data.tables.table import Survey, to_dataset
+from dela_tf.errors import InputError, listing
+
+__all__ = ["Survey", "pieces", "read", "to_dataset"]
+
+_FEW_KEYS = 100  # With more, those that a model does not read are dropped at once.
+
+
+def read(request: Request) -> Dataset:
+    """One object is one row. Nested objects become columns such as `user.age`."""
+    text = read_text(request.path, request.options.encoding)
+    if text.lstrip().startswith("["):
+        return to_dataset(_table(dict(enumerate(_parse(text, 1), 1)), "row", request), request)
+    return to_dataset(_line_table(text, 1, request), request)
+
+
+def pieces(request: Request) -> Iterator[RawTable]:
+    """The file as tables of a few megabytes."""
+    for first_line, text in text_blocks(request.path, request.options.encoding):
+        if first_line == 1 and text.lstrip().startswith("["):
+            raise InputError(
+                "One JSON list cannot be streamed; write an object per line, or add --no-stream."
+            )
+        if text.strip():
+            yield _line_table(text, first_line, request)
+
+
+def _line_table(text: str, first_line: int, request: Request) -> RawTable:
+    lines = enumerate(text.split("\n"), first_line)
+    records = {n: _parse(line, n) for n, line in lines if line.strip()}
+    if request.like and not request.with_labels and len(records) <= max(records) - min(records):
+        notice_empty("line")
+    return _table(records, "line", request)
+
+
+def _table(records: dict[int, Any], unit: str, request: Request) -> RawTable:
+    # Keys match whatever their case, as columns do: the model's spelling holds, or else the first.
+    known = set(request.known_columns) if request.like else set()
+    spellings: dict[tuple[str, ...], list[str]] = {}
+    folded = {name.casefold(): name for name in known}
+    whole, rows = (request.options.label_list or "").casefold(), []
+    for number, record in records.items():
+        if not isinstance(record, dict):
+            raise InputError(f'{unit.capitalize()} {number} is not an object like {{"a": 1}}.')
+        cells = list(_flattened(plain_record(record), whole))
+        keys = tuple(key for key, _ in cells)
+        if keys not in spellings:
+            names = unique_names(keys)
+            alike = [folded.setdefault(name.casefold(), name) for name in names]
+            spellings[keys] = respelt(names, [*alike, *known.intersection(names)])
+        rows.append(dict(zip(spellings[keys], (value for _, value in cells), strict=True)))
+    if request.like and request.like.kinds and not request.with_labels and len(folded) > _FEW_KEYS:
+        rows = [
+            {k: v for k, v in row.items() if k in known or k.casefold() == "id"} for row in rows
+        ]
+    limits.check_filling(len(rows), len({key for row in rows for key in row}), sum(map(len, rows)))
+    table = pd.DataFrame(rows, pd.Index(list(records), name=unit), dtype=object)
+    return RawTable(table, optional_columns=True)
+
+
+def _parse(text: str, first_line: int) -> Any:
+    def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        record = dict(pairs)
+        if len(record) < len(pairs):
+            keys = [key for key, _ in pairs]
+            raise ValueError(f"{listing(k for k in record if keys.count(k) > 1)} is given twice")
+        return record
+
+    try:
+        return json.loads(text.lstrip("\ufeff"), object_pairs_hook=unique_keys)
+    except (ValueError, RecursionError) as error:
+        line = first_line + getattr(error, "lineno", 1) - 1
+        raise InputError(
+            f"Line {line} is not valid JSON ({getattr(error, 'msg', error)}); write one whole "
+            "object per line."
+        ) from None
+
+
+def _flattened(
+    record: Mapping[str, Any], whole: str, prefix: str = ""
+) -> Iterator[tuple[str, Any]]:
+    """Yield each value under its path. The object at `whole` holds tags, and stays as it is."""
+    for key, value in record.items():
+        if isinstance(value, dict) and (prefix + key).casefold() != whole:
+            yield from _flattened(value, whole, f"{prefix}{key}.")
+        elif isinstance(value, str) and f"{prefix}{key}.choices".casefold() == whole:
+            yield f"{prefix}{key}.choices", [value]  # Label Studio writes one choice as plain text.
+        else:
+            yield prefix + key, value

@@ -1,1 +1,0 @@
-"""One module per format, each with `read(request) -> Dataset`."""

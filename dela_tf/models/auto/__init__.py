@@ -1,1 +1,0 @@
-"""The ensemble that chooses its own members."""

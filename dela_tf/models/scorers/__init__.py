@@ -1,0 +1,8 @@
+"""The scorers whose logits a `Blend` adds up. Each companion of the network is one file."""
+
+from dela_tf.models.scorers.base import Rows, Scorer, register
+from dela_tf.models.scorers.blend import Blend
+from dela_tf.models.scorers.linear import LinearScorer
+from dela_tf.models.scorers.votes import VoteScorer
+
+__all__ = ["Blend", "LinearScorer", "Rows", "Scorer", "VoteScorer", "register"]

@@ -1,0 +1,132 @@
+"""Co-occurrence scores: each feature votes for the labels with which it occurs most."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, cast
+
+import numpy as np
+import scipy.sparse as sp
+import tensorflow as tf
+from scipy.sparse.linalg import norm
+
+from dela_tf.data.labels import Labels
+from dela_tf.data.matrices import to_csr
+from dela_tf.layers.sparse import FeatureVotes
+from dela_tf.layers.tensors import Block
+from dela_tf.models.scorers.base import Rows, Scorer, register
+
+_ROWS_A_CHUNK, _MOST_COUNTS, _COUNTS_A_SORT, _SPARE = 50_000, 20_000_000, 2_000_000, 2
+_FACTORS = (1.0, 30.0, 10.0, 3.0, 0.3)
+_BALANCE = 0.6
+Chunk = tuple[sp.csr_matrix, sp.csr_matrix]
+
+
+class Counts(NamedTuple):
+    """How much of each feature lies in the rows of its strongest labels.
+
+    Attributes:
+        together: The sum of the feature over the label's rows, (features, labels).
+        totals: Its sum over all rows, (features,). The median feature's is added to each, so that
+            a feature seen once says less.
+    """
+
+    together: sp.csr_matrix
+    totals: np.ndarray
+
+    def shares(self) -> sp.csr_matrix:
+        """Return the share of each feature's total that goes with each label."""
+        return (sp.diags(1 / self.totals) @ self.together).tocsr()
+
+    def root_shares(self) -> sp.csr_matrix:
+        """Return the roots of `shares`, under which the weaker labels count for more."""
+        return self.shares().sqrt()
+
+    def balanced_shares(self) -> sp.csr_matrix:
+        """Divide partly by the feature's total, and partly by the length of the label's column.
+
+        A label that goes with many features then gains less by each. The sum is that of `shares`.
+        """
+        lengths = np.maximum(norm(self.together, axis=0), 1e-6)
+        table = sp.diags(self.totals**-_BALANCE) @ self.together @ sp.diags(lengths**-_BALANCE)
+        return (table * (self.shares().sum() / (table.sum() or 1))).tocsr()
+
+
+Form = Callable[[Counts], sp.csr_matrix]
+_FORMS: tuple[Form, ...] = (Counts.root_shares, Counts.shares, Counts.balanced_shares)
+
+
+class Strength(NamedTuple):
+    """How counts become votes: `factor * form(counts)`."""
+
+    form: Form
+    factor: float
+
+    def of(self, counts: Counts) -> sp.csr_matrix:
+        """Return each feature's vote for each label, (features, labels)."""
+        return self.factor * self.form(counts)
+
+
+@register("votes")
+class VoteScorer(Scorer[Strength]):
+    """Holds what narrow layers cannot about rare labels. Each feature has so many `votes`."""
+
+    counts_frequencies = True
+
+    def build_weights(self, **options: int) -> None:
+        self.table = FeatureVotes(self.num_labels, options["votes"])
+        self.table.build((None, self.num_features))
+
+    def settings(self, rows: Rows) -> list[Strength]:
+        return list(itertools.starmap(Strength, itertools.product(_FORMS, _FACTORS)))
+
+    def fit(self, rows: Rows, setting: Strength) -> None:
+        if self.title not in rows.memo:
+            rows.memo[self.title] = count_votes(_chunks(rows), self.table.votes)
+        _load(self.table, setting.of(cast(Counts, rows.memo[self.title])))
+
+    def logits(self, features: Block) -> tf.Tensor:
+        return self.table(features)
+
+
+def count_votes(chunks: Iterable[Chunk], votes: int) -> Counts:
+    """Count features against labels, and keep each feature's `votes` strongest."""
+    together, totals = 0, np.zeros(1)
+    for x, y in chunks:
+        together = (x.T.tocsr() @ y + together).tocsr()
+        if together.nnz > _MOST_COUNTS:
+            together = _strongest(together, _SPARE * votes)
+        totals = totals + np.asarray(x.sum(axis=0)).ravel()
+    prior = np.median(totals[totals > 0]) if totals.any() else 1.0
+    return Counts(_strongest(together, votes), totals + prior)
+
+
+def _chunks(all_rows: Rows) -> Iterator[Chunk]:
+    x, y, weights = all_rows.x, all_rows.y, all_rows.weights
+    for start in range(0, len(y), _ROWS_A_CHUNK):
+        rows = slice(start, start + _ROWS_A_CHUNK)
+        features, labels = to_csr(x[rows]).maximum(0), y[rows]
+        positives = labels.positives if isinstance(labels, Labels) else to_csr(labels) == 1
+        yield (
+            (features if weights is None else sp.diags(weights[rows]) @ features),
+            to_csr(positives),
+        )
+
+
+def _strongest(counts: sp.csr_matrix, most: int) -> sp.csr_matrix:
+    """Keep the `most` largest entries of each row."""
+    if counts.nnz > _COUNTS_A_SORT and (half := counts.shape[0] // 2):
+        return sp.vstack([_strongest(counts[:half], most), _strongest(counts[half:], most)], "csr")
+    rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
+    # The bits of a positive float are ordered as its value, so one sort does for both keys.
+    order = np.argsort((rows << 32) - counts.data.astype(np.float32).view(np.int32))
+    kept = order[np.arange(len(order)) - counts.indptr[rows] < most]
+    ends = np.append(0, np.minimum(np.diff(counts.indptr), most).cumsum())
+    return sp.csr_matrix((counts.data[kept], counts.indices[kept], ends), counts.shape)
+
+
+def _load(layer: FeatureVotes, strengths: sp.csr_matrix) -> None:
+    filled = np.arange(layer.votes) < np.diff(strengths.indptr)[:, None]
+    for weight, values in ((layer.labels, strengths.indices), (layer.strengths, strengths.data)):
+        table = np.zeros(filled.shape, weight.dtype)
+        table[filled] = values
+        weight.assign(table)

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import tensorflow as tf
+
+from dela_tf import Classifier, metrics, serving
+from dela_tf.models.scorers.votes import count_votes
+
+
+def test_a_feature_votes_for_its_commonest_labels_by_their_share():
+    x = sp.csr_matrix([[1.0, 0], [1, 0], [2, 2]])
+    y = sp.csr_matrix([[1.0, 0, 0], [0, 1, 1], [0, 1, 0]])
+    votes = count_votes([(x[:1], y[:1]), (x[1:], y[1:])], 1).shares()
+    np.testing.assert_allclose(votes.toarray(), [[0, 3 / (4 + 3), 0], [0, 2 / (2 + 3), 0]])
+
+
+def test_votes_lift_rare_labels_and_reach_both_exports(tmp_path, exports_checked_here):
+    random = np.random.default_rng(0)
+    y = np.eye(200, dtype="f")[random.integers(200, size=1100)]
+    x = sp.hstack([y, sp.random(1100, 800, 0.003, random_state=0)], "csr", "f")
+    voting, plain = (
+        Classifier(epochs=1, options={"shortlist": 16, **more}, random_state=0).fit(
+            x[:1000], y[:1000]
+        )
+        for more in ({}, {"votes": None})
+    )
+    scores = voting.predict_proba(x[1000:])
+    assert metrics.average_precision(y[1000:], scores) > plain.score(x[1000:], y[1000:]) + 0.2
+    served = tf.saved_model.load(str(serving.export_saved_model(voting, tmp_path / "m")))
+    answer = served.signatures["serving_default"](features=tf.constant(x[1000:].toarray()))
+    np.testing.assert_allclose(answer["scores"], scores, atol=1e-5)
+    for quantize in (None, "dynamic"):
+        assert serving.export_tflite(voting, tmp_path, quantize=quantize)["mean_difference"] < 1e-3
+
+
+def test_a_label_that_goes_with_many_features_gains_less_by_each():
+    x = sp.csr_matrix(np.array([[1, 1, 1, 1], [1, 0, 0, 0]], "f"))
+    counts = count_votes([(x, sp.csr_matrix(np.eye(2, dtype="f")))], 2)
+    plain, balanced = counts.shares().toarray(), counts.balanced_shares().toarray()
+    assert plain[0, 1] == plain[0, 0]
+    assert balanced[0, 1] / balanced[0, 0] == pytest.approx(2**0.6)
+    assert balanced.sum() == pytest.approx(plain.sum())

@@ -1,0 +1,78 @@
+"""Holds each listed encoder against its original.
+
+Run `python -m tools.benchmarks.encoder_parity PYTHON`.
+
+PYTHON is an interpreter that can run `torch_encoders.py`. It needs `DELA_DATA`. Our times
+include tokenising or decoding and writing an empty cache, and neither side's include loading
+or a first, smaller job, in which we compile and PyTorch warms up.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.preprocessing import normalize
+
+from dela_tf import catalogue
+from dela_tf.data.tables.columns import IMAGE
+from dela_tf.data.tables.pictures import Picture
+from dela_tf.encoders import PictureEncoder, TextEmbeddingEncoder
+from dela_tf.encoders.pretrained.presets import load_preset
+from dela_tf.files import write_json
+from tools.benchmarks.measure import report
+
+PICTURES = 128
+HARD_TEXTS = [
+    "H\u00e9llo, \u00e7a co\u00fbte combien \u00e0 S\u00e3o Paulo?",
+    "Die Stra\u00dfe ist gro\u00df. \u039f\u0394\u039f\u03a3 \u0130stanbul",
+    "\u6211\u7684\u4fe1\u7528\u5361\u4e22\u4e86\u3002\u30ab\u30fc\u30c9\u304c\u306a\u3044",
+    "\uce74\ub4dc\ub97c \uc783\uc5b4",
+    "love it \U0001f602\u2764\ufe0f \U0001f468\u200d\U0001f469\u200d\U0001f467!!",
+    "zero\u200bwidth\u00a0and\tcontrol\x07 \uff21\uff22 \ufb01ne \u00bd",
+    "",
+    "a long text " * 200,
+]
+
+
+def rows_for(kind: str) -> list[str]:
+    """Paths of photographs, or banking messages and the texts that tokenizers get wrong."""
+    data = Path(os.environ["DELA_DATA"]).absolute()
+    if kind == IMAGE:
+        return sorted(map(str, (data / "pictures" / "corel5k" / "train").iterdir()))[:PICTURES]
+    return [*pd.read_csv(data / "text" / "banking_train.csv")["text"].unique(), *HARD_TEXTS]
+
+
+def measure(name: str, python: str, scratch: Path) -> dict[str, float]:
+    """The lowest cosine over the rows, and both sides' rows per second."""
+    entry = catalogue.ENCODERS[name]
+    rows, kind = (
+        rows_for(entry.kind),
+        PictureEncoder if entry.kind == IMAGE else TextEmbeddingEncoder,
+    )
+    encoder = kind({"columns": ["x"], "preset": name, "center": [], "scale": 1}, load_preset(name))
+    table = pd.DataFrame({"x": [Picture(Path(r)) for r in rows] if entry.kind == IMAGE else rows})
+    for cache, part in (("warm-up", table[:64]), ("timed", table)):
+        os.environ["DELA_CACHE"], started = str(scratch / cache), time.perf_counter()
+        ours = encoder.embeddings(part)
+    seconds = time.perf_counter() - started
+    write_json(listed := scratch / "rows.json", rows)
+    script = Path(__file__).with_name("torch_encoders.py")
+    subprocess.run([python, script, entry.repository, listed, scratch / "out.npz"], check=True)
+    theirs = np.load(scratch / "out.npz")
+    return {
+        "rows": len(rows),
+        "lowest_cosine": (ours * normalize(theirs["embeddings"])).sum(axis=1).min(),
+        "rows_per_second": len(rows) / seconds,
+        "in_pytorch": len(rows) / theirs["seconds"],
+    }
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        found = {name: measure(name, sys.argv[1], Path(folder)) for name in catalogue.ENCODERS}
+    report("encoder_parity", {"encoders": found})

@@ -1,0 +1,1 @@
+"""Scripts that write the manual's generated parts and its example data."""

@@ -1,0 +1,26 @@
+"""Fills the figures of `docs/results.md` and the README: `python -m tools.docs.results_page`."""
+
+import re
+
+from dela_tf.files import write_text
+from dela_tf.reports.tables import markdown
+from tools.benchmarks.measure import RESULTS
+from tools.docs import result_tables, workflow_tables
+
+PAGES = (RESULTS.with_suffix(".md"), RESULTS.parents[1] / "README.md")
+
+
+def refreshed(page: str) -> str:
+    """The page with everything between `<!-- name -->` and `<!-- end -->` written anew."""
+
+    def fill(match: re.Match[str]) -> str:
+        content = (vars(result_tables) | vars(workflow_tables))[match[1]]()
+        text = content if isinstance(content, str) else markdown(content)
+        return f"<!-- {match[1]} -->\n{text}<!-- end -->"
+
+    return re.sub(r"<!-- (\w+) -->\n.*?<!-- end -->", fill, page, flags=re.DOTALL)
+
+
+if __name__ == "__main__":
+    for path in PAGES:
+        write_text(path, refreshed(path.read_text("utf-8")))

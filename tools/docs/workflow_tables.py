@@ -1,0 +1,87 @@
+"""Like `result_tables`, for the figures on commands, many labels, tuning and decisions."""
+
+import statistics
+
+from dela_tf.files import read_json
+from dela_tf.reports.tables import Table, number
+from tools.benchmarks.measure import RESULTS
+from tools.docs.result_tables import AP, benchmarks, figures
+
+
+def commands() -> Table:
+    """Whole commands against the first release."""
+    rows = [["command", "seconds", "version 0.1.0", "ratio"]]
+    for name, seconds in read_json(RESULTS / "commands.json")["seconds"].items():
+        now, before = seconds["this"], seconds["other"]
+        rows.append([name, f"{now:.1f}", f"{before:.1f}", f"{now / before:.2f}"])
+    return rows
+
+
+def tuned() -> Table:
+    """What each search kept, and its score on the test folds."""
+    rows = [["dataset", "kept", AP]]
+    for result in benchmarks("tuned"):
+        kept = ", ".join(f"{key} {value:.2g}" for key, value in result["tuned"].items())
+        rows.append([result["dataset"], kept, number(result["mean"][AP])])
+    return rows
+
+
+def poor_start() -> Table:
+    """The share of a poor start's loss that the search wins back."""
+    cases = read_json(RESULTS / "poor_start.json")["cases"]
+    for case in cases.values():
+        case["recovered"] = (case["tuned"] - case["poor"]) / (case["default"] - case["poor"])
+    return figures(cases, {"default": ".4f", "poor": ".4f", "tuned": ".4f", "recovered": ".0%"})
+
+
+def search() -> str:
+    """The cost of one search."""
+    found = read_json(RESULTS / "search.json")
+    train, tune = found["train"], found["tune"]
+    return (
+        f"The search took {tune['seconds']:.0f} seconds and {tune['peak_gb']:.1f} GB, which is "
+        f"{tune['seconds'] / train['seconds']:.1f} times as long as the training. It went on to "
+        f"train {len(found['confirmations'])} of its trials on other splits.\n"
+    )
+
+
+def targets() -> Table:
+    """How often each target was met, and with how many tags."""
+    cases = read_json(RESULTS / "targets.json")["cases"]
+    records = {f"{name}, {way}": found for name in cases for way, found in cases[name].items()}
+    return figures(records, {"met": ".1%", "tags": ",.0f"})
+
+
+def lifecycle() -> str:
+    """One item for each study."""
+    tree, update, paired, rounds = read_json(RESULTS / "lifecycle.json")["cases"].values()
+    ahead = sum(a > b for a, b in zip(rounds["suggested"], rounds["random"], strict=True))
+    items = (
+        f"**Hierarchy.** Of {tree['rows']} test rows of hallmarks, {tree['orphan rows, without']} "
+        f"get a child without its parent, and with `--hierarchy` {tree['orphan rows, with']} do. "
+        f"Average precision is {tree[f'{AP}, without']:.4f} without the flag and "
+        f"{tree[f'{AP}, with']:.4f} with it.",
+        "**Update.** Two GoEmotions tags are withheld from 4,000 rows and present in 500 more. "
+        f"They reach an F1 of {' and '.join(f'{f1:.2f}' for f1 in update['new F1'])}, and the old "
+        f"tags' average precision changes by {update['change of old tags']:+.4f}. That takes "
+        f"{update['epochs']} epochs, against {update['epochs anew']} for training anew.",
+        "**Compare.** On 2,000 GoEmotions rows, it names a winner between two noisy copies of the "
+        f"same scores in {paired['winners among copies']:.1%} of 200 tries, and sees a planted "
+        f"loss of {paired['planted loss']:.3f} in {paired['loss seen']:.0%} of 50. Between four "
+        "seeds of one recipe, which differ by up to "
+        f"{max(paired['seeds']) - min(paired['seeds']):.4f}, "
+        f"it names one in {paired['winners among seeds']:.0%} of 60.",
+        "**Suggest.** From 200 banking rows, three rounds of 100 suggested ones give an average "
+        f"precision of {statistics.mean(rounds['suggested']):.4f}, and random ones "
+        f"{statistics.mean(rounds['random']):.4f}. It is ahead in {ahead} of "
+        f"{len(rounds['random'])} seeds.",
+    )
+    return "".join(f"- {item}\n" for item in items)
+
+
+def extreme() -> Table:
+    """finna's test rows, with processor seconds."""
+    cases = read_json(RESULTS / "extreme.json")["cases"]
+    formats = {"precision_at_1": ".4f", "precision_at_5": ".4f", "training_seconds": ".0f"}
+    formats |= {"prediction_seconds": ".1f", "peak_gb": ".1f"}
+    return figures({name: {"peak_gb": None, **case} for name, case in cases.items()}, formats)

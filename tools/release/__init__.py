@@ -1,0 +1,1 @@
+"""Scripts to run at a release."""
