@@ -24,5 +24,5 @@ lint: .venv/installed
 .venv/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
-	$(BIN)/python -c "import dela_tf.cli.main, dela_tf.experiments.search, dela_tf.serving" 2>/dev/null
+	$(BIN)/python -c "import dela_tf.cli.main, dela_tf.experiments.tuning.search, dela_tf.serving" 2>/dev/null
 	touch $@

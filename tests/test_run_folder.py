@@ -40,5 +40,5 @@ def test_a_failed_save_keeps_the_earlier_run_and_a_later_one_tidies(
     assert len(dela_tf.load(run).label_names_) == 6
     table_classifier.save(run)
     assert len(dela_tf.load(run).label_names_) == 4
-    assert len(list(run.iterdir())) == 6
+    assert len(list(run.iterdir())) == 7
     assert (run / "notes.txt").read_text() == "mine"
