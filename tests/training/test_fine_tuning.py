@@ -21,7 +21,7 @@ def processor_without_bfloat16(monkeypatch):
 
 def order_task(rows=400, seed=0):
     """The labels follow the order of words, which neither terms nor a random network see."""
-    words = np.random.default_rng(seed).choice(["alpha", "beta", "gamma"], (rows, 4))
+    words = np.random.default_rng(seed).choice(["alpha", "beta", "gamma"], (rows, 9))
     return [" ".join(row) for row in words], (words[:, 1:3] == "alpha").astype("f")
 
 
@@ -39,7 +39,7 @@ def test_it_learns_what_the_frozen_encoder_cannot_and_the_run_keeps_it(tmp_path,
     outcome = fitted.trained_.record["fine_tuning"]
     assert outcome["kept"]
     assert outcome["tuned"] > max(0.97, outcome["frozen"])
-    assert fitted.model_.front_ends is None
+    assert fitted.model_.network.front_ends is None
     fitted.save(tmp_path)
     assert dela_tf.load(tmp_path).score(*held) == pytest.approx(outcome["tuned"], abs=1e-6)
     for weight, earlier in zip(shared.get_weights(), before, strict=True):

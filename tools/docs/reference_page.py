@@ -22,8 +22,8 @@ _INTRODUCTION = """# Reference
 
 `python -m tools.docs.reference_page` writes this page from the code. `dela COMMAND --help` and
 Python's `help()` say more. Results go to standard output and progress to standard error.
-A fault in the input exits with 2, a failed check or write with 1, and an interrupted run with 130 or 143.
-`dela --verbose COMMAND` shows TensorFlow's own logs.
+A fault in the input exits with 2, a failed check or write with 1, and an interrupted run with 130
+or 143. `dela --verbose COMMAND` shows TensorFlow's own logs.
 """
 
 

@@ -55,7 +55,9 @@ class EmbeddingNetwork(keras.Model):
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the weights and the options. The weights must not change after this."""
-        digest = hashlib.sha256(to_json([type(self).__name__, dict(self.options)]).encode())
+        digest = hashlib.sha256(
+            to_json([type(self).__name__, self.options], sort_keys=True).encode()
+        )
         for weight in (*self.backbone.weights, *self.own_weights):
             digest.update(np.ascontiguousarray(weight.numpy()).data)
         return digest.hexdigest()
