@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import tensorflow as tf
-from dela_tf.training.calibration import fit_calibration
 from scipy.special import expit
 
 from dela_tf import Classifier, InputError
 from dela_tf.metrics.cells import Cells
+from dela_tf.models.scorers.blend import SCALE_BOUNDS, fit_weights, logits_of
 from dela_tf.training import DivergedError, FusedAdam, Settings, WeightAverage, recipes
 from dela_tf.training.task import Task
 from tests.samples import matrix_task
@@ -76,9 +76,9 @@ def test_calibration_recovers_a_distortion():
     y = np.where(
         random.random(logits.shape) < 0.1, np.nan, random.random(logits.shape) < expit(logits)
     )
-    assert fit_calibration(Cells.of(y, expit(2 * logits + 1))) == pytest.approx(
-        (0.5, -0.5), abs=0.03
-    )
+    cells = Cells.of(y, expit(2 * logits + 1))
+    found = fit_weights(cells, [logits_of(cells.score)], SCALE_BOUNDS)
+    assert (*found.factors, found.shift) == pytest.approx((0.5, -0.5), abs=0.03)
 
 
 def test_a_recipe_ignores_storage_and_yields_to_overrides():
