@@ -18,7 +18,8 @@ from sklearn.utils.validation import check_is_fitted
 from dela_tf import checks, metrics
 from dela_tf.data import Dataset, ReadOptions, Schema, Stream
 from dela_tf.data.conform import GivenLabels, conform_features, conformed_inputs
-from dela_tf.data.matrices import is_numbered
+from dela_tf.data.matrices import Features, is_numbered
+from dela_tf.data.options import GivenDescriptions
 from dela_tf.data.tables.roles import given_roles
 from dela_tf.data.trainable import label_counts
 from dela_tf.encoders import EncodingOptions
@@ -35,13 +36,16 @@ from dela_tf.run import decide, migrations
 from dela_tf.run import folder as run_folder
 from dela_tf.run.run import Run, run_of
 from dela_tf.training import recipes
+from dela_tf.training.callbacks import StopOnSignal
 from dela_tf.training.checkpoint import stored_settings
+from dela_tf.training.few_rows import cross_validated, with_new_labels
 from dela_tf.training.fine_tuning import check_fine_tunable, fine_tune
 from dela_tf.training.inputs import (
     GivenData,
     GivenValidation,
     conformed,
     training_data,
+    usual_encoders,
     validation_rows,
     with_given_roles,
 )
@@ -53,7 +57,7 @@ from dela_tf.training.updating import as_update, kept_options, update_plan
 
 _Rules = TypeVar("_Rules", Split, EncodingOptions)
 _SHORTCUTS = ("epochs", "learning_rate", "batch_size", "beta", "positive_weight")
-_LARGEST_BALANCED_WEIGHT = 100.0
+_LARGEST_BALANCED_WEIGHT, _VALIDATION_FRACTION = 100.0, 0.1
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -91,7 +95,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
             both, `predict_review` gives the tags for a person to check.
         confidence: The probability with which those targets hold.
         blank_is_no, blank_is_unknown: What an empty text or NaN in a column of tags means.
-        validation_fraction: The share of rows held out, unless `fit` gets `validation_data`.
+        label_descriptions: What the labels mean, as for `dela_tf.read`. With it, `y` may be None.
+        validation_fraction: The share of rows held out, unless `fit` gets `validation_data`. By
+            default, under 300 rows of text or pictures are cross-validated instead.
         random_state: The same seed gives the same scores.
         verbose: Show progress on standard error.
 
@@ -99,7 +105,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         label_names_: The labels, in the order of the score columns.
         schema_: For `dela_tf.read(path, like=...)`.
         model_: The Keras model, which takes encoded features: a `Blend`, whose `network` is the
-            model of the zoo.
+            model of the zoo, or None after cross-validation.
         shares_: How much each scorer adds to it, by name.
         thresholds_: (labels,).
         validation_metrics_: Every metric on the validation rows. It is empty if there were none,
@@ -150,7 +156,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         confidence: float = 0.9,
         blank_is_no: bool = False,
         blank_is_unknown: bool = False,
-        validation_fraction: float = 0.1,
+        label_descriptions: GivenDescriptions | None = None,
+        validation_fraction: float = _VALIDATION_FRACTION,
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = False,
     ) -> None:
@@ -189,6 +196,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.confidence = confidence
         self.blank_is_no = blank_is_no
         self.blank_is_unknown = blank_is_unknown
+        self.label_descriptions = label_descriptions
         self.validation_fraction = validation_fraction
         self.random_state = random_state
         self.verbose = verbose
@@ -232,7 +240,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self.under(stored_settings(checkpoint, strategy)) if resume and checkpoint else self
         )
         earlier = None if start_from is None else run_of(start_from)
-        task = trainer.prepare(X, y, validation_data, sample_weight, groups, earlier)
+        asks_for_epochs = strategy or any(not isinstance(c, StopOnSignal) for c in callbacks)
+        may_fold = not asks_for_epochs and trainer._may_skip_network(earlier)
+        task = trainer.prepare(X, y, validation_data, sample_weight, groups, earlier, may_fold)
         fitting = FitOptions(
             callbacks, self.verbose, checkpoint, resume, strategy, checkpoint_seconds
         )
@@ -247,6 +257,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         earlier: Run | None = None,
+        cross_validates: bool = False,
     ) -> Task:
         """The first half of `fit`: split and encode. Many fits can share the result."""
         self.check_params()
@@ -256,7 +267,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         else:
             data = conformed(earlier.schema.with_open_labels(), X, y, self._reading())
         data = with_given_roles(
-            data if earlier is None else as_update(data, earlier), sample_weight, groups
+            data if earlier is None else as_update(data, earlier, self._reading()),
+            sample_weight,
+            groups,
         )
         if self._fixed.get("plain_reading"):
             data = migrations.plainly_read(data)
@@ -280,17 +293,24 @@ class Classifier(ClassifierMixin, BaseEstimator):
         rows = data.overview.rows if isinstance(data, Stream) else len(data)
         labels = len(data.schema.label_names)
         chosen = recipes.with_fixed(self.model, self.overrides(), dict(self._fixed))
+        encoders = self._encoders() or usual_encoders(data)
         options = EncodingOptions(
             self._scaling(),
             self.max_features,
-            self._encoders(),
+            encoders,
             self.terms,
             PLAIN_VOCABULARY
-            if self.encoder
+            if encoders
             else recipes.vocabulary(self.recipe, self.model, rows, labels, chosen),
         )
         known = earlier.known_rows if earlier else None
-        split = Split(self.validation_fraction, self._seed(), bool(self._targets()), known)
+        split = Split(
+            self.validation_fraction,
+            self._seed(),
+            bool(self._targets()),
+            known,
+            cross_validates=cross_validates,
+        )
         return Task.create(data, held, self._with_rules(options), self._with_rules(split), earlier)
 
     def fit_task(
@@ -308,7 +328,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _trained(self, task: Task, fitting: FitOptions, earlier: Run | None = None) -> Run:
+        if earlier and earlier.record["rows"]["training"] and not len(task.y):
+            return with_new_labels(earlier, task)
         plan = self.plan(task, earlier)
+        if task.folds is not None:
+            require(not self.fine_tune, "fine_tune", "left out until rows are labelled", True)
+            return cross_validated(task, plan, earlier)
         if self.fine_tune:
             check_fine_tunable(task, plan)
             task = replace(task, may_learn_from_validation=False)
@@ -323,6 +348,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: GivenData) -> np.ndarray:
         """Scores in [0, 1], (rows, labels). A table's columns are matched by name."""
+        x = self._inputs(X)
+        return self.trained_.predict(x)
+
+    def _inputs(self, X: GivenData) -> Features:
         check_is_fitted(self)
         if isinstance(X, Stream):
             raise InputError(
@@ -330,8 +359,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 "`stream.chunks(classifier.schema_)`."
             )
         if isinstance(X, Dataset):
-            return self.trained_.predict(conformed_inputs(X, self.schema_))
-        return self.trained_.predict(conform_features(X, self.schema_, None, self._reading()))
+            return conformed_inputs(X, self.schema_)
+        return conform_features(X, self.schema_, None, self._reading())
 
     def predict(self, X: GivenData) -> np.ndarray:
         """Indicators of 0 and 1, (rows, labels)."""
@@ -347,6 +376,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Each row's labels for a person to check, best first. It takes both targets to get any."""
         scores = self.predict_proba(X)
         return names_of(self.trained_.decision.to_review(scores), scores, self.label_names_)
+
+    def predict_why(self, X: GivenData) -> list[dict[str, list[str]]]:
+        """Each row's labels, best first, each with the words of the text that led to it."""
+        from dela_tf.reports.reasons import why
+
+        return why(self.trained_, self._inputs(X), self.predict_labels(X))
 
     def intervals(
         self, X: GivenData, y: GivenLabels | None = None, confidence: float = 0.95
@@ -438,6 +473,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             params["image_root"] = None
         if (names := list(map(portable_encoder, self._encoders()))) != list(self._encoders()):
             params["encoder"] = names
+        params["label_descriptions"] = self.label_descriptions and self.schema_.options.descriptions
         self.trained_.save(folder, params)
 
     # What was learnt. Before fitting these raise AttributeError, as scikit-learn expects.
@@ -551,6 +587,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
         require(self.terms or self.encoder, "terms", "true unless there is an `encoder`", False)
         if self.max_features is not None:
             checks.positive("max_features", self.max_features)
+
+    def _may_skip_network(self, earlier: Run | None) -> bool:
+        """Say whether nothing that was chosen or stored asks for a network or for held-out rows."""
+        usual = (self.model, self.recipe, self.validation_fraction) == (
+            "dela",
+            "default",
+            _VALIDATION_FRACTION,
+        )
+        asked = self.overrides() or self._fixed or self.fine_tune or self._targets()
+        return usual and not asked and not (earlier and earlier.model.network)
 
     def _reading(self) -> ReadOptions:
         names = (field.name for field in fields(ReadOptions))

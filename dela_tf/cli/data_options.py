@@ -27,6 +27,12 @@ _TASK_FLAGS: _Flags = {
     "label_list": (str, "--label-list", "COLUMN", "One column that holds each row's tags."),
     "label_count": (int, "--label-count", "N", "The first N columns are labels; -N, the last."),
     "label_names": (str, "--label-names", "FILE|A,B", "Names for numbered labels, one per line."),
+    "label_descriptions": (
+        str,
+        "--label-descriptions",
+        "FILE",
+        "Each tag and what it means; no row need be labelled.",
+    ),
     "tag_separator": (str, "--tag-separator", "TEXT", "What divides the tags within a cell."),
     "blank_is_no": (bool, "--blank-is-no", None, "An empty label cell means no."),
     "blank_is_unknown": (bool, "--blank-is-unknown", None, "An empty label cell is not labelled."),

@@ -88,8 +88,12 @@ def suggest(
     table = suggestions.suggest(load(run), source, top=top, seed=seed)
     flat = table.assign(predicted=table["predicted"].map(label_joiner(schema.label_names)))
     if out is not None:
-        save_table(out, flat)
-        note(f"Wrote {len(flat)} rows to {out}.")
+        editable = suggestions.with_tags_to_correct(table, schema)
+        save_table(out, editable.assign(predicted=flat["predicted"]))
+        note(
+            f"Wrote {len(flat)} rows to {out}. Correct the tags after `uncertainty`, and train on "
+            "it."
+        )
     if as_json:
         print_json({"rows": table.to_dict("records")})
     elif out is None:

@@ -28,6 +28,7 @@ def predict(
         Literal["csv", "jsonl"], typer.Option("--format", help="Without --out: what to print.")
     ] = "csv",
     scores: Annotated[bool, typer.Option("--scores", help="Add every label's score.")] = False,
+    why: Annotated[bool, typer.Option("--why", help="Add the words that led to each tag.")] = False,
     top_k: Annotated[int | None, typer.Option(min=1, metavar="K", help="K labels a row.")] = None,
     threshold: Threshold = None,
     at_least_one: Annotated[bool, typer.Option("--at-least-one", help="No empty rows.")] = False,
@@ -48,6 +49,7 @@ def predict(
     trained = load_run(run)
 
     from dela_tf.metrics.decisions import names_of
+    from dela_tf.reports import reasons
     from dela_tf.run.decide import with_thresholds
 
     if "guarantee" in trained.record and (top_k or at_least_one or by_hand is not None):
@@ -70,6 +72,7 @@ def predict(
                 names,
                 values if scores else None,
                 review,
+                reasons.why(trained, chunk.table, chosen) if why else None,
             )
             first += len(values)
 

@@ -51,7 +51,11 @@ def save_and_report(
             }
         )
         return
-    print_figures("validation", scores, rows)
+    counts = classifier.trained_.record["rows"]
+    if counts["training"]:
+        print_figures("cross-validation" if counts.get("folds") else "validation", scores, rows)
+    else:
+        say("Nothing was validated, since no row is labelled.")
     if len(shares := classifier.shares_) > 1:
         say(f"The blend: {', '.join(f'{name} {share:.0%}' for name, share in shares.items())}.")
     decisions.note_guarantee(classifier)
@@ -195,8 +199,8 @@ def train(
         elif chief:
             classifier.trained_.record["interrupted"] = bool(stopped_by)
             # An update in place has used up the RUN that its checkpoint went on from.
-            resumable = not (
-                classifier.model_.network.fits_by_solver or (in_place and not stopped_by)
+            resumable = (network := classifier.model_.network) and not (
+                network.fits_by_solver or (in_place and not stopped_by)
             )
             save_and_report(classifier, out, as_json, checkpoint=checkpoint if resumable else None)
     if stopped_by:

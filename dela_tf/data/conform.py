@@ -15,7 +15,8 @@ from dela_tf.data.dataset import Dataset, Schema
 from dela_tf.data.hierarchy import with_parents
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import Features, Matrix, dense_array, is_numbered, numbered
-from dela_tf.data.options import ReadOptions
+from dela_tf.data.meanings import spelt_as
+from dela_tf.data.options import Descriptions, ReadOptions
 from dela_tf.data.tables.cells import is_collection
 from dela_tf.data.tables.columns import IMAGE, NUMBER, RawTable, is_used
 from dela_tf.data.tables.indicators import read_indicators, read_label_matrix
@@ -132,8 +133,12 @@ def as_labels(
 
     With `names`, the columns come in that order.
     """
+    if y is None and options.descriptions:
+        return Labels.from_tags([None] * rows, names or list(options.descriptions))
     if y is None:
-        raise InputError("Labels are needed: pass `y`, or a Dataset from `dela_tf.read`.")
+        raise InputError(
+            "Labels are needed: pass `y` or `label_descriptions`, or a Dataset from `dela_tf.read`."
+        )
     plain = ReadOptions(blank_is_no=options.blank_is_no, blank_is_unknown=options.blank_is_unknown)
     if isinstance(y, pd.DataFrame):
         table = with_clean_names(y)
@@ -249,7 +254,12 @@ def conform(data: Dataset, schema: Schema) -> Dataset:
     """Return `data` with the schema's features and labels."""
     x = conformed_inputs(data, schema)
     data = with_hierarchy(data, schema.options.hierarchy)
-    y = conform_labels(data.sparse_labels, schema.label_names) if data.has_labels else None
+    y = data.sparse_labels if data.has_labels else None
+    if y is not None:
+        # A label that is known by its description alone has no column to read.
+        lacking = set(schema.options.descriptions) & set(schema.label_names) - set(y.names)
+        y = y if is_numbered(y.names) and y.names else y.appended(sorted(lacking), unknown=True)
+        y = conform_labels(y, schema.label_names)
     names = list(x.columns) if isinstance(x, pd.DataFrame) else schema.feature_names
     return data.replace(
         x=x,
@@ -259,3 +269,25 @@ def conform(data: Dataset, schema: Schema) -> Dataset:
         label_names=schema.label_names or data.label_names,
         conventions=schema.conventions,
     )
+
+
+def with_described_labels(data: Dataset, in_use: bool = True) -> Dataset:
+    """Add the described labels that no row has.
+
+    Where rows list their tags and these were `in_use`, they are absent. Else they are unknown.
+    """
+    if not (data.options.descriptions and data.has_labels):
+        return data
+    described = spelt_as(data.options.descriptions, data.label_names)
+    known = set(data.label_names)
+    if known and not known & set(described) and in_use:
+        raise InputError(
+            f"None of the described labels, {listing(described)}, is among the data's, "
+            f"{listing(data.label_names)}; spell them alike, or name numbered ones in "
+            "--label-names."
+        )
+    new = [name for name in described if name not in known]
+    y = data.sparse_labels.appended(new, unknown=not in_use or bool(data.options.labels))
+    options = replace(data.options, label_descriptions=Descriptions(described))
+    data = data.replace(y=y, label_names=y.names, options=options)
+    return with_hierarchy(data, options.hierarchy)

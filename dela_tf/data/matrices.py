@@ -19,6 +19,7 @@ Matrix: TypeAlias = np.ndarray | sp.csr_matrix
 Features: TypeAlias = Matrix | pd.DataFrame
 RowIndex: TypeAlias = slice | np.ndarray | list[int]
 
+FEATURES = "features"  # The block that holds all encoded columns side by side.
 _CELL = np.dtype([("column", "<i4"), ("value", "<f4")])
 
 
@@ -43,6 +44,21 @@ class Blocks:
 
     def __getitem__(self, rows: RowIndex) -> dict[str, Matrix]:
         return {name: part[rows] for name, part in self.parts.items()}
+
+    def take(self, rows: RowIndex) -> "Blocks":
+        """Return some of the rows."""
+        return Blocks(self[rows])
+
+    def followed_by(self, other: "Blocks") -> "Blocks":
+        """Return these rows and then the other ones."""
+        return Blocks(
+            {
+                name: part.followed_by(other.parts[name])
+                if hasattr(part, "followed_by")
+                else stack_rows([part, other.parts[name]])
+                for name, part in self.parts.items()
+            }
+        )
 
 
 def numbered(count: int) -> list[str]:

@@ -17,6 +17,7 @@ from dela_tf.data.dataset import Blanks, Dataset, FileConventions, Schema, join
 from dela_tf.data.formats import plain, sources
 from dela_tf.data.formats.text import COMPRESSIONS, unpacked
 from dela_tf.data.hierarchy import with_parent_names
+from dela_tf.data.meanings import spelt_as
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.annotations import repeated_items
 from dela_tf.data.tables.columns import RawTable
@@ -169,8 +170,12 @@ class Stream:
         table, positions = reservoir.sample()
         with sources.errors_with_path(self.path):
             sample, label_names = survey.describe(table)
-        names = with_parent_names(self.options.label_names or label_names, self.options.hierarchy)
-        schema = replace(sample.schema, label_names=names)
+        names, options = list(self.options.label_names or label_names), sample.schema.options
+        if described := spelt_as(options.descriptions, names):
+            names = list(dict.fromkeys([*names, *described]))
+            options = replace(options, label_descriptions=described)
+        names = with_parent_names(names, self.options.hierarchy)
+        schema = replace(sample.schema, label_names=names, options=options)
         return Overview(schema, reservoir.seen, sample, positions)
 
     def chunks(self, like: Schema | None = None, rows: int | None = None) -> Iterator[Dataset]:

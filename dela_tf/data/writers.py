@@ -55,7 +55,7 @@ def label_joiner(names: Sequence[str]) -> Callable[[list[str]], str]:
 
 @dataclass(frozen=True)
 class Predictions:
-    """Each row's identifier and label names, and optionally its scores and labels to review."""
+    """Each row's identifier and label names, and optionally its scores, review and reasons."""
 
     id_name: str
     ids: list[Any]
@@ -63,6 +63,7 @@ class Predictions:
     label_names: list[str]
     scores: np.ndarray | None = None
     review: list[list[str]] | None = None
+    why: list[dict[str, list[str]]] | None = None
 
     def _lists(self) -> dict[str, list[list[str]]]:
         return {"labels": self.labels, **({} if self.review is None else {"review": self.review})}
@@ -73,13 +74,18 @@ class Predictions:
     def _id_column(self) -> str:
         return (
             "id"
-            if self.id_name in (*self._lists(), "scores", *self._score_columns())
+            if self.id_name
+            in (*self._lists(), "scores", *["why"] * bool(self.why), *self._score_columns())
             else self.id_name
         )
 
     def _row_scores(self, row: int) -> list[float]:
         # Through text, to keep float32's short form.
         return [] if self.scores is None else [float(str(score)) for score in self.scores[row]]
+
+    def _row_reasons(self, row: int) -> list[str]:
+        said = (self.why[row] if self.why else {}).items()
+        return [" | ".join(f"{tag}: {' '.join(words)}" for tag, words in said)] * bool(self.why)
 
     def to_stream(self, stream: TextIO, format_name: str, header: bool = True) -> None:
         """Write "csv" or "jsonl"."""
@@ -88,6 +94,8 @@ class Predictions:
         if format_name == "jsonl":
             for row, cells in rows:
                 record: dict[str, Any] = dict(zip([id_column, *lists], cells, strict=True))
+                if self.why is not None:
+                    record["why"] = self.why[row]
                 if self.scores is not None:
                     record["scores"] = dict(
                         zip(self.label_names, self._row_scores(row), strict=True)
@@ -95,9 +103,16 @@ class Predictions:
                 stream.write(to_json(record, indent=None) + "\n")
             return
         join = label_joiner(self.label_names)
-        write_csv(stream, [[id_column, *lists, *self._score_columns()]] * header)
         write_csv(
-            stream, ([key, *map(join, tags), *self._row_scores(i)] for i, (key, *tags) in rows)
+            stream,
+            [[id_column, *lists, *["why"] * bool(self.why), *self._score_columns()]] * header,
+        )
+        write_csv(
+            stream,
+            (
+                [key, *map(join, tags), *self._row_reasons(i), *self._row_scores(i)]
+                for i, (key, *tags) in rows
+            ),
         )
 
     def to_arrow(self) -> Any:
@@ -106,6 +121,9 @@ class Predictions:
 
         lists = {name: pa.array(v, pa.list_(pa.string())) for name, v in self._lists().items()}
         columns = {self._id_column(): self.ids, **lists}
+        if self.why is not None:
+            kind = pa.map_(pa.string(), pa.list_(pa.string()))
+            columns["why"] = pa.array([list(row.items()) for row in self.why], kind)
         if self.scores is not None:
             columns |= dict(zip(self._score_columns(), self.scores.T, strict=True))
         return pa.table(columns)

@@ -1,7 +1,8 @@
 """What every kind of column supplies, and the registry of those kinds."""
 
+import enum
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
@@ -16,12 +17,16 @@ from dela_tf.data.matrices import Features, Matrix, stack_rows, take_rows
 from dela_tf.data.tables.columns import ADDED_KINDS, ColumnKind
 from dela_tf.data.tables.lists import LIST_REWRITES
 from dela_tf.data.tables.privacy import PLACEHOLDERS, Rewrites, is_private
+from dela_tf.data.tokens import TokenVectors
+from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import Block, densify, rows_per_batch, to_matrix
 
 Arrays: TypeAlias = dict[str, np.ndarray]
 Tensors: TypeAlias = dict[str, tf.Tensor]
 Constant: TypeAlias = Callable[[np.ndarray], tf.Tensor]
 Spec = TypeVar("Spec", bound=Mapping[str, object])
+_Features = TypeVar("_Features", covariant=True)
+_Tokens = TypeVar("_Tokens", covariant=True)
 _Encoder = TypeVar("_Encoder", bound="type[ColumnEncoder]")
 
 # The typical length of an encoded row. One length for all data lets one L2 penalty suit it all.
@@ -39,18 +44,21 @@ class EncodingOptions:
         vocabulary: Which terms a text gets.
         date_orders: The order of day, month and year in each column that needs one.
         named_columns: Those whose kind the user stated, and whose values may then be private.
+        label_texts: The labels in words; see `label_texts`. Their terms join every vocabulary.
         placeholders: What replaces the private parts of a text before its terms are counted.
         fewest_rows: A category is stored only if so many rows have it.
         list_rewrites: What puts bars between the items of a printed list.
         grows: Whether an update's encoders learn new words and categories.
         sparse_streams: Whether a stream with many labels keeps them sparse.
+        meanings: Whether labels are matched by their words, texts are read whole and by token, and
+            unlabelled rows only serve the encoders.
         plain_reading: Whether columns and groups are taken as their plain form shows them.
     """
 
     # A stored training fixes these.
     RULES: ClassVar = (
         *("vocabulary", "placeholders", "fewest_rows", "list_rewrites"),
-        *("grows", "sparse_streams", "plain_reading"),
+        *("grows", "sparse_streams", "meanings", "plain_reading"),
     )
 
     scaling: str = "auto"
@@ -60,17 +68,47 @@ class EncodingOptions:
     vocabulary: str = PLAIN_VOCABULARY
     date_orders: Mapping[str, str] = field(default_factory=dict)
     named_columns: tuple[str, ...] = ()
+    label_texts: Sequence[Sequence[str]] = ()
     placeholders: Rewrites = PLACEHOLDERS
     fewest_rows: int = 2
     list_rewrites: Rewrites = LIST_REWRITES
     grows: bool = True
     sparse_streams: bool = True
+    meanings: bool = True
     plain_reading: bool = False
 
     def stores(self, column: str, value: str, rows: int) -> bool:
         """Say whether a category that so many rows have may be written into a model."""
         guarded = bool(self.placeholders) and column not in self.named_columns
         return rows >= self.fewest_rows and not (guarded and is_private(value))
+
+
+class Use(enum.Enum):
+    """What rows are encoded for, which says whether they are cached and keep their tokens."""
+
+    FEATURES = enum.auto()  # A prediction from the features alone.
+    TOKENS = enum.auto()  # A prediction from the tokens too.
+    STREAMING = enum.auto()
+    TRAINING = enum.auto()
+    VALIDATION = enum.auto()
+
+    @property
+    def fills_cache(self) -> bool:
+        """Whether these rows are likely to be encoded again."""
+        return self not in (Use.FEATURES, Use.TOKENS)
+
+    @property
+    def keeps_tokens(self) -> bool:
+        """Whether a scorer may read their tokens."""
+        return self not in (Use.FEATURES, Use.STREAMING)
+
+
+@dataclass(frozen=True)
+class WithTokens(Generic[_Features, _Tokens]):
+    """An encoder's block of features, and the vectors of the same rows' tokens."""
+
+    features: _Features
+    tokens: _Tokens
 
 
 class Feature(NamedTuple):
@@ -118,7 +156,7 @@ class ColumnEncoder(Generic[Spec]):
         """The number of features in the block."""
         raise NotImplementedError
 
-    def graph(self, inputs: Tensors) -> Block:
+    def graph(self, inputs: Tensors) -> Block | WithTokens[Block, Tokens]:
         """Encode `inputs`, by column, to a float32 block (rows, width) with TensorFlow ops."""
         raise NotImplementedError
 
@@ -139,7 +177,7 @@ class ColumnEncoder(Generic[Spec]):
     @classmethod
     def fit_encode(
         cls, table: pd.DataFrame, kinds: Mapping[str, str], options: EncodingOptions
-    ) -> Iterator[tuple[Self, Matrix]]:
+    ) -> Iterator[tuple[Self, Matrix | WithTokens[Matrix, TokenVectors]]]:
         """Yield encoders for this class's columns, each with its block of the training rows."""
         for name in cls.own_columns(kinds):
             encoder = cls.fit(table[name], options)
@@ -175,6 +213,14 @@ class ColumnEncoder(Generic[Spec]):
         step = self.batch_rows
         batches = (take_rows(x, slice(i, i + step)) for i in range(0, x.shape[0], step))
         return stack_rows([to_matrix(self.graph(as_tensors(self.inputs(b)))) for b in batches])
+
+    def read(self, x: Features, use: Use) -> Matrix | WithTokens[Matrix, TokenVectors]:
+        """Do as `encode` does. An encoder that has token vectors adds them."""
+        return self.encode(x)
+
+    def describe(self, texts: Sequence[str]) -> Matrix | WithTokens[Matrix, TokenVectors] | None:
+        """Encode each label's words so that they compare with rows, if this encoder can."""
+        return None
 
     def unseen(self, x: Features) -> dict[str, Counter[str]]:
         """Count, by column, the values in these rows that the encoder does not know."""
@@ -214,7 +260,7 @@ class ColumnEncoder(Generic[Spec]):
         """The form of `lite_input`. If named it is an input itself, or else part of `features`."""
         return tf.TensorSpec((None, self.width), tf.float32)
 
-    def lite_graph(self, x: tf.Tensor, constant: Constant) -> tf.Tensor:
+    def lite_graph(self, x: tf.Tensor, constant: Constant) -> tf.Tensor | WithTokens[Block, Tokens]:
         """Finish the block inside the file. Arrays that must stay exact go through `constant`."""
         return x
 

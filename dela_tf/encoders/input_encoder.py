@@ -1,26 +1,48 @@
 """All of a data set's encoders together, used in training, prediction and exports alike."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 import tensorflow as tf
 
 from dela_tf.data import Schema
-from dela_tf.data.matrices import Features, Matrix, dense_array, nonzero_count, to_csr
-from dela_tf.encoders.base import ENCODERS, Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
+from dela_tf.data.matrices import (
+    FEATURES,
+    Blocks,
+    Features,
+    Matrix,
+    dense_array,
+    nonzero_count,
+    to_csr,
+)
+from dela_tf.data.meanings import Wording
+from dela_tf.data.tokens import TokenVectors
+from dela_tf.encoders.base import (
+    ENCODERS,
+    Arrays,
+    ColumnEncoder,
+    EncodingOptions,
+    Feature,
+    Tensors,
+    Use,
+    WithTokens,
+)
 from dela_tf.encoders.matrix import MATRIX_INPUT, ArrayEncoder, MatrixEncoder
 from dela_tf.encoders.numbers import fit_numbers
 from dela_tf.errors import InputError, listing, require
 from dela_tf.files import Json, write_json
+from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import Block, densify
 
 MAX_ENCODED_FEATURES = 200_000
 _SPARSE_STORAGE_DENSITY = 0.25
 SPECS_FILE = "encoder.json"
+_Tokens = TypeVar("_Tokens", Tokens, TokenVectors)
 
 
 class InputEncoder:
@@ -37,7 +59,7 @@ class InputEncoder:
     @classmethod
     def fit_encode(
         cls, x: Features, kinds: Mapping[str, str] | None, options: EncodingOptions
-    ) -> tuple[Self, Matrix]:
+    ) -> tuple[Self, Blocks]:
         """Learn the encoders from training rows, and encode those rows.
 
         Args:
@@ -50,12 +72,12 @@ class InputEncoder:
         if kinds is None and options.encoders:
             raise InputError("An encoder needs text or pictures, but the data is a matrix.")
         if kinds is None and x.ndim > 2:
-            return cls.unchanged(x.shape[1:]), x
+            return cls.unchanged(x.shape[1:]), Blocks({FEATURES: x})
         if kinds is None:
             encoder = cls(
                 [MatrixEncoder(fit_numbers(x, [MATRIX_INPUT], options.scaling, count, False))]
             )
-            return encoder, encoder.transform(x)
+            return encoder, encoder.blocks(x, Use.TRAINING)
         fitted = [pair for kind in ENCODERS.values() for pair in kind.fit_encode(x, kinds, options)]
         encoder = cls([part for part, _ in fitted])
         if not encoder.width:
@@ -63,7 +85,8 @@ class InputEncoder:
                 f"No column among {listing(kinds)} gives features to learn from; name the ones to "
                 "use with --text, --category or --number."
             )
-        return encoder, join_blocks([block for _, block in fitted])
+        features, tokens = _apart([block for _, block in fitted])
+        return encoder, Blocks({FEATURES: join_blocks(features), **tokens})
 
     def extended(self, x: Features, options: EncodingOptions) -> tuple[Self, np.ndarray]:
         """Do as `ColumnEncoder.extended` does, for all parts together."""
@@ -101,34 +124,61 @@ class InputEncoder:
         samples = [part.sample(random, rows, gaps) for part in self.parts]
         return {name: values for sample in reversed(samples) for name, values in sample.items()}
 
-    def __call__(self, inputs: Tensors, keep_sparse: bool = False) -> Block:
-        """Encode raw inputs to features (rows, width) with TensorFlow ops.
+    def __call__(self, inputs: Tensors, keep_sparse: bool = False) -> dict[str, Block | Tokens]:
+        """Encode raw inputs to what `blocks` returns, with TensorFlow ops.
 
-        They are dense, unless some block is sparse and the caller would `keep_sparse`.
+        The features are dense, unless some are sparse and the caller would `keep_sparse`.
         """
-        blocks = [part.graph(inputs) for part in self.parts]
+        return self.joined([part.graph(inputs) for part in self.parts], keep_sparse)
+
+    def joined(
+        self, outputs: list[Block | WithTokens[Block, Tokens]], keep_sparse: bool = False
+    ) -> dict[str, Block | Tokens]:
+        """Join the output of each part's graph into named blocks."""
+        blocks, tokens = _apart(outputs)
         is_sparse = [isinstance(block, tf.SparseTensor) for block in blocks]
-        if not (keep_sparse and any(is_sparse)):
-            return self.model_input(blocks)
-        pairs = zip(blocks, is_sparse, strict=True)
-        features = tf.sparse.concat(
-            1, [tf.sparse.reorder(b) if sparse else tf.sparse.from_dense(b) for b, sparse in pairs]
-        )
-        features.set_shape((None, self.width))
-        return features
+        if keep_sparse and any(is_sparse):
+            pairs = zip(blocks, is_sparse, strict=True)
+            features = tf.sparse.concat(
+                1,
+                [
+                    tf.sparse.reorder(b) if sparse else tf.sparse.from_dense(b)
+                    for b, sparse in pairs
+                ],
+            )
+        else:
+            features = tf.concat(densify(blocks), axis=1)
+        if self.width:
+            features.set_shape((None, self.width))
+        return {FEATURES: features, **tokens}
 
-    def model_input(self, blocks: list[Block]) -> tf.Tensor:
-        """Join one block per part into what the model takes."""
-        features = tf.concat(densify(blocks), axis=1)
-        return tf.ensure_shape(features, (None, self.width)) if self.width else features
+    def transform(self, x: Features, use: Use = Use.FEATURES) -> Matrix:
+        """Encode a conformed matrix or table to features. They are CSR if they are mostly zero."""
+        return self.blocks(x, use).parts[FEATURES]
 
-    def transform(self, x: Features) -> Matrix:
-        """Encode a conformed matrix or table. The result is CSR if it is mostly zero."""
+    def blocks(self, x: Features, use: Use) -> Blocks:
+        """Return the features, and the token vectors of each part that has them for this `use`."""
         if not self.width:
-            return self.parts[0].encode(x)
+            return Blocks({FEATURES: self.parts[0].encode(x)})
         if not x.shape[0]:
-            return np.zeros((0, self.width), np.float32)
-        return join_blocks([part.encode(x) for part in self.parts])
+            return Blocks({FEATURES: np.zeros((0, self.width), np.float32)})
+        features, tokens = _apart([part.read(x, use) for part in self.parts])
+        return Blocks({FEATURES: join_blocks(features), **(tokens if use.keeps_tokens else {})})
+
+    def spans(self) -> list[slice]:
+        """Return where each part's block lies among the features."""
+        ends = np.cumsum([part.width for part in self.parts]).tolist()
+        return [slice(end - part.width, end) for part, end in zip(self.parts, ends, strict=True)]
+
+    def wordings(self, label_texts: Sequence[Sequence[str]]) -> list[Wording]:
+        """Encode the labels' words by every part that can compare them with rows."""
+        found = []
+        for texts, (k, span) in itertools.product(label_texts, enumerate(self.spans())):
+            if isinstance(own := self.parts[k].describe(texts), WithTokens):
+                found.append(Wording(span, own.features, token_block(k), own.tokens))
+            elif own is not None:
+                found.append(Wording(span, own))
+        return found
 
     def features(self, schema: Schema) -> list[Feature]:
         """Name each encoded feature."""
@@ -154,6 +204,21 @@ class InputEncoder:
             }
             parts.append(ENCODERS[name].load(spec, own))
         return cls(parts)
+
+
+def token_block(part: int) -> str:
+    """Name the block of token vectors that the part at this position gives."""
+    return f"tokens{part}"
+
+
+def _apart(
+    outputs: Sequence[Block | WithTokens[Block, _Tokens]],
+) -> tuple[list[Block], dict[str, _Tokens]]:
+    """Return each part's features, and the tokens of those that have any, by name."""
+    return (
+        [each.features if isinstance(each, WithTokens) else each for each in outputs],
+        {token_block(k): e.tokens for k, e in enumerate(outputs) if isinstance(e, WithTokens)},
+    )
 
 
 def join_blocks(blocks: Sequence[Matrix]) -> Matrix:

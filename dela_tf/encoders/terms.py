@@ -1,8 +1,8 @@
 """Text: TF-IDF of word or character n-grams, in any script."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Self, TypedDict
 
 import numpy as np
@@ -208,7 +208,7 @@ class TermEncoder(ColumnEncoder[TermSpec]):
         old, blank = self.spec, _blank_spec(self.columns[0], self.spec["kind"], options)
         most = int(options.max_features or max(self.width // 3 * 2, MOST_TERMS[options.vocabulary]))
         spec: TermSpec = {**old, "placeholders": blank["placeholders"]}
-        if not (fresh := self._of_tables([table], spec, replace(options, max_features=most))):
+        if not (fresh := self._of_tables([table], spec, options, most)):
             return self, np.arange(self.width)
         # Terms that were counted without placeholders may be private.
         keeps = bool(old["placeholders"]) or not spec["placeholders"]
@@ -219,22 +219,32 @@ class TermEncoder(ColumnEncoder[TermSpec]):
 
     @classmethod
     def _of_tables(
-        cls, tables: Iterable[pd.DataFrame], spec: TermSpec, options: EncodingOptions
+        cls, tables: Iterable[pd.DataFrame], spec: TermSpec, options: EncodingOptions, most: int = 0
     ) -> Self | None:
         counts, texts = TermCounts(), (t for table in tables for t in table[spec["columns"][0]])
         for batch in _batches(texts):
             counts.add(*_terms_by(spec, base.utf8(batch)), len(batch))
-        return cls._of_counts(counts, spec, options)
+        return cls._of_counts(counts, spec, options, most)
 
     @classmethod
     def _of_counts(
-        cls, counts: TermCounts, spec: TermSpec, options: EncodingOptions
+        cls, counts: TermCounts, spec: TermSpec, options: EncodingOptions, most: int = 0
     ) -> Self | None:
-        """Return an encoder of the commonest terms, if there are any."""
-        most = int(options.max_features or MOST_TERMS[options.vocabulary])
+        """Return an encoder of the commonest terms, if there are any, and of the labels' words."""
+        most = most or int(options.max_features or MOST_TERMS[options.vocabulary])
         terms, rows_with = counts.commonest(most, 2 if counts.rows >= _FEWEST_ROWS_TO_PRUNE else 1)
         if not (vocabulary := [term.decode() for term in terms.numpy()]):
             return None
+        if spec["kind"] == WORDS and not options.max_features:
+            texts = base.utf8([text for wording in options.label_texts for text in wording])
+            named = (
+                (term.decode() for term in tf.unique(_terms_by(spec, texts)[0]).y.numpy())
+                if len(texts)
+                else ()
+            )
+            known = set(vocabulary)
+            vocabulary += [term for term in named if term not in known and " " not in term]
+            rows_with = np.pad(rows_with, (0, len(vocabulary) - len(known)), constant_values=1)
         idf = np.log((1 + counts.rows) / (1 + rows_with)) + 1
         if spec["kind"] == WORDS:
             idf *= [_PAIR_WEIGHT if " " in term else 1 for term in vocabulary]
@@ -251,6 +261,33 @@ class TermEncoder(ColumnEncoder[TermSpec]):
     def graph(self, inputs: Tensors) -> tf.SparseTensor:
         found, rows = _terms_by(self.spec, texts := inputs[self.columns[0]])
         return self._weights(found, rows, tf.size(texts, tf.int64))
+
+    def describe(self, texts: Sequence[str]) -> Matrix | None:
+        is_prose = self.spec["kind"] == WORDS
+        return (
+            self.encode(pd.DataFrame({self.columns[0]: texts}, dtype=object)) if is_prose else None
+        )
+
+    def word_shares(self, rows: list[list[str]]) -> list[sp.csr_matrix]:
+        """Return, for each row of words, each word's share in each term, (words, width)."""
+        words = [
+            word for row in rows for word in (*row, "")
+        ]  # A gap keeps pairs within their rows.
+
+        def terms_in(texts: list[str]) -> sp.csr_matrix:
+            codes, distinct = pd.factorize(np.array(texts, object))
+            return sp.csr_matrix(
+                self.encode(pd.DataFrame({self.columns[0]: distinct})) > 0, dtype="f"
+            )[codes]
+
+        is_pair = sp.diags([float(" " in term) for term in self.spec["vocabulary"]])
+        pairs = terms_in([f"{a} {b}" for a, b in itertools.pairwise(["", *words, ""])]) @ is_pair
+        held, shares, start = (terms_in(words) + pairs[:-1] + pairs[1:]).tocsr(), [], 0
+        for row in rows:
+            own = held[start : (start := start + len(row) + 1) - 1]
+            own.data /= np.bincount(own.indices, own.data)[own.indices]
+            shares.append(own)
+        return shares
 
     def novelty(self, x: Features) -> np.ndarray:
         """Return the share of each row's words, or characters, that are not in the vocabulary."""

@@ -13,13 +13,15 @@ from sklearn.random_projection import SparseRandomProjection
 from dela_tf import checks
 from dela_tf.data import Dataset, Stream
 from dela_tf.data.conform import conform
-from dela_tf.data.dataset import join
+from dela_tf.data.dataset import Schema, join
 from dela_tf.data.matrices import Matrix
 from dela_tf.data.row_keys import input_hashes
 from dela_tf.data.stream import chunks_of
-from dela_tf.data.tables.columns import CATEGORY, IMAGE, WORDS
+from dela_tf.data.tables.columns import is_used
 from dela_tf.data.tables.pictures import skipped_rows
+from dela_tf.data.writers import label_joiner
 from dela_tf.errors import InputError, notify, require
+from dela_tf.files import to_json
 from dela_tf.run.run import Fitted, Run, run_of
 
 MOST_SUGGESTIONS = 5000
@@ -32,8 +34,8 @@ def suggest(
     """Return `top` rows that the model is unsure of and that differ, the least sure first.
 
     Labels in `data` play no part. Duplicates, and the model's own rows, are passed over. The
-    columns are `row` (from 1), the identifier if there is one, the texts, categories and
-    pictures, the `predicted` labels, and the `uncertainty`: the scores' entropy in bits.
+    columns are `row` (from 1), the identifier if there is one, the inputs, the
+    `predicted` labels, and the `uncertainty`: the scores' entropy in bits.
     """
     run = run_of(classifier)
     require(checks.count("top", top) <= MOST_SUGGESTIONS, "top", f"at most {MOST_SUGGESTIONS}", top)
@@ -48,8 +50,8 @@ def suggest(
     pool, facts = pool.take(chosen), facts.iloc[chosen]
     own = {} if pool.ids is None else {str(pool.ids.name): pool.ids.tolist()}
     for name, kind in (run.schema.kinds or {}).items():
-        if kind in (WORDS, CATEGORY, IMAGE):
-            own[name] = pool.table[name].map(str).tolist()
+        if is_used(kind):
+            own[name] = pool.table[name].map(_written).tolist()
     predicted = [
         labels
         for chunk in chunks_of(pool, run.schema)
@@ -60,6 +62,24 @@ def suggest(
         f"input_{name}" if name in ("row", *ours) else name: cells for name, cells in own.items()
     }
     return pd.DataFrame({"row": facts["row"].tolist(), **own, **ours})
+
+
+def _written(cell: object) -> str:
+    if isinstance(cell, np.ndarray):
+        return to_json(cell, indent=None)
+    return "" if pd.isna(cell) else str(cell)
+
+
+def with_tags_to_correct(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """Add the `predicted` labels to suggestions, in the columns that the training file had."""
+    if schema.options.labels:
+        tags = table["predicted"]
+        return table.assign(**{n: [int(n in row) for row in tags] for n in schema.label_names})
+    join, separator = label_joiner(schema.label_names), schema.options.tag_separator
+    as_it_was = separator in (None, "|")  # A JSON list reads alike under any separator.
+    cells = [join(row) if row and as_it_was else to_json(row, None) for row in table["predicted"]]
+    name = schema.options.label_list or ("tags" if "labels" in table else "labels")
+    return table.assign(**{name: cells})
 
 
 def _least_sure(run: Run, data: Dataset | Stream, count: int) -> tuple[Dataset, pd.DataFrame]:

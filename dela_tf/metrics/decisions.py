@@ -19,7 +19,7 @@ CHILD_SHARE = np.float32(0.999)  # A child stays below its parent, so that the t
 _SHRINKAGE_POSITIVES = 10
 
 _BLOCKS_A_LABEL = 10
-_FEWEST_POSITIVES = 20
+FEWEST_POSITIVES = 20
 
 
 class LabelTree:
@@ -173,7 +173,7 @@ class DecisionRule:
     def fit(self, cells: Cells, parents: list[int] | None = None) -> Decision:
         """Choose by the scores of labelled rows. With too few positives, it cuts at 0.5."""
         threshold = self.threshold
-        if isinstance(threshold, str) and cells.truth.sum() >= _FEWEST_POSITIVES:
+        if isinstance(threshold, str) and cells.truth.sum() >= FEWEST_POSITIVES:
             thresholds = best_f1_thresholds(cells, per_label=threshold == "per-label")
         else:
             thresholds = np.full(cells.width, 0.5 if isinstance(threshold, str) else threshold, "f")

@@ -214,15 +214,18 @@ class MultiLabelModel(MultiLabelFitting):
             shape = tuple(getattr(x, "shape", ()))
             require(shape[1:] == (self.num_features,), "x", f"(rows, {self.num_features})", shape)
 
-    def features(self, x: Batch, training: bool | None = False) -> Block:
+    def features(
+        self, x: Batch, training: bool | None = False, sides: list[tf.Tensor] | None = None
+    ) -> Block:
         """Apply the backbone or the front ends, and then input dropout: (rows, features).
 
-        The result is sparse if `x` is, or if it is a dict of sparse blocks.
+        The result is sparse if `x` is, or if it is a dict of sparse blocks. A front end may
+        return logits of its own beside its block, which are appended to `sides`.
         """
         if self.backbone is not None:
             x = tf.reshape(self.backbone(densify(x), training=training), (-1, self.num_features))
         elif isinstance(x, dict):
-            x = self._joined(x, training)
+            x = self._joined(x, training, [] if sides is None else sides)
         shape, x = x.shape, tf.cast(x, self.compute_dtype)
         sparse = isinstance(x, tf.SparseTensor)
         if training and self.input_dropout:
@@ -232,11 +235,16 @@ class MultiLabelModel(MultiLabelFitting):
         x.set_shape(shape)  # Operations on a sparse tensor forget it.
         return x
 
-    def _joined(self, blocks: dict[str, Block], training: bool | None) -> Block:
+    def _joined(
+        self, blocks: dict[str, Block], training: bool | None, sides: list[tf.Tensor]
+    ) -> Block:
         parts = []
         for name, block in sorted(blocks.items()):
             if front := (self.front_ends or {}).get(name):
                 block = front(densify(block), training=training)
+                if isinstance(block, tuple):
+                    block, logits = block
+                    sides.append(logits)
                 block = tf.reshape(block, (-1, math.prod(block.shape[1:])))
             parts.append(tf.cast(block, self.compute_dtype))
         sparse = all(isinstance(part, tf.SparseTensor) for part in parts)
@@ -289,9 +297,12 @@ class MultiLabelModel(MultiLabelFitting):
         self._check_label_shape(y.shape)
         targets = Targets.from_labels(densify(y), self.positive_weight)
         with autocast(self):
-            features = self.features(x, training)
+            sides: list[tf.Tensor] = []
+            features = self.features(x, training, sides)
             if training:
                 row_losses, logits = self.training_loss(features, targets)
+                if sides:
+                    row_losses += label_cross_entropy(targets, sum(sides))
                 if self.direct is not None:
                     row_losses += label_cross_entropy(targets, self.direct(features))
             else:

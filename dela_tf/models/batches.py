@@ -10,9 +10,19 @@ import scipy.sparse as sp
 import tensorflow as tf
 
 from dela_tf.data.labels import Labels
-from dela_tf.data.matrices import Blocks, DiskMatrix, Matrix, RowSource, dense_array
+from dela_tf.data.matrices import (
+    FEATURES,
+    Blocks,
+    DiskMatrix,
+    Matrix,
+    RowSource,
+    dense_array,
+    to_csr,
+)
+from dela_tf.data.tokens import TOKENS_PER_BATCH, TokenVectors, slices_within, token_counts
 from dela_tf.data.trainable import AnyLabels
 from dela_tf.errors import InputError
+from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import (
     Block,
     densify,
@@ -111,16 +121,21 @@ def input_shape(x: ModelInput) -> Shape | dict[str, Shape]:
 
 def tensor_batches(x: ModelInput, floats_per_row: int, keep_sparse: bool) -> Iterator[Batch]:
     """Yield all rows in order, in batches of bounded memory and without a `tf.data` pipeline."""
-    parts = x.parts.values() if isinstance(x, Blocks) else [x]
+
+    def converted(block: Matrix | TokenVectors) -> Block | Tokens:
+        if isinstance(block, TokenVectors):
+            return Tokens.of(block)
+        return sparse_tensor(to_csr(block)) if keep_sparse else tf.constant(_dense_block(block))
+
+    blocks = x if isinstance(x, Blocks) else Blocks({FEATURES: x})
+    parts = [part for part in blocks.parts.values() if not isinstance(part, TokenVectors)]
     widths = [math.prod(size or _USUAL_LENGTH for size in part.shape[1:]) for part in parts]
     step = rows_per_batch(max(floats_per_row, 0 if keep_sparse else sum(widths)))
-    for start in range(0, x.shape[0], step):
-        rows = x[start : start + step]
-        if isinstance(rows, dict):
-            convert = sparse_tensor if keep_sparse else lambda b: tf.constant(_dense_block(b))
-            yield {name: convert(block) for name, block in rows.items()}
+    for rows in slices_within(token_counts(blocks), TOKENS_PER_BATCH, step):
+        if blocks is x:
+            yield {name: converted(block) for name, block in x[rows].items()}
         else:
-            yield sparse_tensor(rows) if keep_sparse else tf.constant(dense_array(rows))
+            yield sparse_tensor(x[rows]) if keep_sparse else tf.constant(dense_array(x[rows]))
 
 
 def _indexable(part: ModelInput | AnyLabels) -> ModelInput | AnyLabels:

@@ -1,7 +1,7 @@
 """Prediction in batches of bounded memory."""
 
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from dela_tf.models.base import MultiLabelModel
 from dela_tf.models.batches import ModelInput, tensor_batches
 from dela_tf.models.scorers import Blend
 
+_Input = TypeVar("_Input", bound=ModelInput)
 Scoring: TypeAlias = MultiLabelModel | Blend
 
 
@@ -25,12 +26,15 @@ def predict_scores(model: Scoring, x: ModelInput) -> np.ndarray:
     return scores
 
 
-def chunks(x: ModelInput, y: np.ndarray | Labels) -> Iterator[tuple[ModelInput, np.ndarray]]:
+def chunks(x: _Input, y: np.ndarray | Labels) -> Iterator[tuple[_Input, np.ndarray]]:
     """Yield input and dense labels, so few rows at a time that their scores can be held."""
     step = rows_per_chunk(y.shape[1])
     for start in range(0, len(y), step):
         rows = x if step >= len(y) else x[start : start + step]
-        yield Blocks(rows) if type(rows) is dict else rows, dense_array(y[start : start + step])
+        yield (
+            cast(_Input, Blocks(rows) if type(rows) is dict else rows),
+            dense_array(y[start : start + step]),
+        )
 
 
 def scored_chunks(model: Scoring, x: ModelInput, y: np.ndarray | Labels) -> ScoredChunks:

@@ -4,7 +4,6 @@ That needs nothing of a model but its scores, and one pass answers for all label
 """
 
 import itertools
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,17 +13,18 @@ import scipy.sparse as sp
 
 from dela_tf.data import Dataset
 from dela_tf.data.conform import conformed_inputs
-from dela_tf.data.matrices import Features
+from dela_tf.data.matrices import FEATURES, Blocks, Features
 from dela_tf.data.tables.columns import is_used
 from dela_tf.encoders import Feature, TermEncoder, TextEmbeddingEncoder
 from dela_tf.errors import InputError, require
 from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.models.scorers.blend import logits_of
 from dela_tf.models.scoring import predict_scores
+from dela_tf.reports.reasons import WORD
 from dela_tf.run.run import Fitted, Run, run_of
 
 _MOST_CHANGED_TEXTS, _MOST_WORDS_PER_TEXT = 3000, 60
-_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|\w+(?:['\u2019]\w+)*|[^\w\s]")
+_MOST_CHANGED_CHARACTERS = 1_000_000
 
 _MOST_ROWS, _FEWEST_ROWS = 3000, 20
 _SPARE = 200  # Features past the top ones, among which a stem looks for its word.
@@ -65,7 +65,11 @@ def _without_each_word(
 ) -> tuple[list[str], np.ndarray, np.ndarray]:
     """Return the words taken out of the first rows, and those rows' scores before and after."""
     several = sum(map(is_used, (run.schema.kinds or {}).values())) > 1
-    cases = list(itertools.islice(_cases(table, columns), _MOST_CHANGED_TEXTS))
+    cases, size = [], 0
+    for case in itertools.islice(_cases(table, columns), _MOST_CHANGED_TEXTS):
+        cases.append(case)
+        if (size := size + len(case[-1])) > _MOST_CHANGED_CHARACTERS:
+            break
     rows = [row for row, *_ in cases]
     changed = table.iloc[rows].reset_index(drop=True)
     for index, (_, column, _, text) in enumerate(cases):
@@ -78,12 +82,12 @@ def _cases(table: pd.DataFrame, columns: list[str]) -> Iterator[tuple[int, str, 
     """Yield a row, a column, one of its words, and the text without that word."""
     for row, column in itertools.product(range(len(table)), columns):
         text = table[column].iloc[row]
-        for word in list(dict.fromkeys(map(str.lower, _WORD.findall(text))))[:_MOST_WORDS_PER_TEXT]:
+        for word in list(dict.fromkeys(map(str.lower, WORD.findall(text))))[:_MOST_WORDS_PER_TEXT]:
             yield row, column, word, _without(text, word)
 
 
 def _without(text: str, word: str) -> str:
-    return _WORD.sub(lambda found: "" if found[0].lower() == word else found[0], text)
+    return WORD.sub(lambda found: "" if found[0].lower() == word else found[0], text)
 
 
 class Driver(NamedTuple):
@@ -237,5 +241,5 @@ def _resets(
             (offsets[part], (np.arange(batch.shape[0]), columns[part])), batch.shape
         )
         distinct, places = np.unique(rows[part], return_inverse=True)
-        before = predict_scores(run.model, x[distinct])[places]
-        yield part, before, predict_scores(run.model, batch - own)
+        before = predict_scores(run.model, Blocks({FEATURES: x[distinct]}))[places]
+        yield part, before, predict_scores(run.model, Blocks({FEATURES: batch - own}))

@@ -6,14 +6,17 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 from dela_tf.data import Dataset
 from dela_tf.data.tables.columns import IMAGE
 from dela_tf.data.tables.pictures import Picture
+from dela_tf.encoders.input_encoder import token_block
+from dela_tf.reports.reasons import effects, leading_words, reasons
 from dela_tf.run.run import Run
 
-_EACH = 8
+_EACH, _PASSAGE = 8, 150
 
 MOST_LABELS = 40
 _PER_GROUP, _SIDE = 4, 112
@@ -52,12 +55,16 @@ class WorstMistakes:
 
 
 class Case(NamedTuple):
-    """One picture under one label. `row` counts from 1."""
+    """One picture under one label. `row` counts from 1.
+
+    `seen_at` says, row by row of a grid and from 0 to 1, where the label was seen, if known.
+    """
 
     address: str
     name: str
     row: int
     score: float
+    seen_at: list[float]
 
 
 def thumbnail(picture: Picture) -> str:
@@ -82,15 +89,12 @@ def gallery(run: Run, data: Dataset, scores: np.ndarray) -> dict[str, dict[str, 
     y = data.labels if data.has_labels else np.full(scores.shape, np.nan)
     counts = (y == 1).sum(axis=0) + given.sum(axis=0)
 
-    def cases(label: int, rows: np.ndarray, sign: int) -> list[Case]:
+    def cases(label: int, rows: np.ndarray, sign: int) -> list[tuple[int, int]]:
         chosen = np.flatnonzero(rows & present)
         chosen = chosen[np.argsort(-sign * scores[chosen, label], kind="stable")[:_PER_GROUP]]
-        return [
-            Case(small(pictures[i]), str(pictures[i]), i + 1, scores[i, label])
-            for i in chosen.tolist()
-        ]
+        return [(label, row) for row in chosen.tolist()]
 
-    return {
+    shown = {
         run.schema.label_names[k]: {
             "surest": cases(k, given[:, k] & (y[:, k] != 0), 1),
             "wrongly given": cases(k, given[:, k] & (y[:, k] == 0), 1),
@@ -99,3 +103,53 @@ def gallery(run: Run, data: Dataset, scores: np.ndarray) -> dict[str, dict[str, 
         for k in np.argsort(-counts, kind="stable")[:MOST_LABELS]
         if counts[k]
     }
+    seen = _seen_at(
+        run, data, columns[0], [p for own in shown.values() for g in own.values() for p in g]
+    )
+    return {
+        name: {
+            title: [
+                Case(
+                    small(pictures[i]), str(pictures[i]), i + 1, scores[i, k], seen.get((k, i), [])
+                )
+                for k, i in group
+            ]
+            for title, group in groups.items()
+        }
+        for name, groups in shown.items()
+    }
+
+
+def _seen_at(
+    run: Run, data: Dataset, column: str, cases: list[tuple[int, int]]
+) -> dict[tuple[int, int], list[float]]:
+    """Return each grid cell's share of the strongest effect, for pairs of a label and a row."""
+    block = token_block([part.columns[0] for part in run.encoder.parts].index(column))
+    if not cases or not any(block in each.token_blocks for each in run.model.companions):
+        return {}
+    found = effects(run, data.table.iloc[[row for _, row in cases]], [[k] for k, _ in cases])
+    cells = (np.maximum(own.tokens[block], 0) for (own,) in found)
+    return {
+        case: (own / max(own.max(), 1e-9)).tolist() for case, own in zip(cases, cells, strict=True)
+    }
+
+
+def passages(run: Run, row: pd.DataFrame, labels: list[int]) -> dict[str, list[tuple[str, bool]]]:
+    """For each label, cut one row's text around its strongest word, and mark the leading words."""
+    shown: dict[str, list[tuple[str, bool]]] = {}
+    for label, found in zip(labels, next(reasons(run, row, [labels])), strict=True):
+        shown[name := run.schema.label_names[label]] = []
+        if not found:
+            continue
+        best, leading = (
+            max(found, key=lambda each: each.effect),
+            set(map(str.lower, leading_words(found))),
+        )
+        text, start = best.word.string, max(0, best.word.start() - _PASSAGE)
+        end, pieces = best.word.end() + _PASSAGE, [("…" * (start > 0), False)]
+        for column, word, _ in found:
+            if column == best.column and start <= word.start() < end and word[0].lower() in leading:
+                pieces += [(text[start : word.start()], False), (word[0], True)]
+                start = word.end()
+        shown[name] = [*pieces, (text[start:end] + "…" * (end < len(text)), False)]
+    return shown

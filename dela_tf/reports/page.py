@@ -25,7 +25,8 @@ from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE
 from dela_tf.models import DELA
 from dela_tf.reports import plots, summary
 from dela_tf.reports.attribution import Driver, embedded_columns, label_drivers, row_drivers
-from dela_tf.reports.examples import WorstMistakes, gallery
+from dela_tf.reports.examples import WorstMistakes, gallery, passages
+from dela_tf.reports.reasons import text_columns
 from dela_tf.reports.tables import number, span
 from dela_tf.run.run import Fitted, Run, run_of
 
@@ -91,7 +92,7 @@ def write_report(
         }
         for index in commonest[:MOST_LISTED_LABELS]
     ]
-    has_epochs = record["history"] and not run.model.network.fits_by_solver
+    has_epochs = record["history"] and not (run.model.network and run.model.network.fits_by_solver)
     page = _template().render(
         title=title,
         record=record,
@@ -131,7 +132,14 @@ def _mistakes(run: Run, data: Dataset, worst: WorstMistakes) -> dict[str, list[d
     names = run.schema.label_names
     return {
         title: [
-            {**_described(run, data, row), "label": names[k], "score": score}
+            {
+                **_described(run, data, row),
+                "label": names[k],
+                "score": score,
+                "passage": passages(run, data.take([row]).table, [k])[names[k]]
+                if text_columns(run)
+                else None,
+            }
             for score, row, k in found
         ]
         for title, found in (("wrongly given", worst.wrongly_given), ("missed", worst.missed))
@@ -170,11 +178,19 @@ def _row(run: Run, data: Dataset, row: int) -> dict[str, Any]:
         **_described(run, data, row),
         "predicted": run.decision.names(scores[None], names)[0],
         "figures": figures,
+        "passages": passages(
+            run, one.table, np.argsort(-scores, kind="stable")[:_LABELS_OF_A_ROW].tolist()
+        )
+        if text_columns(run)
+        else {},
     }
 
 
 def _gates(run: Run, chosen: np.ndarray) -> dict[str, Any] | None:
-    if not isinstance(run.model.network, DELA):
+    if (
+        not isinstance(network := run.model.network, DELA)
+        or network.num_labels < run.model.num_labels
+    ):
         return None
     values = run.model.gate_probabilities()[chosen]
     names = [run.schema.label_names[index] for index in chosen]

@@ -44,7 +44,7 @@ def calibrated(run: Run, data: Dataset, targets: Targets, by_hand: Thresholds | 
     targets.check_labels(names)
     if by_hand is not None:
         run = with_thresholds(run, by_hand)
-    encoded, y = run.encoder.transform(data.x), data.sparse_labels
+    encoded, y = run.encode(data.x), data.sparse_labels
     if y.unknown_count == len(y) * len(names):
         raise InputError(f"Every label in {data.name} is unknown; calibrate on labelled rows.")
 

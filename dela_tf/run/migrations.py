@@ -34,6 +34,7 @@ _PREPARED_BY_0_2 = {
     "fewest_rows": 1,
     "list_rewrites": [[r"""[ \t'"]*[|;,\n\[\]{}][ \t'"]*|['"] ['"]""", "|"]],
     "grows": False,
+    "meanings": False,
 }
 _PREPARED_BY_0_1 = {
     **_PREPARED_BY_0_2,
@@ -121,6 +122,8 @@ def encoder_specs(stored: Json, version: int) -> list[tuple[str, Json]]:
         added: dict[str, dict[str, object]] = {
             "terms": {"subwords": [], "placeholders": []},
             "categories": {"fewest_rows": 1},
+            "text embedding": {"token_center": [], "window": None},
+            "picture embedding": {"token_center": [], "window": None},
             "lists": {"fewest_rows": 1, "rewrites": _PREPARED_BY_0_2["list_rewrites"]},
         }
         stored = [(name, {**added.get(name, {}), **spec}) for name, spec in stored]

@@ -14,11 +14,14 @@ import tensorflow as tf
 import dela_tf
 from dela_tf.data import Dataset, Schema, Stream
 from dela_tf.data.limits import rows_per_chunk
-from dela_tf.data.matrices import Features, Matrix
+from dela_tf.data.matrices import FEATURES, Blocks, Features, Matrix, take_rows
 from dela_tf.data.row_keys import independent_units
 from dela_tf.data.stream import chunks_of
+from dela_tf.data.tables.columns import text_lengths
 from dela_tf.data.tables.pictures import skipped_rows
+from dela_tf.data.tokens import slices_within
 from dela_tf.encoders import InputEncoder
+from dela_tf.encoders.base import Use
 from dela_tf.encoders.drift import Drift, UnseenValues, Usual
 from dela_tf.encoders.input_encoder import SPECS_FILE
 from dela_tf.errors import InputError, notify, quote
@@ -36,6 +39,7 @@ from dela_tf.run import migrations
 from dela_tf.run.known_rows import KnownRows
 
 _MODEL_FILE = "model.keras"
+_MOST_CHARACTERS = 400_000
 _FEWEST_ROWS_TO_ENCODE, _MOST_EXACT_CELLS = 4096, 100_000_000
 
 
@@ -53,7 +57,7 @@ class Record(TypedDict, total=False):
 
     Attributes:
         shares: How much each scorer adds to the blend.
-        rows: The numbers of `training` and of `validation` rows.
+        rows: The numbers of `training` and of `validation` rows, and of any `folds`.
         history: The logs of each epoch, by name.
         diagnosis: The result of `diagnose` on the rows that `measured_on` names.
         guarantee: The targets, their rows, and the labels that they leave `unpromised`.
@@ -91,7 +95,23 @@ class Run:
 
     def scores(self, x: Features, first_row: int = 0) -> np.ndarray:
         """Scores (rows, labels) for features that conform to the schema."""
-        return self.scores_of_encoded(self.encoder.transform(x), first_row)
+        return np.concatenate(
+            [
+                self.scores_of_encoded(self.encode(take_rows(x, rows)), first_row + rows.start)
+                for rows in self.slices(x)
+            ]
+        )
+
+    def encode(self, x: Features) -> Blocks:
+        """Return what the model reads of conformed rows."""
+        return self.encoder.blocks(x, Use.TOKENS if self.model.reads_tokens else Use.FEATURES)
+
+    def slices(self, x: Features) -> list[slice]:
+        """Cut rows into runs whose token vectors can be held at once. There is at least one."""
+        kinds = (self.schema.kinds or {}) if self.model.reads_tokens else {}
+        sizes = text_lengths(x, kinds)
+        most = _FEWEST_ROWS_TO_ENCODE if kinds else x.shape[0]
+        return list(slices_within(sizes, _MOST_CHARACTERS, most)) or [slice(0, 0)]
 
     @property
     def validation_rows(self) -> int:
@@ -105,7 +125,7 @@ class Run:
         stored = self.record["validation_metrics"].items()
         return {name: value if quotable and value is not None else np.nan for name, value in stored}
 
-    def scores_of_encoded(self, encoded: Matrix, first_row: int = 0) -> np.ndarray:
+    def scores_of_encoded(self, encoded: Matrix | Blocks, first_row: int = 0) -> np.ndarray:
         """Scores (rows, labels) for what the encoder returned."""
         scores = predict_scores(self.model, encoded)
         if not (finite := np.isfinite(scores).all(axis=1)).all():
@@ -121,16 +141,21 @@ class Run:
         first_row, step = 0, max(rows_per_chunk(labels), rows_per_batch(labels))
         with self._watched() as encode:
             for chunk in chunks_of(data, self.schema, max(step, _FEWEST_ROWS_TO_ENCODE)):
-                encoded = encode(chunk.x)
-                for rows in (slice(i, i + step) for i in range(0, len(chunk), step)):
-                    scores = self.scores_of_encoded(encoded[rows], first_row + rows.start)
-                    yield (part := chunk.take(rows)), self._without_skipped(part.x, scores)
-                first_row += len(chunk)
+                for piece in map(chunk.take, self.slices(chunk.x)):
+                    encoded = encode(piece.x)
+                    for rows in (slice(i, i + step) for i in range(0, len(piece), step)):
+                        scores = self.scores_of_encoded(encoded.take(rows), first_row + rows.start)
+                        yield (part := piece.take(rows)), self._without_skipped(part.x, scores)
+                    first_row += len(piece)
 
     def predict(self, x: Features) -> np.ndarray:
         """Return `scores`, with a notice of what is unlike the training data."""
         with self._watched() as encode:
-            return self._without_skipped(x, self.scores_of_encoded(encode(x)))
+            parts = [
+                self.scores_of_encoded(encode(take_rows(x, rows)), rows.start)
+                for rows in self.slices(x)
+            ]
+        return self._without_skipped(x, parts[0] if len(parts) == 1 else np.concatenate(parts))
 
     def _without_skipped(self, x: Features, scores: np.ndarray) -> np.ndarray:
         scores[skipped_rows(x, self.schema.kinds)] = np.nan
@@ -143,15 +168,15 @@ class Run:
         return count
 
     @contextmanager
-    def _watched(self) -> Iterator[Callable[[Features], Matrix]]:
+    def _watched(self) -> Iterator[Callable[[Features], Blocks]]:
         """Give a function that encodes rows, and at the end a notice of the unusual ones."""
         unseen = UnseenValues(self.encoder)
         drift = Drift(self.encoder, self.record.get("usual_novelty", []))
 
-        def encode(x: Features) -> Matrix:
-            encoded = self.encoder.transform(x)
+        def encode(x: Features) -> Blocks:
+            encoded = self.encode(x)
             unseen.add(x)
-            drift.add(x, encoded)
+            drift.add(x, encoded.parts[FEATURES])
             return encoded
 
         yield encode

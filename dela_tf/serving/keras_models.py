@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from dela_tf import internals
 from dela_tf.data import Schema
-from dela_tf.data.matrices import Features, numbered
+from dela_tf.data.matrices import FEATURES, Features, numbered
 from dela_tf.encoders import ColumnEncoder, InputEncoder, base
 from dela_tf.encoders.base import Arrays, Tensors
 from dela_tf.errors import InputError, require
@@ -88,8 +88,8 @@ class KerasInputs(InputEncoder):
             ]
         )
 
-    def model_input(self, blocks: list[Block]) -> tf.Tensor:
-        return keras.tree.pack_sequence_as(self.structure, blocks)
+    def joined(self, outputs: list[Block], keep_sparse: bool = False) -> dict[str, Block]:
+        return {FEATURES: keras.tree.pack_sequence_as(self.structure, outputs)}
 
 
 def run_of_keras_model(
@@ -97,7 +97,7 @@ def run_of_keras_model(
 ) -> Run:
     """Wrap a built model whose output is (rows, labels). Names default to numbers, cuts to 0.5."""
     encoder = _encoder(model)
-    scores = model(encoder(base.as_tensors(encoder.sample(1))), training=False)
+    scores = model(encoder(base.as_tensors(encoder.sample(1)))[FEATURES], training=False)
     if len(getattr(scores, "shape", ())) != 2:
         raise InputError("The model must have one output of shape (rows, labels) to export.")
     count = scores.shape[1]

@@ -10,11 +10,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dela_tf.data.matrices import is_numbered
+from dela_tf.data.matrices import FEATURES, is_numbered
 from dela_tf.data.tables.cells import PADDING
 from dela_tf.data.tables.columns import CATEGORY, CHARACTERS, DATETIME, IMAGE, LIST, WORDS
 from dela_tf.encoders.base import Arrays, Constant, Tensors, as_tensors
 from dela_tf.errors import require
+from dela_tf.layers.pooling import Tokens
+from dela_tf.layers.tensors import Block
+from dela_tf.models.scorers import Blend
 from dela_tf.run.run import Fitted, Run, run_of, versions
 from dela_tf.serving.keras_models import run_of_keras_model
 
@@ -119,10 +122,15 @@ class Servable:
         return self.scores_of_features(self.run.encoder(columns, sparse))
 
     def scores_of_features(
-        self, features: tf.Tensor, constant: Constant = tf.constant
+        self, blocks: dict[str, Block | Tokens], constant: Constant = tf.constant
     ) -> tf.Tensor:
-        """(rows, labels), from encoded features."""
-        scores = tf.cast(self.run.model(features, training=False), tf.float32)
+        """(rows, labels), from what the encoder returned."""
+        scores = tf.cast(
+            self.run.model(
+                blocks if isinstance(self.run.model, Blend) else blocks[FEATURES], training=False
+            ),
+            tf.float32,
+        )
         tree = self.run.decision.tree
         for _ in range(tree.depth if tree else 0):
             assert tree is not None

@@ -24,7 +24,8 @@ from dela_tf.encoders.matrix import MATRIX_INPUT
 from dela_tf.encoders.pretrained.text import TextEmbeddingEncoder
 from dela_tf.errors import InputError
 from dela_tf.files import PathLike, atomic_file, write_json
-from dela_tf.layers.tensors import rows_per_batch
+from dela_tf.layers.pooling import Tokens
+from dela_tf.layers.tensors import Block, rows_per_batch
 from dela_tf.run.run import run_of
 from dela_tf.serving import signatures, tflite_check
 from dela_tf.serving.publishing import FORMAT_VERSION
@@ -74,7 +75,7 @@ class LiteInputs:
             for name, parts in self._parts.items()
         }
 
-    def model_input(self, given: Tensors, constant: Constant) -> tf.Tensor:
+    def model_input(self, given: Tensors, constant: Constant) -> dict[str, Block | Tokens]:
         """Compute the model's input from the file's, inside the file."""
         blocks, start = [], 0
         for part in self.encoder.parts:
@@ -82,7 +83,7 @@ class LiteInputs:
             if len(self._parts[name]) > 1:
                 x = x[:, start : (start := start + part.lite_spec.shape[1])]
             blocks.append(part.lite_graph(x, constant))
-        return self.encoder.model_input(blocks)
+        return self.encoder.joined(blocks)
 
     def description(self) -> dict[str, object]:
         """Return the sidecar's `inputs`, and its `encoding`, which is None for a matrix."""

@@ -1,18 +1,21 @@
 """Fits a network's companions, and weights them all on rows that none of them saw."""
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit
 
+from dela_tf.data.labels import Labels
+from dela_tf.data.matrices import FEATURES, Blocks
 from dela_tf.errors import InputError, listing
 from dela_tf.metrics.cells import Cells
 from dela_tf.models.base import MultiLabelModel
-from dela_tf.models.batches import ModelInput, tensor_batches
 from dela_tf.models.scorers import Blend, Rows, Scorer
-from dela_tf.models.scorers.base import FEATURES, SCORERS
-from dela_tf.models.scorers.blend import SCALE_BOUNDS, fit_weights, logits_of
+from dela_tf.models.scorers.base import SCORERS
+from dela_tf.models.scorers.blend import SCALE_BOUNDS, Weights, fit_weights, logits_of
 from dela_tf.models.scoring import chunks, predict_scores
 from dela_tf.models.statistics import prior_logits
 from dela_tf.training.plan import Plan
@@ -33,6 +36,24 @@ class Blended(NamedTuple):
             companion.fit(rows, setting)
 
 
+class Trial(NamedTuple):
+    """A companion at one setting: its logits for the held-out cells, (cells,), and its weights."""
+
+    setting: object
+    logits: np.ndarray
+    weights: list[np.ndarray]
+
+
+class Lead(NamedTuple):
+    """A network, the scale and the shift of its logits, and so its logits for held-out cells."""
+
+    network: MultiLabelModel
+    title: str
+    scale: float
+    shift: float
+    logits: np.ndarray
+
+
 def scale(network: MultiLabelModel, validation: Validation) -> tuple[float, float]:
     """Return the factor and the shift of the logits that give the least cross entropy."""
     cells = validation_cells(network, validation)
@@ -40,82 +61,120 @@ def scale(network: MultiLabelModel, validation: Validation) -> tuple[float, floa
     return float(found.factors[0]), found.shift
 
 
-def blend(network: MultiLabelModel, task: Task, plan: Plan) -> Blended:
-    """Add the plan's companions in turn, each at its best setting, and drop any that is idle."""
-    held, own = task.validation, (1.0, 0.0)
-    if held and plan.settings.calibrate and network.heads is None:  # Heads hold their own scale.
-        own = scale(network, held)
-    if not plan.companions:
-        return Blended(_weighted(network, [], [own[0]], own[1]), {plan.model: 1.0}, [])
-    if held is None or network.backbone:
+def blend(
+    network: MultiLabelModel, task: Task, plan: Plan, earlier: Sequence[Scorer] = ()
+) -> Blended:
+    """Fit the plan's companions, and weight them and the network on the validation rows."""
+    held, own = task.held, (1.0, 0.0)
+    if (
+        task.validation and plan.settings.calibrate and network.heads is None
+    ):  # Heads hold their own scale.
+        own = scale(network, task.validation)
+    if plan.companions and (held is None or network.backbone):
         raise InputError(
             f"Blending in {listing(plan.companions)} needs validation rows, and no backbone; leave "
             "it out."
         )
-    rows, sparse = task.rows, network.takes_sparse_batches(held[0])
-    companions = [
-        SCORERS[title](network.num_labels, task.x.shape[1], **options)
-        for title, options in plan.companions.items()
-    ]
+    companions = companions_for(rows := task.rows, plan, earlier)
+    if not companions or held is None:
+        return Blended(_weighted(network, [], [own[0]], own[1]), {plan.model: 1.0}, [])
     for companion in companions:
         companion.fit(rows, companion.settings(rows)[0])
 
-    def of_network(x: ModelInput) -> np.ndarray:
-        return own[0] * logits_of(predict_scores(network, x)) + own[1]
+    def of_network(x: Blocks) -> np.ndarray:
+        return own[0] * logits_of(predict_scores(network, x.parts[FEATURES])) + own[1]
 
-    def of_all(x: ModelInput) -> np.ndarray:
-        return expit(of_network(x) + sum(_logits(each, x, sparse) for each in companions))
+    def of_all(x: Blocks) -> np.ndarray:
+        return expit(of_network(x) + sum(each.predicted(x) for each in companions))
 
     # Of very many labels, the cells include those that only a companion makes likely.
     cells = Cells.of_chunks(((y, of_all(x)) for x, y in chunks(*held)), held[1].shape)
-    terms, settings = [_at(cells, held, of_network)], []
-    # Where two scorers favour common labels, one more term lets that count only once.
-    rarity = (prior := prior_logits(task.y)).mean() - prior
-    extra = [rarity[cells.label]] * any(each.counts_frequencies for each in companions)
 
-    def trials(companion: Scorer) -> Iterator[tuple[float, object, np.ndarray, list[np.ndarray]]]:
+    def trials(companion: Scorer) -> Iterator[Trial]:
         for number, setting in enumerate(companion.settings(rows)):
             if number:
                 companion.fit(rows, setting)
-            term = _at(cells, held, lambda x: _logits(companion, x, sparse))
-            cost = fit_weights(cells, [*terms, term, *extra]).cost
-            yield cost, setting, term, companion.get_weights()
+            yield Trial(setting, _at(cells, held, companion.predicted), companion.get_weights())
+
+    return weighed(
+        rows,
+        companions,
+        trials,
+        cells,
+        Lead(network, plan.model, *own, _at(cells, held, of_network)),
+    )[0]
+
+
+def companions_for(rows: Rows, plan: Plan, earlier: Sequence[Scorer]) -> list[Scorer]:
+    """Create those of the plan's companions that have anything to go by, from any `earlier`."""
+    created = (SCORERS[title].for_rows(rows, **own) for title, own in plan.companions.items())
+    companions = [each for each in created if each is not None]
+    for companion, old in itertools.product(companions, earlier):
+        if type(companion) is type(old):
+            companion.inherit(old)
+    return companions
+
+
+def weighed(
+    rows: Rows,
+    companions: list[Scorer],
+    trials: Callable[[Scorer], Iterator[Trial]],
+    cells: Cells,
+    lead: Lead | None = None,
+) -> tuple[Blended, np.ndarray]:
+    """Add the companions in turn, each at its best setting, and drop any that is idle.
+
+    Returns the blend, and its logits for the held-out `cells`, (cells,).
+    """
+    alone = [companion.stands_alone(rows) for companion in companions]
+    taught = ~np.any(alone, axis=0)[cells.label]
+    terms, settings, first = [lead.logits] if lead else [], [], int(lead is not None)
+    # Where two scorers favour common labels, one more term lets that count only once.
+    rarity = (prior := prior_logits(rows.y)).mean() - prior
+    extra = [rarity[cells.label]] * any(each.counts_frequencies for each in companions)
+
+    def fitted(some: list[np.ndarray]) -> Weights:
+        return fit_weights(cells.take(taught), [term[taught] for term in some + extra])
 
     for companion in companions:
-        _, setting, term, weights = min(trials(companion), key=lambda trial: trial[0])
-        companion.set_weights(weights)
-        settings.append(setting)
-        terms.append(term)
-    useful = np.flatnonzero(~fit_weights(cells, terms + extra).idle[1 : len(terms)])
-    found = fit_weights(cells, [terms[0], *(terms[1 + k] for k in useful), *extra])
-    kept, count = [companions[k] for k in useful], 1 + len(useful)
-    bias = found.shift + found.factors[0] * own[1] + found.factors[count:].sum() * rarity
-    model = _weighted(network, kept, [found.factors[0] * own[0], *found.factors[1:count]], bias)
-    shares = found.shares[:count] / found.shares[:count].sum()
-    titles = [plan.model, *(f"{each.title} companion" for each in kept)]
+        best = min(trials(companion), key=lambda trial: fitted([*terms, trial.logits]).cost)
+        companion.set_weights(best.weights)
+        settings.append(best.setting)
+        terms.append(best.logits)
+    idle = fitted(terms).idle[first : len(terms)]
+    useful = [k for k, labels in enumerate(alone) if labels.any() or not idle[k]]
+    terms = terms[:first] + [terms[first + k] for k in useful]
+    found, count = fitted(terms), len(terms)
+    factors = np.repeat(found.factors[:count, None], cells.width, axis=1)
+    bias = found.shift + found.factors[count:].sum() * rarity
+    for place, labels in enumerate((alone[k] for k in useful), first):
+        if labels.any() and not labels.all():
+            factors[:, labels], bias[labels] = np.eye(count)[:, [place]], 0
+    logits = (factors[:, cells.label] * terms).sum(axis=0) + bias[cells.label]
+    kept = [companions[k] for k in useful]
+    titles = [f"{each.title} companion" if lead else each.title for each in kept]
+    if lead:
+        bias, titles = bias + factors[0] * lead.shift, [lead.title, *titles]
+        factors[0] *= lead.scale
+    shares = (found.shares[:count] / found.shares[:count].sum()).tolist()
+    model = _weighted(lead.network if lead else None, kept, factors, bias)
     return Blended(
-        model, dict(zip(titles, shares.tolist(), strict=True)), [settings[k] for k in useful]
-    )
+        model, dict(zip(titles, shares, strict=True)), [settings[k] for k in useful]
+    ), logits
 
 
 def _weighted(
-    network: MultiLabelModel,
-    companions: list[Scorer],
-    factors: list[float],
-    bias: np.ndarray | float,
+    network: MultiLabelModel | None, companions: list[Scorer], factors: ArrayLike, bias: ArrayLike
 ) -> Blend:
     model = Blend(network, companions)
-    model.factors.assign(factors)
+    model.factors.assign(np.broadcast_to(factors, model.factors.shape))
     model.bias.assign(np.broadcast_to(bias, model.num_labels))
     return model
 
 
-def _logits(scorer: Scorer, x: ModelInput, sparse: bool) -> np.ndarray:
-    batches = tensor_batches(x, scorer.num_labels, sparse)
-    return np.concatenate([scorer({FEATURES: batch}).numpy() for batch in batches])
-
-
-def _at(cells: Cells, held: Validation, logits: Callable[[ModelInput], np.ndarray]) -> np.ndarray:
+def _at(
+    cells: Cells, held: tuple[Blocks, np.ndarray | Labels], logits: Callable[[Blocks], np.ndarray]
+) -> np.ndarray:
     """Return the logits of these cells, (cells,), without holding those of all."""
     parts, first = [], 0
     for x, y in chunks(*held):

@@ -1,7 +1,9 @@
 """Trains the pretrained encoders together with a model that was trained on their frozen output."""
 
+import copy
 import math
 import time
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -11,13 +13,15 @@ import tensorflow as tf
 
 from dela_tf.data.matrices import Blocks, Features, Matrix, RowSource
 from dela_tf.encoders import InputEncoder, PictureEncoder
+from dela_tf.encoders.input_encoder import token_block
 from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
 from dela_tf.errors import InputError, notify
+from dela_tf.layers.pooling import LabelPooling
 from dela_tf.metrics.summary import gain_sign
 from dela_tf.models.base import MultiLabelModel
 from dela_tf.models.batches import input_shape
 from dela_tf.models.optimizers import FusedAdam
-from dela_tf.models.scorers import Blend, LinearScorer
+from dela_tf.models.scorers import Blend, LinearScorer, PoolingScorer
 from dela_tf.run.folder import fine_tuning_checkpoint
 from dela_tf.run.run import Run
 from dela_tf.training.blending import blend
@@ -70,19 +74,26 @@ def fine_tune(frozen: Run, task: Task, plan: Plan, fitting: FitOptions) -> Run:
     validation = held and (_blocks(task, held[0], held_rows), held[1])
     raw = replace(task, x=_blocks(task, task.x, rows), validation=validation)
     schedule = _with_schedule(plan, raw, fitting.strategy)
+    pooled = [each for each in frozen.model.companions if isinstance(each, PoolingScorer)]
+    poolings = {
+        k: v for each in pooled for k, v in zip(each.token_blocks, each.poolings, strict=True)
+    }
     with fitting.strategy.scope() if fitting.strategy else nullcontext():
-        start = _with_front_ends(network := _as_one_network(frozen.model), raw, schedule)
+        start = _with_front_ends(network := _as_one_network(frozen.model), raw, schedule, poolings)
     checkpoint = fitting.checkpoint and fine_tuning_checkpoint(fitting.checkpoint)
     trained, history = trained_network(
         raw, schedule, start, replace(fitting, checkpoint=checkpoint)
     )
     network.copy_weights_from(trained)
-    parts = list(task.encoder.parts)
+    parts, pooled = list(task.encoder.parts), copy.deepcopy(pooled)
     for index, part in _pretrained(task.encoder).items():
-        parts[index] = part.with_weights_of((trained.front_ends or {})[_block_name(index)])
+        parts[index] = part.with_weights_of(front := (trained.front_ends or {})[_block_name(index)])
+        for scorer in pooled:
+            own = scorer.poolings[scorer.token_blocks.index(token_block(index))]
+            own.set_weights(front.pooling.get_weights())
     task = task.encoded_by(InputEncoder(parts))
     others = {k: v for k, v in plan.companions.items() if not (network.direct and k == "linear")}
-    blended = blend(network, task, replace(plan, companions=others))
+    blended = blend(network, task, replace(plan, companions=others), pooled)
     tuned = build_run(task, plan, blended, frozen.record["history"], started)
     after, sign = _score(tuned, task, monitor), gain_sign(monitor)
     if not (kept := not sign * before > sign * after):
@@ -97,7 +108,8 @@ def fine_tune(frozen: Run, task: Task, plan: Plan, fitting: FitOptions) -> Run:
 
 def _as_one_network(frozen: Blend) -> MultiLabelModel:
     """Return a copy of the network, with the linear companion as its direct path if it can be."""
-    network, factors = frozen.network, frozen.factors.numpy()
+    network, factors = frozen.network, frozen.factors.numpy().max(axis=1)
+    assert network is not None
     linear = [k for k, each in enumerate(frozen.companions) if isinstance(each, LinearScorer)]
     joins = linear and network.heads is not None and "direct_share" in network.options()
     total = float(factors[0] + factors[1 + linear[0]]) if joins else 1.0
@@ -136,7 +148,7 @@ def _blocks(task: Task, encoded: Matrix, table: Features) -> Blocks:
     for index, part in enumerate(task.encoder.parts):
         span = slice(start, start := start + part.width)
         if isinstance(part, EmbeddingEncoder):
-            blocks[_block_name(index)] = part.network_rows(table)
+            blocks[_block_name(index)] = part.first_windows(table)
         elif part.width:
             blocks[_block_name(index)] = encoded[:, span]
     return Blocks(blocks)
@@ -166,13 +178,17 @@ def _with_schedule(plan: Plan, task: Task, strategy: tf.distribute.Strategy | No
     return replace(plan, settings=settings)
 
 
-def _with_front_ends(frozen: MultiLabelModel, task: Task, plan: Plan) -> MultiLabelModel:
+def _with_front_ends(
+    frozen: MultiLabelModel, task: Task, plan: Plan, poolings: Mapping[str, LabelPooling]
+) -> MultiLabelModel:
     """Return a compiled model that starts with the scores of `frozen`, but from raw input."""
     settings, parts = plan.settings, _pretrained(task.encoder)
     if frozen.seed is not None:  # KerasHub's dropout layers take their seeds from Python's.
         keras.utils.set_random_seed(frozen.seed)
     fronts = {
-        _block_name(index): part.front_end(settings.fine_tune_precision, frozen.seed)
+        _block_name(index): part.front_end(
+            settings.fine_tune_precision, frozen.seed, poolings.get(token_block(index))
+        )
         for index, part in parts.items()
     }
     model = type(frozen).from_config({**frozen.get_config(), "front_ends": fronts})
@@ -188,13 +204,13 @@ def _with_front_ends(frozen: MultiLabelModel, task: Task, plan: Plan) -> MultiLa
     model.optimizer.build(model.trainable_weights)
     for index, part in parts.items():
         share = (settings.fine_tune_rate or _usual_rate(part)) / settings.learning_rate
-        optimizer.treat_as_pretrained(fronts[_block_name(index)].trainable_weights, share)
+        optimizer.treat_as_pretrained(fronts[_block_name(index)].network.trainable_weights, share)
     return model
 
 
 def _score(run: Run, task: Task, monitor: str) -> float:
     """Return the validation score that was recorded, or NaN without validation rows."""
     recorded = run.record["validation_metrics"]
-    if task.validation is None or monitor in recorded:
+    if task.held is None or monitor in recorded:
         return recorded.get(monitor, math.nan)
-    return validation_scores(run.model, task.validation, [monitor])[monitor]
+    return validation_scores(run.model, task.held, [monitor])[monitor]

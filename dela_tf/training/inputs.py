@@ -15,11 +15,15 @@ from dela_tf.data.conform import (
     conform,
     conform_features,
     from_memory,
+    with_described_labels,
     without_skipped_rows,
 )
 from dela_tf.data.dataset import FileConventions
+from dela_tf.data.stream import SAMPLE_ROWS
+from dela_tf.data.tables.columns import WORDS
 from dela_tf.data.tables.names import with_clean_names
 from dela_tf.data.tables.roles import given_roles, read_roles, role_columns
+from dela_tf.data.trainable import is_labelled
 from dela_tf.errors import InputError, listing, notify, require
 from dela_tf.training.split import Split
 
@@ -35,12 +39,20 @@ def training_data(
         pictures = None if own_backbone else as_picture_table(X)
         if pictures is not None:
             X, options = pictures, replace(options, image=list(pictures))
-        return from_memory(X, y, options)
+        return with_described_labels(from_memory(X, y, options))
     kind = type(X).__name__
     require(y is None, "y", f"left out with a {kind}", "labels")
+    if options.descriptions and isinstance(X, Dataset):
+        own = ReadOptions(label_descriptions=options.label_descriptions)
+        X, options = (
+            with_described_labels(X.replace(options=own.over(X.options))),
+            replace(options, label_descriptions=None),
+        )
     if given := options.given():
         reader = "`read`" if isinstance(X, Dataset) else "the stream"
         raise InputError(f"With a {kind}, give {listing(given)} to {reader}.")
+    if isinstance(X, Stream) and X.options.descriptions and not X.schema.options.locates_labels:
+        return X.random_rows(SAMPLE_ROWS)  # No row is labelled, so a sample says all.
     return X
 
 
@@ -90,3 +102,12 @@ def with_given_roles(
             "A stream takes its weights and groups from columns; give it `weight` or `group`."
         )
     return data.replace(**given_roles(len(data), sample_weight, groups))
+
+
+def usual_encoders(data: Dataset | Stream) -> tuple[str, ...]:
+    """Return the encoders for when none is named. Only one can tag text from names alone."""
+    schema = data.schema
+    starts_from_names = (
+        isinstance(data, Dataset) and schema.options.descriptions and not is_labelled(data)
+    )
+    return ("default",) if starts_from_names and WORDS in (schema.kinds or {}).values() else ()

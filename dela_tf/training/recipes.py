@@ -45,7 +45,8 @@ class DataProfile:
         is_bag: Whether the features are like a bag of words: many, and mostly zero.
         is_very_sparse: Whether they are best multiplied as a sparse tensor.
         single_label_rows: The number of labelled rows if each has exactly one label, and else 0.
-        validates: Whether any rows are held out.
+        validates: Whether any rows are held out, or all are cross-validated.
+        has_wordings: Whether the labels have words that an encoder can compare with rows.
     """
 
     rows: int
@@ -59,6 +60,8 @@ class DataProfile:
     has_embeddings: bool
     in_memory: bool
     validates: bool
+    has_wordings: bool
+    has_tokens: bool
 
     @classmethod
     def of(cls, task: Task) -> Self:
@@ -66,7 +69,7 @@ class DataProfile:
         (rows, labels), features = task.y.shape, math.prod(task.x.shape[1:])
         single, others = task.label_counts
         return cls(
-            rows=rows,
+            rows=(rows := max(1, rows)),
             features=features,
             labels=labels,
             labels_per_row=float(label_counts(task.y)[0].sum() / rows),
@@ -76,7 +79,9 @@ class DataProfile:
             has_text=WORDS in (task.schema.kinds or {}).values(),
             has_embeddings=any(isinstance(part, EmbeddingEncoder) for part in task.encoder.parts),
             in_memory=task.tables is not None,
-            validates=task.validation is not None,
+            validates=task.validation is not None or task.folds is not None,
+            has_wordings=bool(task.wordings),
+            has_tokens=bool(task.tokens or task.sample),
         )
 
 
@@ -153,6 +158,8 @@ def _default(data: DataProfile, model: str, asked: Options) -> Options:
     has_linear = "shortlist" in chosen or asked.get("direct_share")
     suits = {
         "linear": linear_helps and linear_is_quick and not has_linear,
+        "names": data.has_wordings and data.labels <= _MOST_LABELS_IN_FULL,
+        "pooling": data.has_tokens and data.labels <= _MOST_LABELS_IN_FULL,
         "votes": data.is_very_sparse and asked.get("shortlist", data.labels > _MOST_LABELS_IN_FULL),
     }
     if data.validates and not asked.get("backbone"):

@@ -4,19 +4,24 @@ A first pass has drawn a sample, on which the encoders are fitted. A second enco
 a file on disk, from which each epoch fetches its batches in a new, uniformly random order.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
 from dela_tf.data import Dataset, Stream
 from dela_tf.data.dataset import join
-from dela_tf.data.matrices import DiskMatrix, Features
+from dela_tf.data.matrices import FEATURES, Blocks, DiskMatrix, Features
 from dela_tf.data.row_keys import DataDigest
+from dela_tf.data.stream import SAMPLE_ROWS
+from dela_tf.data.tokens import TokenVectors, tokens_of
 from dela_tf.data.trainable import AnyLabels, check_labels, rows_by_label_count
 from dela_tf.encoders import EncodingOptions, InputEncoder
+from dela_tf.encoders.base import Use
 from dela_tf.errors import InputError, notify
 from dela_tf.models.batches import ModelInput
+from dela_tf.models.scorers import Rows
 from dela_tf.training.split import Side, Split, StreamSplit, notice_shared_owners
 
 _MOST_DENSE_LABELS, _ROWS_A_SPARSE_CHUNK = 1000, 10_000
@@ -34,6 +39,11 @@ class Encoded(NamedTuple):
     digest: str
     label_counts: np.ndarray
     earlier_features: np.ndarray | None = None
+    tokens: Mapping[str, TokenVectors] = MappingProxyType({})
+    unlabelled: Blocks | None = None
+    sample: Rows | None = None
+    folds: list[np.ndarray] | None = None
+    units: np.ndarray | None = None
 
 
 def encode_to_disk(
@@ -42,7 +52,9 @@ def encode_to_disk(
     """Encode a stream. Rows are held out of it unless validation rows are `given`."""
     schema, rows, _, positions = stream.overview
     width, marks = len(schema.label_names), StreamSplit(stream, split, holds_out=given is None)
-    encoder, _ = InputEncoder.fit_encode(marks.sample.x, marks.sample.kinds, options)
+    encoder, blocks = InputEncoder.fit_encode(marks.sample.x, marks.sample.kinds, options)
+    has_tokens = bool(tokens_of(blocks))
+    del blocks
     sparse = width > _MOST_DENSE_LABELS and options.sparse_streams
 
     def marked_chunks() -> Iterator[tuple[Dataset, Side, Side]]:
@@ -70,7 +82,7 @@ def encode_to_disk(
 
     x, y = DiskMatrix(encoder.width, stream.scratch), DiskMatrix(width, stream.scratch)
     digest, label_counts = DataDigest(sparse_labels=sparse), np.zeros(2, int)
-    held_parts, weights, trained = [], [], []
+    held_parts, weights, trained, picked = [], [], [], []
     for chunk, training, rest in marked_chunks():
         digest.add(chunk)
         if len(rest.rows):
@@ -79,9 +91,11 @@ def encode_to_disk(
             )
         # Among many labels, a row of unknown ones would take the room of hundreds.
         training = training.take(~(training.rows.sparse_labels.unlabelled & sparse))
-        x.append(encoder.transform((chunk := training.rows).x))
+        x.append(encoder.transform((chunk := training.rows).x, Use.STREAMING))
         y.append(chunk.sparse_labels.cells if sparse else chunk.labels)
         trained.append(training.remembered)
+        if has_tokens:
+            picked.append(chunk.take(slice(None, None, 1 + rows // SAMPLE_ROWS)))
         label_counts += rows_by_label_count(chunk)
         weights += [] if chunk.weights is None else [chunk.weights]
     if weights and sum(map(len, weights)) < len(x):
@@ -96,6 +110,23 @@ def encode_to_disk(
         digest.add(held.rows)
         notice_shared_owners(marks.sample, held.rows)
     row_weights = np.concatenate(weights) if weights else None
+    sample = None
+    if picked:
+        blocks = encoder.blocks((some := join(picked)).x, Use.TRAINING)
+        sample = Rows(
+            x=blocks.parts[FEATURES],
+            y=some.sparse_labels,
+            weights=some.weights,
+            tokens=tokens_of(blocks),
+        )
     return Encoded(
-        encoder, x, y, row_weights, np.concatenate(trained), held, str(digest), label_counts
+        encoder,
+        x,
+        y,
+        row_weights,
+        np.concatenate(trained),
+        held,
+        str(digest),
+        label_counts,
+        sample=sample,
     )

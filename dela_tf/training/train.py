@@ -7,10 +7,8 @@ from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 
 import keras
-import numpy as np
 import tensorflow as tf
 
-from dela_tf.data.hierarchy import parent_positions
 from dela_tf.errors import InputError, listing, notify
 from dela_tf.files import PathLike, portable_encoder, to_json
 from dela_tf.metrics.cells import Cells, ScoredChunks
@@ -130,7 +128,7 @@ def trained_network(
             _check_workers_agree(strategy, _identity(plan, task), settings.epochs)
         with strategy.scope() if strategy else nullcontext():
             if isinstance(start, Run):
-                start = warm_model(start.model.network, task, plan)
+                start = start.model.network and warm_model(start.model.network, task, plan)
             model = start or plan.prepared_model(task)
         saver = None
         if model.fits_by_solver:
@@ -153,25 +151,40 @@ def build_run(
     task: Task, plan: Plan, blended: Blended, history: dict[str, list[float]], started: float
 ) -> Run:
     """Give a blend its decision and its record. `started` is from `time.perf_counter`."""
-    names, frequencies, held = task.schema.label_names, label_frequencies(task.y), task.validation
-    model, shape = blended.model, ((len(held[1]) if held else 0), len(names))
-    parents = parent_positions(names, task.schema.options.hierarchy)
-    order = Decision(np.zeros(len(names), np.float32), parents=parents)
+    held, order = task.held, task.undecided
 
     def chunks() -> ScoredChunks:
-        return ((y, order.coherent(s)) for y, s in (scored_chunks(model, *held) if held else ()))
+        scored = scored_chunks(blended.model, *held) if held else ()
+        return ((y, order.coherent(scores)) for y, scores in scored)
 
-    decision = plan.rule.fit(Cells.of_chunks(chunks(), shape), parents)
-    diagnosis = (
-        diagnose(chunks(), decision, names, frequencies, task.validation_units) if held else {}
-    )
-    if plan.refits and task.may_learn_from_validation and model.companions:
+    shape = (len(held[1]) if held else 0), len(order.thresholds)
+    decision = plan.rule.fit(Cells.of_chunks(chunks(), shape), order.parents)
+    run = recorded_run(task, plan, blended, decision, held and chunks(), history, started)
+    if plan.refits and task.may_learn_from_validation and blended.model.companions:
         blended.refit(task.all_rows)
+    run.record["training_seconds"] = time.perf_counter() - started
+    return run
+
+
+def recorded_run(
+    task: Task,
+    plan: Plan,
+    blended: Blended,
+    decision: Decision,
+    held_out: ScoredChunks | None,
+    history: dict[str, list[float]],
+    started: float,
+) -> Run:
+    """Judge a blend by the labels and the scores of rows that were `held_out`, and record that."""
+    names, frequencies, model = task.schema.label_names, label_frequencies(task.y), blended.model
+    units = task.validation_units
+    diagnosis = diagnose(held_out, decision, names, frequencies, units) if held_out else {}
+    rows = {"training": len(task.y), "validation": diagnosis.get("rows", 0)}
     record: Record = {
         "model": plan.model,
         "shares": blended.shares,
         "settings": storable(plan.values()),
-        "rows": {"training": len(task.y), "validation": shape[0]},
+        "rows": rows if task.folds is None else {**rows, "folds": len(task.folds)},
         "training_seconds": time.perf_counter() - started,
         "history": history,
         "validation_metrics": diagnosis.get("metrics", {}),

@@ -6,8 +6,10 @@ import keras
 import numpy as np
 
 from dela_tf.data import Dataset, Stream
-from dela_tf.data.conform import conform
+from dela_tf.data.conform import conform, with_described_labels
+from dela_tf.data.options import ReadOptions
 from dela_tf.data.reading import merged
+from dela_tf.data.trainable import is_labelled
 from dela_tf.errors import InputError, listing, notify
 from dela_tf.models.base import MultiLabelModel
 from dela_tf.run.run import Run
@@ -18,13 +20,17 @@ _PATIENCE = 2
 _SHAPING_OPTIONS = ("head_width", "shortlist", "standardise")
 
 
-def as_update(data: Dataset | Stream, earlier: Run) -> Dataset:
+def as_update(data: Dataset | Stream, earlier: Run, options: ReadOptions) -> Dataset:
     """Return `data` with the earlier run's inputs, and with its labels before any new ones."""
     if isinstance(data, Stream):
         notify("An update cannot stream, and needs all rows in memory.")
         data = data.whole()
     schema = earlier.schema
     data = merged([conform(data, schema.with_open_labels())], schema.label_names)
+    own = ReadOptions(label_descriptions=options.label_descriptions)
+    data = with_described_labels(
+        data.replace(options=own.over(data.options.over(schema.options))), in_use=False
+    )
     if new := data.label_names[len(schema.label_names) :]:
         notify(
             f"The new labels {listing(new)} follow the earlier model's {len(schema.label_names)}."
@@ -36,16 +42,20 @@ def as_update(data: Dataset | Stream, earlier: Run) -> Dataset:
             "The earlier RUN does not record its rows; if they are among these, validation "
             "flatters."
         )
-    elif not earlier.known_rows.among(data).any():
+    elif (
+        len(earlier.known_rows.trained)
+        and is_labelled(data)
+        and not earlier.known_rows.among(data).any()
+    ):
         notify(
             "None of the earlier model's rows is among these, so it may forget them; add its file."
         )
-    return data.replace(options=data.options.over(schema.options))
+    return data
 
 
 def kept_options(earlier: Run) -> dict[str, object]:
     """Return the options that a recipe chooses by the data's shape, and the weights rely on."""
-    config = earlier.model.network.get_config()
+    config = earlier.model.network.get_config() if earlier.model.network else {}
     return {name: config[name] for name in _SHAPING_OPTIONS if name in config}
 
 

@@ -166,6 +166,8 @@ def pixels(picture: str | Path | None, spec: dict[str, Any]) -> np.ndarray:
 
 def token_ids(texts: list[str], spec: dict[str, Any]) -> np.ndarray:
     """Tokenise texts to (rows, tokens), filled up with `PADDING`."""
+    if max(map(len, texts)) > spec.get("most_characters", float("inf")):
+        raise ValueError(f"A text is past the limit of {spec['most_characters']:,} characters.")
     texts = [(spec.get("prompt", "") + text)[: 20 * (spec["most_tokens"] - 2)] for text in texts]
     if "sentencepiece" in spec:
         from sentencepiece import SentencePieceProcessor

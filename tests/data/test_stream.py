@@ -11,6 +11,7 @@ from dela_tf.data import limits, stream
 from dela_tf.data.dataset import join
 from dela_tf.data.matrices import DiskMatrix
 from dela_tf.data.stream import Reservoir
+from dela_tf.data.tables.columns import RawTable
 from tests.samples import matrix_task, write_table_task
 
 
@@ -110,9 +111,9 @@ def test_too_many_rows_are_refused_in_the_first_pass(tmp_path, monkeypatch):
 def test_the_reservoir_favours_no_part_of_the_data():
     reservoir = Reservoir(2000)
     for start in range(0, 20_000, 500):
-        reservoir.add(pd.DataFrame({"row": range(start, start + 500)}), "")
+        reservoir.add(RawTable(pd.DataFrame({"row": range(start, start + 500)})), "")
     table, positions = reservoir.sample()
-    assert table["row"].tolist() == positions.tolist()
+    assert table.cells["row"].tolist() == positions.tolist()
     assert len(set(positions)) == 2000
     assert np.abs(np.bincount(positions // 5000) - 500).max() < 70
 

@@ -12,8 +12,13 @@ from dela_tf.encoders import EncodingOptions, InputEncoder
 from tests.samples import matrix_task
 
 
+def fit_encode(x, kinds, options):
+    encoder, blocks = InputEncoder.fit_encode(x, kinds, options)
+    return encoder, blocks.parts["features"]
+
+
 def encode(x, kinds=None, new=None, **options):
-    encoder, encoded = InputEncoder.fit_encode(x, kinds, EncodingOptions(**options))
+    encoder, encoded = fit_encode(x, kinds, EncodingOptions(**options))
     np.testing.assert_array_equal(dense_array(encoder.transform(x)), dense_array(encoded))
     return dense_array(encoded if new is None else encoder.transform(new)), encoder.parts[0].spec
 
@@ -34,7 +39,7 @@ def test_missing_numbers_get_the_training_mean_and_a_flag():
 def test_wide_data_keeps_its_most_frequent_features_and_stays_sparse():
     x = sp.random(300, 5000, density=0.002, format="lil", dtype="f", random_state=0)
     x[:100, 4321] = 1
-    encoder, encoded = InputEncoder.fit_encode(x.tocsr(), None, EncodingOptions(max_features=0.02))
+    encoder, encoded = fit_encode(x.tocsr(), None, EncodingOptions(max_features=0.02))
     assert sp.issparse(encoded)
     assert encoded.shape == (300, 100)
     assert 4321 in encoder.parts[0].spec["keep"]
@@ -94,5 +99,5 @@ def test_sparse_numbers_are_scaled_as_the_graph_scales_them_and_never_made_dense
     for rows, kinds in ((x, None), (table, dict.fromkeys(table, "number"))):
         with monkeypatch.context() as patch:
             patch.setattr("dela_tf.encoders.numbers.dense_array", None)
-            encoder, encoded = InputEncoder.fit_encode(rows, kinds, EncodingOptions(scaling))
-        np.testing.assert_array_equal(encoded.toarray(), encoder(encoder.inputs(rows)))
+            encoder, encoded = fit_encode(rows, kinds, EncodingOptions(scaling))
+        np.testing.assert_array_equal(encoded.toarray(), encoder(encoder.inputs(rows))["features"])

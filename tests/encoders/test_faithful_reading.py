@@ -116,7 +116,7 @@ def text_model(preset, folder, files):
 def embedded(preset, texts):
     table, options = pd.DataFrame({"t": texts}), EncodingOptions(encoders=(preset,), terms=False)
     (part,) = InputEncoder.fit_encode(table, {"t": "text"}, options)[0].parts
-    return part, part.embeddings(table), part.network_rows(table).ids
+    return part, part.embeddings(table)[0], part.token_ids(table)
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,8 @@ def encoded_rows(monkeypatch, tmp_path):
 
 def embed(texts, encoder="default"):
     options = EncodingOptions(encoders=(encoder,), terms=False)
-    return InputEncoder.fit_encode(pd.DataFrame({"t": texts}), {"t": "text"}, options)
+    encoder, blocks = InputEncoder.fit_encode(pd.DataFrame({"t": texts}), {"t": "text"}, options)
+    return encoder, blocks.parts["features"]
 
 
 def test_pictures_from_a_table_to_a_tagged_folder_and_a_report(dela, tmp_path, encoded_rows):
@@ -123,7 +124,7 @@ def test_the_cache_goes_by_content_and_weights(encoded_rows, text_preset, tmp_pa
     again = encoder.transform(pd.DataFrame({"t": ["ok", "gamma"]}))
     assert (sum(encoded_rows), again[0].tolist()) == (4, first[1].tolist())
     (part,) = encoder.parts
-    front = part.front_end("float32", 0)
+    front = part.front_end("float32", 0, None)
     front.trainable_weights[-3].assign_add(tf.ones_like(front.trainable_weights[-3]))
     part.with_weights_of(front).encode(pd.DataFrame({"t": ["ok"]}))
     assert sum(encoded_rows) == 5
@@ -132,18 +133,20 @@ def test_the_cache_goes_by_content_and_weights(encoded_rows, text_preset, tmp_pa
 def test_a_row_does_not_depend_on_its_batch(encoded_rows):
     texts = ["ok", "alpha beta gamma delta the of and", ""]
     encoder, together = embed(texts)
-    alone = [encoder({"t": tf.constant([text])})[0] for text in texts]
+    alone = [encoder({"t": tf.constant([text])})["features"][0] for text in texts]
     np.testing.assert_allclose(together, alone, atol=1e-4)
 
 
-def test_a_damaged_cache_and_long_texts_get_notices(encoded_rows):
+def test_a_damaged_cache_gets_a_notice(encoded_rows):
     expected = embed(["ok", "alpha"])[1]
     next(catalogue.embeddings_folder().iterdir()).write_text("not a database" * 100)
     with pytest.warns(DataNotice, match="are not cached"):
         np.testing.assert_allclose(embed(["ok", "alpha"])[1], expected, atol=1e-5)
-    with pytest.warns(DataNotice) as notices:
-        embed(["ok " * 23, "ok " * 22, "x" * 10**6])
-    assert "2 of 3 texts" in str(notices[0].message)
+
+
+def test_a_text_past_the_limit_is_refused():
+    with pytest.raises(InputError, match="1,000,000 characters, past the encoder's limit"):
+        embed(["ok", "x" * 10**6])
 
 
 def test_an_encoder_goes_to_the_columns_of_its_kind(text_preset, picture_preset):

@@ -31,7 +31,7 @@ def test_minilm_tokenises_as_the_original_does():
     original.padding = None
     expected = [list(encoding.ids) for encoding in original.compile().encode_batch(texts)]
     assert [
-        row.tolist() for row in encoder.network_rows(pd.DataFrame({"t": texts})).ids
+        row.tolist() for row in encoder.first_windows(pd.DataFrame({"t": texts})).ids
     ] == expected
 
 

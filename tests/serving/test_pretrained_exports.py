@@ -45,10 +45,8 @@ def test_a_moved_export_answers_from_bytes_and_strings(mixed, tmp_path):
             [tf.io.read_file(p).numpy() if p else b"" for p in rows["photo"]], object
         ),
     }
-    requests = [
-        (name, requests.request_for(name, inputs)) for name in ("serving_default", "examples")
-    ]
-    for answer in session_call(moved, requests):
+    calls = [(name, requests.request_for(name, inputs)) for name in ("serving_default", "examples")]
+    for answer in session_call(moved, calls):
         np.testing.assert_allclose(answer["scores"], fitted.predict_proba(rows), atol=1e-4)
     (row,) = json.loads((moved / "assets.extra" / "request.json").read_bytes())["instances"]
     assert base64.b64decode(row["photo"]["b64"]).startswith(b"\x89PNG")

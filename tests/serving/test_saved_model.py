@@ -56,9 +56,9 @@ def test_every_signature_agrees_with_the_classifier(cases, exported, kind, rows)
     classifier, x, folder = cases[kind][0], cases[kind][1][:rows], exported(kind)
     names = metadata(folder)["signatures"]
     assert set(names) == {"serving_default", "top_k", "examples", *["sparse"] * (kind == "matrix")}
-    requests = [(name, requests.request_for(name, raw_inputs(folder, x))) for name in names]
+    calls = [(name, requests.request_for(name, raw_inputs(folder, x))) for name in names]
     scores = classifier.predict_proba(x)
-    for name, outputs in zip(names, session_call(folder, requests), strict=True):
+    for name, outputs in zip(names, session_call(folder, calls), strict=True):
         assert {len(value) for value in outputs.values()} == {rows}
         labels = [[label.decode() for label in row if label] for row in outputs["labels"]]
         if name == "top_k":
@@ -105,8 +105,9 @@ def test_the_cpp_loader_takes_it(exported, kind):
 
 
 def test_only_what_prediction_needs_is_exported(cases, exported):
-    model, folder = cases["matrix"][0].model_, exported("matrix")
-    needed = [
+    model, folder = cases["matrix"][0].model_.network, exported("matrix")
+    blend = cases["matrix"][0].model_
+    needed = [blend.factors, blend.bias] + [
         w
         for part in (model.encoder, model.latent, model.decoder, model.heads)
         for w in part.weights

@@ -56,18 +56,20 @@ def test_it_starts_from_the_frozen_solution_and_keeps_that_if_it_is_better(
     monkeypatch.setattr(fine_tuning, "has_bfloat16", lambda: has_bfloat16)
     (x, y), honest = order_task(), fine_tuning.trained_network
     y[:, 0] = 1 - y[:, 1]  # The commoner label is then worth ranking first.
-    frozen = classifier().set_params(fine_tune=False).fit(x, y, validation_data=(x, y))
+    (x, y), held = (x[:200], y[:200]), (x[200:], y[200:])
+    frozen = classifier().set_params(fine_tune=False).fit(x, y, validation_data=held)
 
     def spoil(task, plan, start, fitting):
         assert plan.settings.fine_tune_precision == precision
         scores = start.predict_on_batch(task.validation[0][:20])
-        np.testing.assert_allclose(scores, frozen.predict_proba(x[:20]), atol=rounding)
+        features = frozen.trained_.encoder.transform(task.tables[1][:20])
+        np.testing.assert_allclose(scores, frozen.model_.network(features), atol=rounding)
         start.rescale_logits(-50.0, 0.0)
         return honest(task, plan, start, fitting)
 
     monkeypatch.setattr(fine_tuning, "trained_network", spoil)
     with pytest.warns(DataNotice, match="frozen encoders are kept"):
-        kept = classifier(fine_tune_epochs=1, fine_tune_rate=1e-9).fit(x, y, validation_data=(x, y))
+        kept = classifier(fine_tune_epochs=1, fine_tune_rate=1e-9).fit(x, y, validation_data=held)
     np.testing.assert_array_equal(kept.predict_proba(x), frozen.predict_proba(x))
 
 

@@ -54,11 +54,21 @@ def measure(name: str, python: str, scratch: Path) -> dict[str, float]:
         rows_for(entry.kind),
         PictureEncoder if entry.kind == IMAGE else TextEmbeddingEncoder,
     )
-    encoder = kind({"columns": ["x"], "preset": name, "center": [], "scale": 1}, load_preset(name))
+    encoder = kind(
+        {
+            "columns": ["x"],
+            "preset": name,
+            "center": [],
+            "token_center": [],
+            "window": None,
+            "scale": 1,
+        },
+        load_preset(name),
+    )
     table = pd.DataFrame({"x": [Picture(Path(r)) for r in rows] if entry.kind == IMAGE else rows})
     for cache, part in (("warm-up", table[:64]), ("timed", table)):
         os.environ["DELA_CACHE"], started = str(scratch / cache), time.perf_counter()
-        ours = encoder.embeddings(part)
+        ours = encoder.embeddings(part)[0]
     seconds = time.perf_counter() - started
     write_json(listed := scratch / "rows.json", rows)
     script = Path(__file__).with_name("torch_encoders.py")

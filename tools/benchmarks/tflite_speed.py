@@ -36,6 +36,7 @@ def measure(folder: Path) -> dict[str, Any]:
     train, validation, test = map(data.take, protocol_folds(len(data))[0])
     classifier = Classifier(random_state=0).fit(train, validation_data=validation)
     model, encoder = classifier.model_.network, classifier.trained_.encoder
+    assert model is not None
     per_label = tf.function(lambda x: literal.predict(model, encoder({"features": x})))
     one_pass = tf.function(lambda x: model(encoder({"features": x})))
     version = serving.export_saved_model(classifier, folder)

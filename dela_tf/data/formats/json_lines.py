@@ -26,7 +26,7 @@ def read(request: Request) -> Dataset:
     """One object is one row. Nested objects become columns such as `user.age`."""
     text = read_text(request.path, request.options.encoding)
     if text.lstrip().startswith("["):
-        return to_dataset(_table(dict(enumerate(_parse(text, 1), 1)), "row", request), request)
+        return to_dataset(_table(dict(enumerate(parse_json(text, 1), 1)), "row", request), request)
     return to_dataset(_line_table(text, 1, request), request)
 
 
@@ -43,7 +43,7 @@ def pieces(request: Request) -> Iterator[RawTable]:
 
 def _line_table(text: str, first_line: int, request: Request) -> RawTable:
     lines = enumerate(text.split("\n"), first_line)
-    records = {n: _parse(line, n) for n, line in lines if line.strip()}
+    records = {n: parse_json(line, n) for n, line in lines if line.strip()}
     if request.like and not request.with_labels and len(records) <= max(records) - min(records):
         notice_empty("line")
     return _table(records, "line", request)
@@ -74,7 +74,7 @@ def _table(records: dict[int, Any], unit: str, request: Request) -> RawTable:
     return RawTable(table, optional_columns=True)
 
 
-def _parse(text: str, first_line: int) -> Any:
+def parse_json(text: str, first_line: int) -> Any:
     def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         record = dict(pairs)
         if len(record) < len(pairs):

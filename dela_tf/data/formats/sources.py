@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from dela_tf.data.conform import conform, with_hierarchy
+from dela_tf.data.conform import conform, with_described_labels, with_hierarchy
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.formats.text import COMPRESSIONS
 from dela_tf.data.hierarchy import with_parent_names
@@ -156,7 +156,7 @@ def finished(data: Dataset, request: Request) -> Dataset:
             "give `fit` the arrays `sample_weight` and `groups`."
         )
     else:
-        data = with_hierarchy(data, separator)
+        data = with_described_labels(with_hierarchy(data, separator))
     return data.replace(name=unpacked_name(request.path).stem)
 
 

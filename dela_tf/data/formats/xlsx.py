@@ -35,6 +35,11 @@ class _Sheet(NamedTuple):
 
 def read(request: Request) -> Dataset:
     """Read the one sheet that holds data, or the sheet that was named."""
+    return to_dataset(pieces(request)[0], request)
+
+
+def pieces(request: Request) -> list[RawTable]:
+    """Return that sheet's cells, as one piece."""
     check_archive(request.path, "xlsx")
     with _workbook(request, computed=True) as book:
         title = _choose_sheet(book, request.options.sheet)
@@ -59,7 +64,7 @@ def read(request: Request) -> Dataset:
     body = grid.without_totals(body, "row")
     _fill_merged(body, sheet.merged)
     table = grid.without_empty_columns(grid.under_header(header, body, "row"))
-    return to_dataset(RawTable(table), request)
+    return [RawTable(table)]
 
 
 @contextmanager

@@ -13,19 +13,28 @@ from dela_tf.data.row_keys import input_hashes
 from dela_tf.data.tables.cells import is_collection
 from dela_tf.errors import InputError, listing, notify
 
+_SUGGESTED = ("row", "predicted", "uncertainty")  # From `dela suggest`.
 _LABEL_STUDIO = ("annotation_id", "annotator", "created_at", "updated_at", "lead_time")
 
 _NOTICEABLE_SHARE = 0.1
 _FEWEST_ITEMS_PER_ROW = 0.15  # With fewer, rows are alike by chance.
 
 
-def bookkeeping_columns(table: pd.DataFrame, options: ReadOptions) -> list[str]:
+def labelling_columns(table: pd.DataFrame) -> list[str]:
     """Return the columns that tell of the labelling, which no new row will have."""
     found: list[str] = []
     if {"annotation_id", "annotator"} <= set(table.columns):
         found = [name for name in _LABEL_STUDIO if name in table]
+    elif set(_SUGGESTED) <= set(table.columns):
+        found = list(_SUGGESTED)
     elif "Comments" in table and table["Comments"].map(is_collection).all():
         found = ["Comments"]
+    return found
+
+
+def bookkeeping_columns(table: pd.DataFrame, options: ReadOptions) -> list[str]:
+    """Return the `labelling_columns` that no option names, with a notice."""
+    found = labelling_columns(table)
     asked = {*options.text, *options.category, *options.number, *options.ignore}
     found = [name for name in found if name not in {*asked, options.id_column, options.label_list}]
     if found:

@@ -97,3 +97,9 @@ ADDED_KINDS: dict[str, ColumnKind] = {}
 def is_used(kind: str) -> bool:
     """Whether models read the columns of this kind."""
     return kind not in (IDENTIFIER, DATE, EMPTY, LABEL_COPY)
+
+
+def text_lengths(table: pd.DataFrame, kinds: Mapping[str, str]) -> np.ndarray:
+    """Count each row's characters over all columns of text, (rows,)."""
+    texts = (table[name] for name, kind in kinds.items() if kind in (WORDS, CHARACTERS))
+    return sum((column.map(len).to_numpy(int) for column in texts), np.zeros(table.shape[0], int))

@@ -130,18 +130,19 @@ def _without_minus(y: np.ndarray) -> np.ndarray:
     return y
 
 
+def is_binary(column: pd.Series) -> bool:
+    """Say whether a column's first cells read as indicators."""
+    plain = ReadOptions()
+    values = np.array([indicator_value(cell, plain) for cell in column.head(200).tolist()])
+    return not (_not_binary(values).any() or np.isnan(values).all())
+
+
 def no_labels_error(table: pd.DataFrame, width: int) -> InputError:
     """Says which of the columns, `width` in all, could be the labels, and how to choose."""
-    plain = ReadOptions()
-
-    def is_binary(column: pd.Series) -> bool:
-        values = np.array([indicator_value(cell, plain) for cell in column.head(200).tolist()])
-        return not (_not_binary(values).any() or np.isnan(values).all())
-
     ends = dict.fromkeys([*table.columns[:100], *table.columns[-100:]])
     binary = [name for name in ends if is_binary(table[name])]
     found = f"{listing(binary)} look binary" if binary else f"there are {listing(table.columns)}"
     return InputError(
         f"Nothing says which of the {width} columns are labels ({found}); name them with "
-        "--labels, --label-count or --label-list."
+        "--labels, --label-count or --label-list. If no row is labelled, give --label-descriptions."
     )

@@ -1,5 +1,6 @@
 """From a table of raw cells to a `Dataset`, whole or piece by piece, whichever format held it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -10,11 +11,17 @@ from dela_tf.data.conform import without_skipped_rows
 from dela_tf.data.dataset import Blanks, Dataset, FileConventions, Schema
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import is_numbered
+from dela_tf.data.meanings import spelt_as
 from dela_tf.data.options import ReadOptions
-from dela_tf.data.tables.annotations import bookkeeping_columns
-from dela_tf.data.tables.cells import text_column
+from dela_tf.data.tables.annotations import bookkeeping_columns, labelling_columns
+from dela_tf.data.tables.cells import as_text, is_collection, text_column
 from dela_tf.data.tables.columns import IDENTIFIER, IMAGE, NUMBER, Column, RawTable, is_used
-from dela_tf.data.tables.indicators import label_columns, no_labels_error, read_indicators
+from dela_tf.data.tables.indicators import (
+    is_binary,
+    label_columns,
+    no_labels_error,
+    read_indicators,
+)
 from dela_tf.data.tables.names import is_named_like_id, match, respelt, with_clean_names
 from dela_tf.data.tables.pictures import holds_pictures
 from dela_tf.data.tables.request import Request
@@ -23,6 +30,8 @@ from dela_tf.data.tables.schema import apply_schema, infer_schema
 from dela_tf.data.tables.tag_syntax import ANY_COMMA, COMMAS, unclear_separator
 from dela_tf.data.tables.tags import TagColumn, read_tags
 from dela_tf.errors import InputError, listing, notify
+
+_TAG_BREAK, _ROWS_TO_FIND_TAGS = re.compile(r"""[|;,\[\]"']"""), 100_000
 
 
 def find_label_columns(names: Sequence[str], request: Request) -> list[str]:
@@ -36,7 +45,12 @@ def find_label_columns(names: Sequence[str], request: Request) -> list[str]:
         return match(options.labels, names, "--labels", required=False)
     if not options.label_list:
         return label_columns(names, options)
-    found = match(wanted, names, "--label-list")
+    adds_labels = (
+        like
+        and not like.label_names
+        and options.descriptions.keys() - like.options.descriptions.keys()
+    )
+    found = match(wanted, names, "--label-list", required=not adds_labels)
     if len(found) > 1:
         raise InputError(f"--label-list takes one column, not {listing(found)}; see --labels.")
     return found
@@ -98,9 +112,16 @@ def _kinds_of(like: Schema, columns: list[str], options: ReadOptions) -> dict[st
 
 def read_labels(
     raw: RawTable, held: list[str], request: Request
-) -> tuple[Labels, Blanks, ReadOptions, bool]:
+) -> tuple[Labels, Blanks | None, ReadOptions, bool]:
     """Return these columns' labels and blanks, the settled options, and if they hold vectors."""
     table, options, like = raw.cells, request.options, request.like
+    if (
+        not held
+        and options.descriptions
+        and not (like and like.label_names and like.options.locates_labels)
+    ):
+        names = like.label_names if like else list(options.descriptions)
+        return Labels.from_tags([None] * len(table), names), None, options, False
     if not held:
         raise no_labels_error(table, table.shape[1])
     if not options.label_list:
@@ -112,7 +133,7 @@ def read_labels(
 
 
 def _notice_new_columns(features: pd.DataFrame, request: Request) -> None:
-    known = set(request.known_columns)
+    known = {*request.known_columns, *labelling_columns(features)}
     if request.like and request.like.kinds and (new := [n for n in features if n not in known]):
         notify(
             f"Left out the new columns {listing(new)}, since the inputs stay as they were. If they "
@@ -126,6 +147,8 @@ def prepared(raw: RawTable, request: Request) -> tuple[RawTable, Request]:
     options = replace(options, delimiter=raw.delimiter or options.delimiter)
     if implied := raw.label_list:
         options = replace(options, label_list=implied, labels=(), label_count=None)
+    if options.descriptions and request.with_labels and not options.locates_labels:
+        options = _with_described_columns(table, options)
     if like is None:
         options = replace(options, ignore=(*options.ignore, *bookkeeping_columns(table, options)))
         if options.id_column:
@@ -139,6 +162,32 @@ def prepared(raw: RawTable, request: Request) -> tuple[RawTable, Request]:
         notify(f"These records lack {listing(absent)}, which count as missing.")
         table = table.reindex(columns=[*names, *absent])
     return raw.with_cells(table), replace(request, options=options)
+
+
+def _with_described_columns(table: pd.DataFrame, options: ReadOptions) -> ReadOptions:
+    """Locate the labels in the columns that bear the described names, or in one that holds them."""
+
+    def count(names: list[str]) -> int:
+        return len(set(names) & set(spelt_as(options.descriptions, names)))
+
+    inputs = [
+        n
+        for n in table
+        if n not in {*options.named_inputs, *options.ignore, *labelling_columns(table)}
+    ]
+    described = spelt_as(options.descriptions, inputs)
+    if indicators := [n for n in inputs if n in described and is_binary(table[n])]:
+        return replace(options, labels=indicators)
+    for name in inputs:
+        cells = (
+            cell if is_collection(cell) else _TAG_BREAK.split(as_text(cell))
+            for cell in table[name].dropna().head(_ROWS_TO_FIND_TAGS)
+            if not isinstance(cell, bytes)
+        )
+        tags = list({tag for cell in cells for tag in map(as_text, cell) if tag})
+        if 2 * count(tags) > len(tags) and not all(map(str.isdecimal, tags)):
+            return replace(options, label_list=name)
+    return options
 
 
 def tag_column_of(raw: RawTable, column: str, request: Request) -> TagColumn:
@@ -183,7 +232,7 @@ class Survey:
         """Take note of one piece."""
         piece, request = prepared(piece, self.request)
         held = find_label_columns(list(piece.cells), request)
-        if not held and request.with_labels:
+        if not held and request.with_labels and not request.options.descriptions:
             raise no_labels_error(piece.cells, piece.cells.shape[1])
         if not request.options.label_list:
             self._options = replace(request.options, labels=held, label_count=None)

@@ -1,6 +1,7 @@
-"""The Keras models that turn token ids or pixels into one embedding per row."""
+"""The Keras models that turn token ids or pixels into an embedding and token vectors."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -10,9 +11,11 @@ import numpy as np
 import tensorflow as tf
 
 from dela_tf.files import to_json
+from dela_tf.layers.pooling import LabelPooling, Tokens
 
 PADDING = -1  # It fills short rows of token ids, and all pixels of a picture that is missing.
 PICTURES_PER_BATCH, _FEWEST_TO_COMPILE = 4, 64
+PATCHES_A_SIDE = 4
 
 
 def unit_length(x: tf.Tensor) -> tf.Tensor:
@@ -22,7 +25,9 @@ def unit_length(x: tf.Tensor) -> tf.Tensor:
 
 
 class EmbeddingNetwork(keras.Model):
-    """A KerasHub backbone with its preprocessing and pooling. Embeddings have length 1.
+    """A KerasHub backbone with its preprocessing and pooling.
+
+    It returns embeddings of length 1, (rows, width), and token vectors, (rows, tokens, any width).
 
     Args:
         backbone: The pretrained model.
@@ -43,14 +48,19 @@ class EmbeddingNetwork(keras.Model):
         """The prediction as one graph for batches of every size."""
         return tf.function(self.call, input_signature=[self.spec], autograph=False)
 
-    def encode(self, batch: np.ndarray, rows_in_all: int) -> np.ndarray:
-        """Return the embeddings (rows, width) of one batch of a job that has `rows_in_all`."""
-        return self.traced(batch).numpy()
+    def encode(self, batch: np.ndarray, rows_in_all: int) -> tuple[tf.Tensor, tf.Tensor]:
+        """Return the outputs for one batch of a job that has `rows_in_all`."""
+        return self.traced(batch)
 
     @cached_property
     def width(self) -> int:
         """The length of an embedding."""
-        return int(self.traced.get_concrete_function().output_shapes[-1])
+        return int(self.traced.get_concrete_function().output_shapes[0][-1])
+
+    @cached_property
+    def token_width(self) -> int:
+        """The length of a token's vector."""
+        return int(self.traced.get_concrete_function().output_shapes[1][-1])
 
     @cached_property
     def fingerprint(self) -> str:
@@ -87,7 +97,7 @@ class EmbeddingNetwork(keras.Model):
 
 @keras.saving.register_keras_serializable(package="dela_tf")
 class TextNetwork(EmbeddingNetwork):
-    """Maps int32 token ids (rows, tokens), filled up with `PADDING`, to (rows, width)."""
+    """Takes int32 token ids (rows, tokens), filled up with `PADDING`."""
 
     def __init__(self, backbone: keras.Model, options: dict[str, Any], **kwargs: object) -> None:
         super().__init__(backbone, options, **kwargs)
@@ -105,7 +115,7 @@ class TextNetwork(EmbeddingNetwork):
     def spec(self) -> tf.TensorSpec:
         return tf.TensorSpec((None, None), tf.int32)
 
-    def call(self, ids: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(self, ids: tf.Tensor, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         real = tf.cast(ids > PADDING, tf.int32)
         zeros = tf.minimum(real, 0)  # TFLite's converter turns `0 * real` into an empty tensor.
         offered = {"token_ids": ids * real, "padding_mask": real, "segment_ids": zeros}
@@ -116,7 +126,7 @@ class TextNetwork(EmbeddingNetwork):
         pooled = self._pooled(tokens, tf.cast(real, tf.float32))
         for layer in self.projections:
             pooled = layer(pooled)
-        return unit_length(pooled)
+        return unit_length(pooled), tokens
 
     def _pooled(self, tokens: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
         if (pooling := self.options["pooling"]) == "cls":
@@ -131,33 +141,43 @@ class TextNetwork(EmbeddingNetwork):
 
 @keras.saving.register_keras_serializable(package="dela_tf")
 class PictureNetwork(EmbeddingNetwork):
-    """Maps float32 pixels from 0 to 255, (rows, height, width, 3), to (rows, width).
+    """Takes float32 pixels from 0 to 255, (rows, height, width, 3).
 
     A transformer gives its class token beside the mean of its other tokens, and a convolutional
-    network the mean of its last feature map. A picture of `PADDING` gives zeros.
+    network the mean of its last feature map. Its tokens are the means over a grid of patches, row
+    by row. A picture of `PADDING` gives zeros.
     """
 
     @property
     def spec(self) -> tf.TensorSpec:
         return tf.TensorSpec((None, *self.options["size"], 3), tf.float32)
 
-    def call(self, pixels: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(self, pixels: tf.Tensor, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         scale, offset = (np.array(self.options[key], "f") for key in ("scale", "offset"))
         given = tf.nest.map_structure(lambda _: pixels * scale + offset, self.backbone.input)
         # Batch normalisation keeps its statistics, which small batches would spoil.
         outputs = self.backbone(given, training=False)
         if len(outputs.shape) == 4:
-            pooled = unit_length(tf.reduce_mean(outputs, axis=(1, 2)))
+            pooled, (height, across) = (
+                unit_length(tf.reduce_mean(outputs, (1, 2))),
+                outputs.shape[1:3],
+            )
+            patches = tf.reshape(outputs, (-1, height * across, outputs.shape[3]))
         else:
             parts = [outputs[:, 0], tf.reduce_mean(outputs[:, 1:], axis=1)]
             pooled = unit_length(tf.concat([unit_length(part) for part in parts], axis=1))
-        return pooled * tf.cast(pixels[:, 0, 0, :1] > PADDING / 2, tf.float32)
+            height = across = math.isqrt(outputs.shape[1])
+            patches = outputs[:, -height * across :]
+        grid = np.kron(_grid_shares(height), _grid_shares(across))
+        cells = tf.matmul(tf.cast(patches, tf.float32), grid, transpose_a=True, transpose_b=True)
+        present = tf.cast(pixels[:, 0, 0, :1] > PADDING / 2, tf.float32)
+        return pooled * present, tf.transpose(cells, (0, 2, 1)) * tf.expand_dims(present, 2)
 
     @cached_property
     def _compiled(self) -> tf.types.experimental.PolymorphicFunction:
         return tf.function(self.call, jit_compile=True, autograph=False)
 
-    def encode(self, batch: np.ndarray, rows_in_all: int) -> np.ndarray:
+    def encode(self, batch: np.ndarray, rows_in_all: int) -> tuple[tf.Tensor, tf.Tensor]:
         """XLA makes a transformer a third quicker, once some seconds of compiling are paid."""
         is_transformer = len(self.backbone.output.shape) == 3
         if (
@@ -165,8 +185,21 @@ class PictureNetwork(EmbeddingNetwork):
             and len(batch) == PICTURES_PER_BATCH
             and rows_in_all >= _FEWEST_TO_COMPILE
         ):
-            return self._compiled(batch).numpy()
+            return self._compiled(batch)
         return super().encode(batch, rows_in_all)
+
+
+def _grid_shares(patches: int) -> np.ndarray:
+    """Return the share of each patch in each cell along one side, (cells, patches)."""
+    overlap = np.kron(np.eye(PATCHES_A_SIDE, dtype="f"), np.ones(patches, "f"))
+    return overlap.reshape(PATCHES_A_SIDE, patches, PATCHES_A_SIDE).sum(axis=2) / patches
+
+
+def centred(tokens: tf.Tensor, center: Sequence[float]) -> tf.Tensor:
+    """Centre (tokens, width) and scale each to length 1. Those of a missing picture stay zeros."""
+    tokens = tf.cast(tokens, tf.float32)
+    present = tf.reduce_sum(tokens * tokens, axis=-1, keepdims=True) > 0
+    return unit_length(tokens - np.array(center, "f")) * tf.cast(present, tf.float32)
 
 
 def standardized(embeddings: tf.Tensor, center: Sequence[float], scale: float) -> tf.Tensor:
@@ -181,6 +214,7 @@ class FrontEnd(keras.layers.Layer):
 
     In training, pictures are zoomed and shifted a little. They are never mirrored, since a label
     may depend on left and right. The tables of words and of positions stay frozen.
+    With a `pooling`, it returns that layer's logits too, of tokens centred on `token_center`.
     """
 
     def __init__(
@@ -189,9 +223,12 @@ class FrontEnd(keras.layers.Layer):
         center: Sequence[float],
         scale: float,
         seed: int | None = None,
+        pooling: LabelPooling | None = None,
+        token_center: Sequence[float] = (),
         **kwargs: object,
     ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
+        self.pooling, self.token_center = pooling, tuple(token_center)
         self.network, self.center, self.scale, self.seed = network, tuple(center), scale, seed
         self.augmentations = []
         if isinstance(network, PictureNetwork):
@@ -205,17 +242,29 @@ class FrontEnd(keras.layers.Layer):
                 layer.trainable = False
         self.built = True
 
-    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor | tuple[tf.Tensor, tf.Tensor]:
         for augment in self.augmentations if training else ():
             x = augment(x, training=True)
-        return standardized(self.network(x, training=bool(training)), self.center, self.scale)
+        embeddings, tokens = self.network(x, training=bool(training))
+        block = standardized(embeddings, self.center, self.scale)
+        if self.pooling is None or not training:
+            return block
+        real = (
+            x > PADDING if isinstance(self.network, TextNetwork) else tf.ones((1, tokens.shape[1]))
+        )
+        return block, self.pooling.pooled(
+            Tokens.of_padded(centred(tokens, self.token_center), real)
+        )
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return input_shape[0], len(self.center)
 
     def get_config(self) -> dict[str, object]:
-        network = keras.saving.serialize_keras_object(self.network)
-        return {"network": network, "center": self.center, "scale": self.scale, "seed": self.seed}
+        layers = keras.saving.serialize_keras_object(
+            {"network": self.network, "pooling": self.pooling}
+        )
+        plain = {name: getattr(self, name) for name in ("center", "scale", "seed", "token_center")}
+        return {**layers, **plain}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:

@@ -16,7 +16,7 @@ from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, Tensors
 from dela_tf.encoders.pretrained.decoding import decoded, fitted
 from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
-from dela_tf.encoders.pretrained.networks import PADDING, PICTURES_PER_BATCH
+from dela_tf.encoders.pretrained.networks import PADDING, PATCHES_A_SIDE, PICTURES_PER_BATCH
 from dela_tf.errors import InputError, quote
 
 _MOST_DECODERS = 8
@@ -28,6 +28,8 @@ class PictureRows:
     def __init__(self, pictures: np.ndarray, size: Sequence[int]) -> None:
         self.pictures, self.shape = pictures, (len(pictures), size[0], size[1], 3)
         self.keys = [picture.key for picture in pictures]
+        self.owners, self.weights = np.arange(len(pictures)), np.ones(len(pictures))
+        self.lengths = np.full(len(pictures), PATCHES_A_SIDE**2)
 
     def __getitem__(self, rows: RowIndex) -> np.ndarray:
         with ThreadPoolExecutor(min(_MOST_DECODERS, os.cpu_count() or 1)) as pool:
@@ -54,7 +56,7 @@ class PictureEncoder(EmbeddingEncoder):
     kinds = (ColumnKind(IMAGE),)
     row_length, lite_suffix = base.ROW_LENGTH, "pixels"
 
-    def network_rows(self, x: Features) -> PictureRows:
+    def windows(self, x: Features) -> PictureRows:
         return PictureRows(np.asarray(x[self.columns[0]]), self.network.options["size"])
 
     def inputs(self, x: Features) -> Arrays:

@@ -175,8 +175,6 @@ class HyperModel(keras_tuner.HyperModel):
         # What counts is the whole model that `classifier_for` will train, and not its network.
         name = self.objective.name.removeprefix("val_")
         recorded = run.record["validation_metrics"]
-        assert task.validation is not None
-        scores = (
-            recorded if name in recorded else validation_scores(run.model, task.validation, [name])
-        )
+        assert task.held is not None
+        scores = recorded if name in recorded else validation_scores(run.model, task.held, [name])
         return {self.objective.name: scores[name]}

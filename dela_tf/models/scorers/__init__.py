@@ -3,6 +3,17 @@
 from dela_tf.models.scorers.base import Rows, Scorer, register
 from dela_tf.models.scorers.blend import Blend
 from dela_tf.models.scorers.linear import LinearScorer
+from dela_tf.models.scorers.names import NameScorer
+from dela_tf.models.scorers.pooling import PoolingScorer
 from dela_tf.models.scorers.votes import VoteScorer
 
-__all__ = ["Blend", "LinearScorer", "Rows", "Scorer", "VoteScorer", "register"]
+__all__ = [
+    "Blend",
+    "LinearScorer",
+    "NameScorer",
+    "PoolingScorer",
+    "Rows",
+    "Scorer",
+    "VoteScorer",
+    "register",
+]

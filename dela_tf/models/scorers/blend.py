@@ -8,15 +8,18 @@ import numpy as np
 import tensorflow as tf
 from scipy.special import expit, logit
 
-from dela_tf.errors import InputError
+from dela_tf.data.matrices import FEATURES, Blocks
+from dela_tf.errors import InputError, require
 from dela_tf.files import Json
+from dela_tf.layers.tensors import is_very_sparse
 from dela_tf.metrics.cells import Cells
 from dela_tf.models.base import MultiLabelModel
 from dela_tf.models.batches import Batch, ModelInput
 from dela_tf.models.fitting import MultiLabelFitting
-from dela_tf.models.scorers.base import FEATURES, Scorer
+from dela_tf.models.scorers.base import Scorer
 
 _PRIOR_STRENGTH = 5.0  # Pulls towards the plain mean, with the weight of a few held-out cells.
+_EQUALITY_STRENGTH = 15.0  # It takes more cells to rank scorers than to scale their mean.
 _LEAST_SHARE = 0.02
 WEIGHT_BOUNDS, SCALE_BOUNDS = (0.0, 30.0), (0.25, 4.0)
 
@@ -52,7 +55,9 @@ def fit_weights(
         moved, change = parameters @ stacked, parameters - mean
         entropy = cells.weight @ (np.logaddexp(0, moved) - truth * moved)
         slope = stacked @ (cells.weight * (expit(moved) - truth))
-        return entropy + _PRIOR_STRENGTH * change @ change, slope + 2 * _PRIOR_STRENGTH * change
+        pull = _PRIOR_STRENGTH * change
+        pull[:-1] += _EQUALITY_STRENGTH * (change[:-1] - change[:-1].mean())
+        return entropy + pull @ change, slope + 2 * pull
 
     found = minimize(cost, mean, jac=True, bounds=[*[bounds] * len(terms), (None, None)])
     spreads = found.x[:-1] * (stacked[:-1].std(axis=1) if len(truth) else 1) + 1e-12
@@ -68,51 +73,69 @@ def logits_of(scores: np.ndarray) -> np.ndarray:
 class Blend(MultiLabelFitting):
     """The model that a RUN holds: a network of the zoo, and the companions that earned a place.
 
-    It maps encoded features, (rows, features), to scores, (rows, labels). Its logits are
-    `factors @ [the network's, each companion's] + bias`.
+    It maps encoded features, (rows, features), to scores, (rows, labels). Where a companion reads
+    token vectors, it takes the dict of `InputEncoder.__call__` instead. Its logits are the sum of
+    `factors * [the network's, each companion's]`, plus `bias`.
 
     Args:
-        network: A built model of the zoo.
-        companions: Fitted scorers.
+        network: A built model of the zoo, or None where the rows are too few for one.
+        companions: Fitted scorers. Any of the parts may lack the last labels.
     """
 
     backbone = front_ends = seed = None
 
-    def __init__(self, network: MultiLabelModel, companions: Sequence[Scorer] = ()) -> None:
+    def __init__(self, network: MultiLabelModel | None, companions: Sequence[Scorer] = ()) -> None:
         super().__init__(name="blend", dtype="float32", autocast=False)
         self.network, self.companions = network, list(companions)
-        self.num_labels = network.num_labels
-        count = 1 + len(companions)
-        self.factors = self.add_weight((count,), "ones", trainable=False, name="factors")
+        parts: list[MultiLabelModel | Scorer] = [*filter(None, [network]), *companions]
+        self.num_labels = max(part.num_labels for part in parts)
+        shape = len(parts), self.num_labels
+        self.factors = self.add_weight(shape, "ones", trainable=False, name="factors")
         self.bias = self.add_weight((self.num_labels,), "zeros", trainable=False, name="bias")
         self.built, self.jit_compile = True, False
 
+    @property
+    def reads_tokens(self) -> bool:
+        """Whether any companion reads token vectors."""
+        return any(companion.token_blocks for companion in self.companions)
+
     def logits(self, inputs: Batch) -> tf.Tensor:
-        """Return the logits, (rows, labels)."""
-        terms = [self.network.predicted_logits(inputs)]
-        terms += [companion({FEATURES: inputs}) for companion in self.companions]
-        return sum((self.factors[k] * term for k, term in enumerate(terms)), self.bias.value)
+        """Return the logits, (rows, labels). A dict without tokens stands for usual ones."""
+        if not isinstance(inputs, dict):
+            rule = "a dict with token vectors, which `Classifier.predict_proba` makes"
+            require(not self.reads_tokens, "x", rule, "features alone")
+            inputs = {FEATURES: inputs}
+        terms = [self.network.predicted_logits(inputs[FEATURES])] if self.network else []
+        terms += [companion.call(inputs) for companion in self.companions]
+        return sum(
+            (self.factors[k] * self._widened(term) for k, term in enumerate(terms)), self.bias.value
+        )
+
+    def _widened(self, term: tf.Tensor) -> tf.Tensor:
+        lacking = self.num_labels - (term.shape[1] or self.num_labels)
+        return tf.pad(term, [[0, 0], [0, lacking]]) if lacking else term
 
     def call(self, inputs: Batch, training: bool | None = False) -> tf.Tensor:
         return tf.sigmoid(self.logits(inputs))
 
     def gate_probabilities(self) -> np.ndarray:
         """Return the probability that each of the network's gates is 1, (labels, latent)."""
-        if not hasattr(self.network, "gate_probabilities"):
+        if self.network is None or not hasattr(self.network, "gate_probabilities"):
             raise InputError("This model has no gates; DELA has them.")
         return self.network.gate_probabilities()
 
     @property
     def floats_per_row(self) -> int:
         """Roughly the largest activation that predicting one row needs, to size batches by."""
-        return self.network.floats_per_row
+        return self.network.floats_per_row if self.network else self.num_labels
 
     @property
     def has_sparse_step(self) -> bool:
-        return self.network.has_sparse_step
+        return self.network is not None and self.network.has_sparse_step
 
     def takes_sparse_batches(self, x: ModelInput) -> bool:
-        return self.network.takes_sparse_batches(x)
+        features = x.parts[FEATURES] if isinstance(x, Blocks) else x
+        return (self.network.takes_sparse_batches if self.network else is_very_sparse)(features)
 
     def get_config(self) -> dict[str, object]:
         parts = {"network": self.network, "companions": list(self.companions)}

@@ -7,6 +7,7 @@ import tensorflow as tf
 from scipy.special import expit
 
 from dela_tf.data.matrices import Matrix, dense_array
+from dela_tf.files import Json
 from dela_tf.layers.heads import LabelHeads
 from dela_tf.layers.tensors import Block
 from dela_tf.models.scorers.base import Rows, Scorer, register
@@ -30,7 +31,7 @@ _L1 = (Penalty(3.0, is_l1=True), Penalty(12.0, is_l1=True))
 class LinearScorer(Scorer[Penalty]):
     """One logistic regression for each label. With `tries_l1`, sparse ones are tried too."""
 
-    def build_weights(self, **options: int) -> None:
+    def build_weights(self, **options: Json) -> None:
         self.heads = LabelHeads(self.num_labels, dtype="float32")
         self.heads.build((None, self.num_features))
         self.heads.kernel.assign(tf.zeros_like(self.heads.kernel))

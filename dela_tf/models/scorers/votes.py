@@ -11,6 +11,7 @@ from scipy.sparse.linalg import norm
 
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import to_csr
+from dela_tf.files import Json
 from dela_tf.layers.sparse import FeatureVotes
 from dela_tf.layers.tensors import Block
 from dela_tf.models.scorers.base import Rows, Scorer, register
@@ -72,7 +73,7 @@ class VoteScorer(Scorer[Strength]):
 
     counts_frequencies = True
 
-    def build_weights(self, **options: int) -> None:
+    def build_weights(self, **options: Json) -> None:
         self.table = FeatureVotes(self.num_labels, options["votes"])
         self.table.build((None, self.num_features))
 

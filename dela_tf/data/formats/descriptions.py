@@ -1,0 +1,80 @@
+"""Reads the labels' descriptions: a table, a JSON object, or a plain list of names."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from dela_tf.data import limits
+from dela_tf.data.formats import sources
+from dela_tf.data.formats.json_lines import parse_json
+from dela_tf.data.formats.text import read_text
+from dela_tf.data.options import GivenDescriptions, ReadOptions
+from dela_tf.data.tables.cells import as_text, is_collection
+from dela_tf.data.tables.request import Request
+from dela_tf.errors import InputError, listing, quote
+
+_LABEL_HEADING = re.compile(
+    r"(?i)((label|tag|class|category|topic|intent|subject)e?s?[\W_]?)?(name|id|code|key|uri)?s?"
+)
+_TEXT_HEADING = re.compile(r"(?i).*(descr|definition|meaning).*|name|text|title")
+_FEWEST_WORDS_OF_A_SENTENCE = 3
+
+
+def read_descriptions(given: GivenDescriptions) -> dict[str, str]:
+    """Return each label's description, which may be empty, from a file, a dict or a list."""
+    if isinstance(given, str | os.PathLike):
+        if not (path := Path(given).expanduser()).is_file():
+            raise InputError(f"{path} is not a file; --label-descriptions takes one.")
+        with sources.errors_with_path(path):
+            return _checked(_pairs(path))
+    return _checked(_items(given))
+
+
+def _items(given: object) -> Iterable[tuple[object, object]]:
+    if hasattr(given, "items"):
+        return given.items()
+    if isinstance(given, list | tuple) and all(isinstance(name, str) for name in given):
+        return ((name, "") for name in given)
+    raise InputError(f"Descriptions are a dict by label, or a list of names; got {quote(given)}.")
+
+
+def _pairs(path: Path) -> Iterable[tuple[object, object]]:
+    suffix = sources.unpacked_name(path).suffix.lower()
+    if suffix in (".txt", ""):
+        return (line.partition("\t")[::2] for line in read_text(path).split("\n"))
+    if suffix == ".json":
+        return _items(parse_json(read_text(path), 1))
+    if (form := sources.format_of(path)) not in ("delimited", "xlsx"):
+        raise InputError(f"Descriptions cannot be read from {form}; save them as CSV.")
+    request = Request(path, suffix, ReadOptions(header=False))
+    pieces = sources.reader_of(path).pieces(request)
+    first, *rows = (list(map(as_text, row)) for raw in pieces for row in raw.cells.to_numpy())
+    if len(first) > 2:
+        raise InputError(
+            f"It has the columns {listing(first)}; keep two, the label and then its description."
+        )
+    if len(first) == 2 and len(first[1].split()) >= _FEWEST_WORDS_OF_A_SENTENCE:
+        return ((name, text) for name, text in [first, *rows])
+    if _LABEL_HEADING.fullmatch(first[0]) or _TEXT_HEADING.fullmatch("".join(first[1:])):
+        return ((row[0], "".join(row[1:])) for row in rows)
+    raise InputError(
+        f"Its first row, {listing(first)}, may be a heading or a label; begin the file with the "
+        f"heading {','.join(['label', 'description'][: len(first)])}."
+    )
+
+
+def _checked(pairs: Iterable[tuple[object, object]]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in pairs:
+        if any(map(is_collection, pair)):
+            raise InputError(f"The description of {quote(pair[0])} is not one text; make it so.")
+        name, text = map(as_text, pair)
+        if text and not name:
+            raise InputError(f"The description {quote(text)} has no label; add it.")
+        if name and found.setdefault(name, text) != text:
+            raise InputError(f"The label {quote(name)} has two descriptions; keep one.")
+    if not found:
+        raise InputError("The descriptions name no label; list at least one.")
+    limits.check_shape(labels=len(found))
+    return found
