@@ -1,6 +1,7 @@
 """Tensor operations that layers share: conversions, dense and sparse, and stable logarithms."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -113,3 +114,8 @@ def probit_logit(x: tf.Tensor) -> tf.Tensor:
     log_tail = tf.math.log(t / 2) - z * z + tf.math.polyval(list(_ERFC_SERIES), t)
     size = tf.math.log(1 - tf.exp(log_tail)) - log_tail
     return tf.where(x < 0, -size, size)
+
+
+def total(terms: Sequence[tf.Tensor]) -> tf.Tensor:
+    """Add tensors of one shape in their order. A graph would reorder a chain of additions."""
+    return terms[0] if len(terms) == 1 else tf.reduce_sum(tf.stack(terms), axis=0)

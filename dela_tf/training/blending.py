@@ -134,7 +134,9 @@ def weighed(
     extra = [rarity[cells.label]] * any(each.counts_frequencies for each in companions)
 
     def fitted(some: list[np.ndarray]) -> Weights:
-        return fit_weights(cells.take(taught), [term[taught] for term in some + extra])
+        return fit_weights(
+            cells.take(taught), [term[taught] for term in some + extra], among_equals=not lead
+        )
 
     for companion in companions:
         best = min(trials(companion), key=lambda trial: fitted([*terms, trial.logits]).cost)

@@ -113,8 +113,11 @@ def member_weights(y: np.ndarray, scores: Sequence[np.ndarray]) -> tuple[np.ndar
     """Return the members' factors, which are 0 for idle ones, and the shift of their logits."""
     cells = Cells.of(y, scores[0])
     terms = [logits_of(part[cells.row, cells.label]) for part in scores]
-    useful, factors = np.flatnonzero(~fit_weights(cells, terms).idle), np.zeros(len(terms))
-    factors[useful], shift, *_ = fit_weights(cells, [terms[k] for k in useful])
+    useful, factors = (
+        np.flatnonzero(~fit_weights(cells, terms, among_equals=True).idle),
+        np.zeros(len(terms)),
+    )
+    factors[useful], shift, *_ = fit_weights(cells, [terms[k] for k in useful], among_equals=True)
     return factors, shift
 
 

@@ -78,8 +78,9 @@ def fine_tune(frozen: Run, task: Task, plan: Plan, fitting: FitOptions) -> Run:
     poolings = {
         k: v for each in pooled for k, v in zip(each.token_blocks, each.poolings, strict=True)
     }
+    network = _as_one_network(frozen.model)
     with fitting.strategy.scope() if fitting.strategy else nullcontext():
-        start = _with_front_ends(network := _as_one_network(frozen.model), raw, schedule, poolings)
+        start = _with_front_ends(network, raw, schedule, poolings)
     checkpoint = fitting.checkpoint and fine_tuning_checkpoint(fitting.checkpoint)
     trained, history = trained_network(
         raw, schedule, start, replace(fitting, checkpoint=checkpoint)

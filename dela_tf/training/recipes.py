@@ -30,6 +30,7 @@ _MOST_ROWS_TWICE = 50_000  # Past this, neither subwords nor a second fit repay 
 _HUGE_ROWS = 100_000  # Past this, a few epochs are enough.
 _MOST_LABELS_IN_FULL = 1000  # Past this, a step that scores every label is too slow.
 _MOST_LINEAR_WEIGHTS, _MOST_LINEAR_CELLS = 2_000_000, 3_000_000  # L-BFGS holds several copies.
+_FEWEST_LINEAR_ROWS = 20  # Below this it only dilutes what the labels' names say.
 _FEWEST_SINGLE_ROWS = 60  # They show that under one row in twenty has another number of labels.
 _FEW_LABELS_PER_ROW = 5  # The variance of a single sampled label grows with them.
 _PATIENT_STEPS = 150
@@ -157,7 +158,10 @@ def _default(data: DataProfile, model: str, asked: Options) -> Options:
     )
     has_linear = "shortlist" in chosen or asked.get("direct_share")
     suits = {
-        "linear": linear_helps and linear_is_quick and not has_linear,
+        "linear": linear_helps
+        and linear_is_quick
+        and not has_linear
+        and (data.rows >= _FEWEST_LINEAR_ROWS or not data.has_wordings),
         "names": data.has_wordings and data.labels <= _MOST_LABELS_IN_FULL,
         "pooling": data.has_tokens and data.labels <= _MOST_LABELS_IN_FULL,
         "votes": data.is_very_sparse and asked.get("shortlist", data.labels > _MOST_LABELS_IN_FULL),

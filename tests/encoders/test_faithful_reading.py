@@ -102,7 +102,9 @@ def test_a_skipped_picture_gets_no_tags_and_no_rows_get_no_scores(tmp_path, pict
     rows = pd.DataFrame({"photo": ["gone.png", table["photo"][0]]})
     assert list(map(len, classifier.predict_labels(rows))) == [0, 1]
     assert np.isnan(classifier.predict_proba(rows)[0]).all()
-    assert classifier.trained_.encoder({"photo": tf.constant([], tf.string)}).shape[0] == 0
+    assert (
+        classifier.trained_.encoder({"photo": tf.constant([], tf.string)})["features"].shape[0] == 0
+    )
 
 
 def text_model(preset, folder, files):

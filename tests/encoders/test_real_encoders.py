@@ -25,7 +25,9 @@ def fetched(name):
 def test_minilm_tokenises_as_the_original_does():
     from tokenizers import Tokenizer
 
-    encoder = TextEmbeddingEncoder({"columns": ["t"], "center": []}, fetched("minilm"))
+    encoder = TextEmbeddingEncoder(
+        {"columns": ["t"], "center": [], "window": 128}, fetched("minilm")
+    )
     entry, texts = catalogue.ENCODERS["minilm"], HARD_TEXTS[:-1]
     original = Tokenizer.from_pretrained(entry.repository, revision=entry.revision)
     original.padding = None

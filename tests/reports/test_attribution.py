@@ -31,7 +31,7 @@ def test_a_rows_effects_are_a_linear_models_terms():
     )
     classifier = Classifier("linear", scaling="none", options={"c": 0.05}, random_state=0).fit(data)
     terms = (
-        classifier.model_.factors.numpy()[0]
+        classifier.model_.factors.numpy()[0, 0]
         * classifier.model_.network.heads.kernel.numpy()[0]
         * (x[7] - np.median(x, axis=0))
     )

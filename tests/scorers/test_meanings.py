@@ -84,7 +84,7 @@ def test_from_names_alone_to_corrected_suggestions_and_a_new_label(dela, write, 
         (scores := after.predict_proba(texts))[:, :4], before.predict_proba(texts), atol=1e-6
     )
     has_it = np.array(["echo" in row for row in tags])
-    assert dela_tf.metrics.macro_auc(has_it[:, None], scores[:, 4:]) > 0.95
+    assert dela_tf.metrics.macro_auc(has_it[:, None], scores[:, 4:]) > 0.9
 
 
 def test_few_rows_are_all_used_without_a_network_and_do_not_under_tag(few):

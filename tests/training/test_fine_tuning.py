@@ -26,7 +26,7 @@ def order_task(rows=400, seed=0):
 
 
 def classifier(**options):
-    options = {"fine_tune_rate": 3e-3, "fine_tune_epochs": 8, "direct_path": False, **options}
+    options = {"fine_tune_rate": 3e-3, "fine_tune_epochs": 8, "companions": None, **options}
     return Classifier(
         encoder="default", terms=False, fine_tune=True, epochs=2, options=options, random_state=0
     )
@@ -71,6 +71,31 @@ def test_it_starts_from_the_frozen_solution_and_keeps_that_if_it_is_better(
     with pytest.warns(DataNotice, match="frozen encoders are kept"):
         kept = classifier(fine_tune_epochs=1, fine_tune_rate=1e-9).fit(x, y, validation_data=held)
     np.testing.assert_array_equal(kept.predict_proba(x), frozen.predict_proba(x))
+
+
+def test_the_gradient_of_the_pooling_reaches_the_encoder(monkeypatch):
+    honest, moved = fine_tuning.trained_network, []
+
+    def through_the_pooling_alone(task, plan, start, fitting):
+        (front,) = start.front_ends.values()
+        front.scale = 0.0  # The network then reads nothing of the encoder.
+        before = front.get_weights()
+        found = honest(task, plan, start, fitting)
+        for layer in (front.pooling, front.network):
+            old = [
+                b
+                for w, b in zip(front.weights, before, strict=True)
+                if any(w is own for own in layer.weights)
+            ]
+            moved.append(
+                max(abs(a - b).max() for a, b in zip(layer.get_weights(), old, strict=True))
+            )
+        return found
+
+    monkeypatch.setattr(fine_tuning, "trained_network", through_the_pooling_alone)
+    fitted = classifier(companions=["pooling"], fine_tune_epochs=1).fit(*order_task())
+    assert min(moved) > 1e-3
+    assert fitted.model_.reads_tokens
 
 
 def test_a_run_that_died_while_fine_tuning_resumes_to_the_same_scores(tmp_path):

@@ -315,6 +315,7 @@ class EmbeddingEncoder(ColumnEncoder[EmbeddingSpec]):
     def load(cls, spec: EmbeddingSpec, files: Mapping[str, Path]) -> Self:
         keras_hub()
         network = keras.saving.load_model(files[".keras"], compile=False)
+        vars(network).pop("fingerprint", None)  # Keras reads it while the weights are half loaded.
         return cls(spec, Preset(spec["preset"], network, None))
 
 

@@ -16,7 +16,7 @@ from dela_tf.data.tokens import TokenVectors, token_counts
 from dela_tf.data.trainable import AnyLabels, label_counts
 from dela_tf.files import Json
 from dela_tf.layers.pooling import Tokens
-from dela_tf.layers.tensors import Block, is_very_sparse
+from dela_tf.layers.tensors import Block, is_very_sparse, total
 from dela_tf.models.batches import tensor_batches
 
 _USUAL_TAGS, _USUAL_ROWS = (
@@ -163,7 +163,7 @@ class Scorer(keras.layers.Layer, Generic[Setting]):
 
     def call(self, blocks: dict[str, Block | Tokens]) -> tf.Tensor:
         added = [self.token_logits(n, blocks[n]) for n in self.token_blocks if n in blocks]
-        return sum(added, self.logits(blocks[FEATURES]))
+        return total([self.logits(blocks[FEATURES]), *added])
 
     def predicted(self, x: Blocks) -> np.ndarray:
         """Return the logits of any number of rows, (rows, labels)."""

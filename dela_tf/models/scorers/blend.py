@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 from dela_tf.data.matrices import FEATURES, Blocks
 from dela_tf.errors import InputError, require
 from dela_tf.files import Json
-from dela_tf.layers.tensors import is_very_sparse
+from dela_tf.layers.tensors import is_very_sparse, total
 from dela_tf.metrics.cells import Cells
 from dela_tf.models.base import MultiLabelModel
 from dela_tf.models.batches import Batch, ModelInput
@@ -19,7 +19,7 @@ from dela_tf.models.fitting import MultiLabelFitting
 from dela_tf.models.scorers.base import Scorer
 
 _PRIOR_STRENGTH = 5.0  # Pulls towards the plain mean, with the weight of a few held-out cells.
-_EQUALITY_STRENGTH = 15.0  # It takes more cells to rank scorers than to scale their mean.
+_EQUALITY_STRENGTH = 45.0  # It takes more cells to rank scorers than to scale their mean.
 _LEAST_SHARE = 0.02
 WEIGHT_BOUNDS, SCALE_BOUNDS = (0.0, 30.0), (0.25, 4.0)
 
@@ -42,9 +42,15 @@ class Weights(NamedTuple):
 
 
 def fit_weights(
-    cells: Cells, terms: Sequence[np.ndarray], bounds: tuple[float, float] = WEIGHT_BOUNDS
+    cells: Cells,
+    terms: Sequence[np.ndarray],
+    bounds: tuple[float, float] = WEIGHT_BOUNDS,
+    among_equals: bool = False,
 ) -> Weights:
-    """Weight several scorers' logits for held-out `cells`, each (cells,), and shift their sum."""
+    """Weight several scorers' logits for held-out `cells`, each (cells,), and shift their sum.
+
+    `among_equals`, a few cells can hardly favour one scorer.
+    """
     from scipy.optimize import minimize
 
     truth = cells.truth.astype(np.float64)
@@ -56,7 +62,7 @@ def fit_weights(
         entropy = cells.weight @ (np.logaddexp(0, moved) - truth * moved)
         slope = stacked @ (cells.weight * (expit(moved) - truth))
         pull = _PRIOR_STRENGTH * change
-        pull[:-1] += _EQUALITY_STRENGTH * (change[:-1] - change[:-1].mean())
+        pull[:-1] += among_equals * _EQUALITY_STRENGTH * (change[:-1] - change[:-1].mean())
         return entropy + pull @ change, slope + 2 * pull
 
     found = minimize(cost, mean, jac=True, bounds=[*[bounds] * len(terms), (None, None)])
@@ -107,9 +113,8 @@ class Blend(MultiLabelFitting):
             inputs = {FEATURES: inputs}
         terms = [self.network.predicted_logits(inputs[FEATURES])] if self.network else []
         terms += [companion.call(inputs) for companion in self.companions]
-        return sum(
-            (self.factors[k] * self._widened(term) for k, term in enumerate(terms)), self.bias.value
-        )
+        weighted = [self.factors[k] * self._widened(term) for k, term in enumerate(terms)]
+        return total(weighted) + self.bias.value
 
     def _widened(self, term: tf.Tensor) -> tf.Tensor:
         lacking = self.num_labels - (term.shape[1] or self.num_labels)

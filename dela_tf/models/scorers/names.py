@@ -13,7 +13,7 @@ from dela_tf.data.trainable import label_counts
 from dela_tf.files import Json
 from dela_tf.layers.matching import EmbeddingMatch, Match, TermMatch, TokenMatch
 from dela_tf.layers.pooling import Tokens
-from dela_tf.layers.tensors import Block, is_very_sparse
+from dela_tf.layers.tensors import Block, is_very_sparse, total
 from dela_tf.models.batches import tensor_batches
 from dela_tf.models.scorers.base import Rows, Scorer, register, shift_for
 
@@ -100,7 +100,7 @@ class NameScorer(Scorer[None]):
             first += len(match.priors)
 
     def _weighted(self, block: str, x: Block | Tokens) -> tf.Tensor:
-        return sum(values * self.slopes[k] for k, values in self._measures(block, x))
+        return total([values * self.slopes[k] for k, values in self._measures(block, x)])
 
     def _standardised(self, x: Blocks) -> np.ndarray:
         """Return every measure, (rows, measures, labels)."""
