@@ -131,3 +131,7 @@ def limit_words_by_characters(tokenizer: keras.Layer, longest: int) -> None:
             tokenizer.oov_token,
             no_pretokenization=True,
         )
+
+
+# Keeps KerasHub's byte-pair tokenizer from the package `tokenizers`, whose 1.0 it cannot use.
+GRAPH_ONLY = {"_allow_python_workflow": False}

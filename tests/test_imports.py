@@ -84,3 +84,8 @@ def test_predicting_imports_no_library_that_only_training_needs(tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert len(done.stdout.splitlines()) == 31 and "keras.src.layers" in imported
     assert not imported & {"sklearn.base", "matplotlib.colors", "scipy.stats._stats_py"}
+
+
+def test_the_command_keeps_to_tensorflow_whatever_keras_is_set_to(monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "jax")
+    subprocess.run([sys.executable, "-m", "dela_tf", "models"], check=True, capture_output=True)

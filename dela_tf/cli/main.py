@@ -104,6 +104,7 @@ def _root(
 
 def main() -> None:
     """Run `dela`. A fault in the input exits with 2; a failed check or a failed write with 1."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # Whichever other projects use.
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     # Importing and tracing make millions of objects, and Python would collect after every 700.
     gc.set_threshold(200_000, 20, 20)

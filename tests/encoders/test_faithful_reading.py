@@ -6,6 +6,7 @@ import shutil
 import struct
 import zlib
 
+import keras_hub
 import numpy as np
 import pandas as pd
 import pytest
@@ -169,3 +170,24 @@ def test_a_word_is_unknown_past_100_characters_and_not_bytes(tmp_path):
     keras_hub.tokenizers.BertTokenizer(vocabulary).save_to_preset(tmp_path)
     short, long = embedded(str(tmp_path), ["ก" * 100, "ก" * 101])[2]
     assert (short.tolist(), long.tolist()) == ([2, 5, *[6] * 99, 3], [2, 1, 3])
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta"])
+def test_a_folder_with_only_tokenizer_json(kind, tmp_path):
+    """Transformers 5 saves neither `vocab.txt` nor `merges.txt`."""
+    if kind == "bert":
+        pieces, expected = (
+            ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "##b"],
+            [2, 5, 6, 5, 3],
+        )
+        model, backbone = {"type": "WordPiece"}, keras_hub.models.BertBackbone
+    else:
+        pieces, expected = ["<s>", "<pad>", "</s>", "<mask>", "a", "b", "ab", "Ġ"], [0, 6, 7, 4, 2]
+        model, backbone = {"type": "BPE", "merges": [["a", "b"]]}, keras_hub.models.RobertaBackbone
+    backbone(len(pieces), 1, 1, 8, 8, 0.0, 16).save_to_preset(tmp_path / "model")
+    model["vocab"] = {piece: number for number, piece in enumerate(pieces)}
+    (tmp_path / "model/tokenizer.json").write_text(json.dumps({"model": model}))
+    part, _, (ids,) = embedded(str(tmp_path / "model"), ["ab a"])
+    part.save(tmp_path / "e")
+    loaded = type(part).load(part.spec, {s: tmp_path / f"e{s}" for s in (".keras", ".zip")})
+    assert ids.tolist() == loaded.token_ids(pd.DataFrame({"t": ["ab a"]}))[0].tolist() == expected

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypedDict
 import keras
 import numpy as np
 
-from dela_tf import catalogue
+from dela_tf import catalogue, internals
 from dela_tf.encoders.pretrained.networks import EmbeddingNetwork, PictureNetwork, TextNetwork
 from dela_tf.errors import InputError, listing, quote
 from dela_tf.files import Json, read_json
@@ -154,9 +154,9 @@ def load_preset(name: str) -> Preset:
         preset.network.traced.get_concrete_function()
     except InputError:
         raise
-    except OSError as error:
-        raise _unreachable(name, error) from None
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        if isinstance(error, OSError) and not os.path.isdir(source):
+            raise _unreachable(name, error) from None
         raise InputError(
             f"KerasHub cannot load {name!r} as a text or picture encoder "
             f"({quote(error, limit=150)}); `dela encoders` lists some that work."
@@ -205,6 +205,12 @@ def _text_parts(
     )
     if pieces.is_file():  # KerasHub would look for BERT's vocabulary.
         tokenizer = hub.tokenizers.XLMRobertaTokenizer(pieces.read_bytes())
+    elif (model := stored(source, "tokenizer.json").get("model", {})).get("type") == "WordPiece":
+        vocabulary = sorted(model["vocab"], key=model["vocab"].get)  # There may be no `vocab.txt`.
+        tokenizer = hub.tokenizers.BertTokenizer(vocabulary, original.get("do_lower_case", True))
+    elif model.get("merges") and isinstance(backbone, hub.models.RobertaBackbone):
+        merges = [pair if isinstance(pair, str) else " ".join(pair) for pair in model["merges"]]
+        tokenizer = hub.tokenizers.RobertaTokenizer(model["vocab"], merges, **internals.GRAPH_ONLY)
     else:
         tokenizer = hub.tokenizers.Tokenizer.from_preset(source)
     is_bert, lower = isinstance(tokenizer, hub.tokenizers.WordPieceTokenizer), False

@@ -255,6 +255,8 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
         with tempfile.TemporaryDirectory() as scratch:
             self.tokenizer.save_assets(scratch)
             config = keras.saving.serialize_keras_object(self.tokenizer)
+            if isinstance(self.tokenizer, keras_hub().tokenizers.BytePairTokenizer):
+                config["config"] |= internals.GRAPH_ONLY
             write_json(Path(scratch, _TOKENIZER_FILE), config)
             shutil.make_archive(str(stem), "zip", scratch)
 

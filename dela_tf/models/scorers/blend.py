@@ -19,7 +19,7 @@ from dela_tf.models.fitting import MultiLabelFitting
 from dela_tf.models.scorers.base import Scorer
 
 _PRIOR_STRENGTH = 5.0  # Pulls towards the plain mean, with the weight of a few held-out cells.
-_EQUALITY_STRENGTH = 45.0  # It takes more cells to rank scorers than to scale their mean.
+_STRONG_PRIOR = 50.0  # Where no scorer leads, the mean is hard to beat.
 _LEAST_SHARE = 0.02
 WEIGHT_BOUNDS, SCALE_BOUNDS = (0.0, 30.0), (0.25, 4.0)
 
@@ -61,8 +61,7 @@ def fit_weights(
         moved, change = parameters @ stacked, parameters - mean
         entropy = cells.weight @ (np.logaddexp(0, moved) - truth * moved)
         slope = stacked @ (cells.weight * (expit(moved) - truth))
-        pull = _PRIOR_STRENGTH * change
-        pull[:-1] += among_equals * _EQUALITY_STRENGTH * (change[:-1] - change[:-1].mean())
+        pull = (_STRONG_PRIOR if among_equals else _PRIOR_STRENGTH) * change
         return entropy + pull @ change, slope + 2 * pull
 
     found = minimize(cost, mean, jac=True, bounds=[*[bounds] * len(terms), (None, None)])
