@@ -56,8 +56,18 @@ ENCODERS = {
         "Apache-2.0",
         "Pictures, accurately. The default for pictures.",
     ),
+    "siglip": Entry(
+        IMAGE,
+        "google/siglip-base-patch16-224",
+        "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+        813,
+        3,
+        "Apache-2.0",
+        "Pictures, from the tags' English names. The default with --label-descriptions.",
+    ),
 }
 DEFAULTS = {WORDS: "minilm", IMAGE: "dinov2"}
+FOR_DESCRIBED_PICTURES = "siglip"
 
 
 def embeddings_folder() -> Path:

@@ -293,7 +293,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         rows = data.overview.rows if isinstance(data, Stream) else len(data)
         labels = len(data.schema.label_names)
         chosen = recipes.with_fixed(self.model, self.overrides(), dict(self._fixed))
-        encoders = self._encoders() or usual_encoders(data)
+        encoders = usual_encoders(data, self._encoders())
         options = EncodingOptions(
             self._scaling(),
             self.max_features,

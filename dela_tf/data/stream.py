@@ -178,6 +178,20 @@ class Stream:
         schema = replace(sample.schema, label_names=names, options=options)
         return Overview(schema, reservoir.seen, sample, positions)
 
+    def is_crowded(self) -> bool:
+        """Say, from the first piece and a count of lines, whether dense labels would be too many."""
+        rows = sum(count for file in self._files for _, count in _sizes(file))
+        if rows < SAMPLE_ROWS:
+            return False
+        survey, (piece, source) = (
+            self._reader.Survey(self._request(self._files[0], None)),
+            next(self._pieces(None)),
+        )
+        with sources.errors_with_path(source.path), warnings.catch_warnings(action="ignore"):
+            survey.add(piece)
+            names = survey.describe(piece.with_cells(piece.cells[:1000]))[1]
+        return rows * max(len(names), len(self.options.descriptions)) > limits.MAX_LABEL_CELLS
+
     def chunks(self, like: Schema | None = None, rows: int | None = None) -> Iterator[Dataset]:
         """Yield all rows in order, in the form of `like` or of `schema`.
 

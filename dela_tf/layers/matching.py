@@ -104,10 +104,8 @@ class EmbeddingMatch(Match):
     @classmethod
     def of(cls, vectors: np.ndarray, first: int) -> Self:
         """Take each label's embedding, (labels, width), whose features start at `first`."""
-        present = vectors.any(axis=1, keepdims=True)
-        centre = vectors.sum(axis=0) / (present.sum() + 2)  # The mean of a few is no centre.
         match = cls(len(vectors), [first, vectors.shape[1]])
-        match.vectors.assign(unit((vectors - centre) * present))
+        match.vectors.assign(centred_labels(vectors))
         return match
 
     def call(self, features: Block) -> list[tf.Tensor]:
@@ -153,6 +151,13 @@ class TokenMatch(Match):
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Scale each row of (rows, width) to length 1. Zeros stay zeros."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+
+
+def centred_labels(vectors: np.ndarray) -> np.ndarray:
+    """Centre the labels' embeddings, (labels, width), and scale them. Zeros stay zeros."""
+    present = vectors.any(axis=1, keepdims=True)
+    centre = vectors.sum(axis=0) / (present.sum() + 2)  # The mean of a few is no centre.
+    return unit((vectors - centre) * present)
 
 
 def weighted_tokens(tokens: TokenVectors) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

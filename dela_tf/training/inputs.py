@@ -6,6 +6,7 @@ from typing import TypeAlias
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from dela_tf import catalogue
 from dela_tf.data import Dataset, ReadOptions, Schema, Stream
 from dela_tf.data.conform import (
     GivenFeatures,
@@ -20,7 +21,7 @@ from dela_tf.data.conform import (
 )
 from dela_tf.data.dataset import FileConventions
 from dela_tf.data.stream import SAMPLE_ROWS
-from dela_tf.data.tables.columns import WORDS
+from dela_tf.data.tables.columns import IMAGE, WORDS
 from dela_tf.data.tables.names import with_clean_names
 from dela_tf.data.tables.roles import given_roles, read_roles, role_columns
 from dela_tf.data.trainable import is_labelled
@@ -104,10 +105,11 @@ def with_given_roles(
     return data.replace(**given_roles(len(data), sample_weight, groups))
 
 
-def usual_encoders(data: Dataset | Stream) -> tuple[str, ...]:
-    """Return the encoders for when none is named. Only one can tag text from names alone."""
-    schema = data.schema
-    starts_from_names = (
-        isinstance(data, Dataset) and schema.options.descriptions and not is_labelled(data)
-    )
-    return ("default",) if starts_from_names and WORDS in (schema.kinds or {}).values() else ()
+def usual_encoders(data: Dataset | Stream, named: tuple[str, ...]) -> tuple[str, ...]:
+    """Add to the `named` encoders those without which described labels could not be found."""
+    schema, kinds = data.schema, set((data.schema.kinds or {}).values())
+    if not schema.options.descriptions or set(named) - {"default"}:
+        return named
+    if not named and WORDS in kinds and isinstance(data, Dataset) and not is_labelled(data):
+        named = ("default",)
+    return (*named, catalogue.FOR_DESCRIBED_PICTURES) if IMAGE in kinds else named

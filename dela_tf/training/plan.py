@@ -40,7 +40,8 @@ class Settings:
         label_prior: Start each output bias at the logit of its label's frequency.
         calibrate: Fit one scale and one shift of all logits on the validation rows.
         companions: The scorers to fit after the network, and to blend in by as much as held-out
-            rows favour: "linear", "votes", "names" and "pooling". None lets the model stand alone.
+            rows favour: "linear", "votes", "names",
+            "counted names" and "pooling". None lets the model stand alone.
         direct_path: Whether "linear", a logistic regression on the same features, is among them.
         votes: For how many labels each feature votes. None leaves "votes" out.
         precision: "float32", "mixed_bfloat16" or "mixed_float16". The weights, the loss and the

@@ -19,6 +19,7 @@ from dela_tf.models import registry
 from dela_tf.models.base import Options
 from dela_tf.models.scorers.base import SCORERS
 from dela_tf.training.plan import Plan, Settings
+from dela_tf.training.split import FEW_ROWS
 from dela_tf.training.task import Task
 
 _SETTINGS = tuple(field.name for field in fields(Settings))
@@ -162,12 +163,16 @@ def _default(data: DataProfile, model: str, asked: Options) -> Options:
         and linear_is_quick
         and not has_linear
         and (data.rows >= _FEWEST_LINEAR_ROWS or not data.has_wordings),
-        "names": data.has_wordings and data.labels <= _MOST_LABELS_IN_FULL,
-        "pooling": data.has_tokens and data.labels <= _MOST_LABELS_IN_FULL,
         "votes": data.is_very_sparse and asked.get("shortlist", data.labels > _MOST_LABELS_IN_FULL),
+        "names": data.has_wordings
+        and (data.labels <= _MOST_LABELS_IN_FULL or data.rows < FEW_ROWS),
+        "counted names": data.has_wordings
+        and data.labels > _MOST_LABELS_IN_FULL
+        and data.rows >= FEW_ROWS,
+        "pooling": data.has_tokens and data.labels <= _MOST_LABELS_IN_FULL,
     }
     if data.validates and not asked.get("backbone"):
-        chosen["companions"] = [title for title in SCORERS if suits.get(title, True)]
+        chosen["companions"] = [title for title in suits | dict(SCORERS) if suits.get(title, True)]
     return chosen
 
 

@@ -154,24 +154,30 @@ class PictureNetwork(EmbeddingNetwork):
 
     def call(self, pixels: tf.Tensor, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         scale, offset = (np.array(self.options[key], "f") for key in ("scale", "offset"))
-        given = tf.nest.map_structure(lambda _: pixels * scale + offset, self.backbone.input)
+        pooled, cells = self.embedded(pixels * scale + offset)
+        present = tf.cast(pixels[:, 0, 0, :1] > PADDING / 2, tf.float32)
+        return pooled * present, cells * tf.expand_dims(present, 2)
+
+    def embedded(self, pixels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Return the embeddings and the tokens of scaled pixels."""
+        given = tf.nest.map_structure(lambda _: pixels, self.backbone.input)
         # Batch normalisation keeps its statistics, which small batches would spoil.
         outputs = self.backbone(given, training=False)
-        if len(outputs.shape) == 4:
-            pooled, (height, across) = (
-                unit_length(tf.reduce_mean(outputs, (1, 2))),
-                outputs.shape[1:3],
-            )
-            patches = tf.reshape(outputs, (-1, height * across, outputs.shape[3]))
-        else:
-            parts = [outputs[:, 0], tf.reduce_mean(outputs[:, 1:], axis=1)]
-            pooled = unit_length(tf.concat([unit_length(part) for part in parts], axis=1))
-            height = across = math.isqrt(outputs.shape[1])
-            patches = outputs[:, -height * across :]
-        grid = np.kron(_grid_shares(height), _grid_shares(across))
-        cells = tf.matmul(tf.cast(patches, tf.float32), grid, transpose_a=True, transpose_b=True)
-        present = tf.cast(pixels[:, 0, 0, :1] > PADDING / 2, tf.float32)
-        return pooled * present, tf.transpose(cells, (0, 2, 1)) * tf.expand_dims(present, 2)
+        if not self.is_transformer:
+            _, height, across, width = outputs.shape
+            cells = grid_means(tf.reshape(outputs, (-1, height * across, width)), height, across)
+            return unit_length(tf.reduce_mean(outputs, (1, 2))), cells
+        parts, side = (
+            [outputs[:, 0], tf.reduce_mean(outputs[:, 1:], axis=1)],
+            math.isqrt(outputs.shape[1]),
+        )
+        pooled = unit_length(tf.concat([unit_length(part) for part in parts], axis=1))
+        return pooled, grid_means(outputs[:, -side * side :], side, side)
+
+    @property
+    def is_transformer(self) -> bool:
+        """Whether the backbone is one, rather than convolutional."""
+        return len(self.backbone.output.shape) == 3
 
     @cached_property
     def _compiled(self) -> tf.types.experimental.PolymorphicFunction:
@@ -179,14 +185,20 @@ class PictureNetwork(EmbeddingNetwork):
 
     def encode(self, batch: np.ndarray, rows_in_all: int) -> tuple[tf.Tensor, tf.Tensor]:
         """XLA makes a transformer a third quicker, once some seconds of compiling are paid."""
-        is_transformer = len(self.backbone.output.shape) == 3
         if (
-            is_transformer
+            self.is_transformer
             and len(batch) == PICTURES_PER_BATCH
             and rows_in_all >= _FEWEST_TO_COMPILE
         ):
             return self._compiled(batch)
         return super().encode(batch, rows_in_all)
+
+
+def grid_means(patches: tf.Tensor, height: int, across: int) -> tf.Tensor:
+    """Average (rows, height * across, width) over each cell of the grid, (rows, cells, width)."""
+    grid = np.kron(_grid_shares(height), _grid_shares(across))
+    cells = tf.matmul(tf.cast(patches, tf.float32), grid, transpose_a=True, transpose_b=True)
+    return tf.transpose(cells, (0, 2, 1))
 
 
 def _grid_shares(patches: int) -> np.ndarray:

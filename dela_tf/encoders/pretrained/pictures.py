@@ -9,15 +9,19 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from dela_tf.data.matrices import Features, RowIndex
+from dela_tf.data.matrices import Features, Matrix, RowIndex
 from dela_tf.data.tables.columns import IMAGE, ColumnKind
 from dela_tf.data.tables.pictures import Picture
+from dela_tf.data.tokens import TokenVectors
 from dela_tf.encoders import base
-from dela_tf.encoders.base import Arrays, Tensors
+from dela_tf.encoders.base import Arrays, Tensors, WithTokens
 from dela_tf.encoders.pretrained.decoding import decoded, fitted
 from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
 from dela_tf.encoders.pretrained.networks import PADDING, PATCHES_A_SIDE, PICTURES_PER_BATCH
+from dela_tf.encoders.pretrained.presets import embed_captions
+from dela_tf.encoders.pretrained.siglip import SiglipNetwork, captions
 from dela_tf.errors import InputError, quote
+from dela_tf.layers.matching import centred_labels
 
 _MOST_DECODERS = 8
 
@@ -58,6 +62,17 @@ class PictureEncoder(EmbeddingEncoder):
 
     def windows(self, x: Features) -> PictureRows:
         return PictureRows(np.asarray(x[self.columns[0]]), self.network.options["size"])
+
+    def describe(self, texts: Sequence[str]) -> WithTokens[Matrix, TokenVectors] | None:
+        """A label's embedding is its one token too, since both lie in the space of the pictures."""
+        if not isinstance(self.network, SiglipNetwork):
+            return None
+        present = np.array(list(map(bool, texts)))
+        vectors = np.zeros((len(texts), self.width), np.float32)
+        vectors[present] = embed_captions(self.preset.name, captions(list(filter(None, texts))))
+        tokens = TokenVectors.empty(present.astype(int), self.width, np.float32)
+        tokens.stores[0].write(0, centred_labels(vectors)[present])
+        return WithTokens(vectors, tokens)
 
     def inputs(self, x: Features) -> Arrays:
         contents = [b"" if p.source is None else _png(p.image()) for p in x[self.columns[0]]]

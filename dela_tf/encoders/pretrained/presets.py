@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
@@ -11,6 +12,7 @@ import keras
 import numpy as np
 
 from dela_tf import catalogue, internals
+from dela_tf.encoders.pretrained import siglip
 from dela_tf.encoders.pretrained.networks import EmbeddingNetwork, PictureNetwork, TextNetwork
 from dela_tf.errors import InputError, listing, quote
 from dela_tf.files import Json, read_json
@@ -144,13 +146,15 @@ def load_preset(name: str) -> Preset:
         # DINOv2 would otherwise expect 518 pixels a side, at five times the cost.
         shape = {"image_shape": (_PICTURE_SIDE, _PICTURE_SIDE, 3)}
         resized = shape if "dinov2" in f"{source}{config.get('model_type')}".lower() else {}
-        backbone = hub.models.Backbone.from_preset(source, dtype="float32", **resized)
+        if is_siglip := config.get("model_type") == "siglip":
+            backbone = siglip.picture_tower(source, hub)
+        else:
+            backbone = hub.models.Backbone.from_preset(source, dtype="float32", **resized)
         if isinstance(backbone.input, dict) and "token_ids" in backbone.input:
             preset = Preset(name, *_text_parts(source, backbone, hub))
         else:
-            preset = Preset(
-                name, PictureNetwork(backbone, _picture_options(source, backbone, hub)), None
-            )
+            kind = siglip.SiglipNetwork if is_siglip else PictureNetwork
+            preset = Preset(name, kind(backbone, _picture_options(source, backbone, hub)), None)
         preset.network.traced.get_concrete_function()
     except InputError:
         raise
@@ -162,6 +166,12 @@ def load_preset(name: str) -> Preset:
             f"({quote(error, limit=150)}); `dela encoders` lists some that work."
         ) from None
     return preset
+
+
+def embed_captions(name: str, texts: Sequence[str]) -> np.ndarray:
+    """Embed texts by a SigLIP's text tower, (texts, width). No RUN holds that tower."""
+    hub = keras_hub()
+    return siglip.text_embeddings(_local_source(name, hub), texts, hub)
 
 
 def _local_source(name: str, hub: ModuleType) -> str:

@@ -2,6 +2,7 @@
 
 from dela_tf.models.scorers.base import Rows, Scorer, register
 from dela_tf.models.scorers.blend import Blend
+from dela_tf.models.scorers.counted_names import CountedNameScorer
 from dela_tf.models.scorers.linear import LinearScorer
 from dela_tf.models.scorers.names import NameScorer
 from dela_tf.models.scorers.pooling import PoolingScorer
@@ -9,6 +10,7 @@ from dela_tf.models.scorers.votes import VoteScorer
 
 __all__ = [
     "Blend",
+    "CountedNameScorer",
     "LinearScorer",
     "NameScorer",
     "PoolingScorer",

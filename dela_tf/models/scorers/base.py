@@ -1,16 +1,17 @@
 """What a scorer supplies, the rows that it is fitted on, and the registry of scorers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Generic, Self, TypeVar
 
 import keras
 import numpy as np
+import scipy.sparse as sp
 import tensorflow as tf
 from scipy.special import expit
 
 from dela_tf.data.labels import Labels
-from dela_tf.data.matrices import FEATURES, Blocks, Matrix, RowSource, stack_rows
+from dela_tf.data.matrices import FEATURES, Blocks, Matrix, RowSource, stack_rows, to_csr
 from dela_tf.data.meanings import Wording
 from dela_tf.data.tokens import TokenVectors, token_counts
 from dela_tf.data.trainable import AnyLabels, label_counts
@@ -78,6 +79,15 @@ class Rows:
             sample=None,
             memo={},
         )
+
+    def sparse_chunks(self, size: int) -> Iterator[tuple[sp.csr_matrix, sp.csr_matrix]]:
+        """Yield some rows at a time: their positive features times their weights, and their labels."""
+        for start in range(0, len(self.y), size):
+            rows = slice(start, start + size)
+            features, labels = to_csr(self.x[rows]).maximum(0), self.y[rows]
+            positives = labels.positives if isinstance(labels, Labels) else to_csr(labels) == 1
+            weighted = features if self.weights is None else sp.diags(self.weights[rows]) @ features
+            yield weighted, to_csr(positives)
 
     def with_tokens(self) -> "Rows":
         """Return those rows that are in memory with all their tokens, in a random order."""

@@ -21,6 +21,7 @@ _MATCHES = {kind.__name__: kind for kind in (TermMatch, EmbeddingMatch, TokenMat
 _PRIOR_SUM = 2.0  # The shared weights start with this sum.
 _SHARED_PENALTY, _OWN_PENALTY, _BIAS_PENALTY = 5.0, 2.0, 0.15
 _ROWS_TO_MISS_A_LABEL = 300  # So many would teach that a label never applies.
+_MOST_LABEL_TOKENS = 8000  # Each is compared with every token of every row.
 _MOST_CELLS, _ITERATIONS = 500_000, 100
 
 
@@ -118,7 +119,7 @@ def _matches(rows: Rows) -> Iterator[tuple[str, Match]]:
             yield FEATURES, EmbeddingMatch.of(vectors, span.start)
         elif nonzero_count(vectors):
             yield FEATURES, TermMatch.of(vectors, span.start, rows.x.shape[1])
-        if block and tokens and tokens.lengths.any():
+        if block and tokens and 0 < tokens.lengths.sum() <= _MOST_LABEL_TOKENS:
             yield block, TokenMatch.of(tokens)
 
 

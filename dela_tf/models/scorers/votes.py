@@ -1,7 +1,7 @@
 """Co-occurrence scores: each feature votes for the labels with which it occurs most."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -9,8 +9,6 @@ import scipy.sparse as sp
 import tensorflow as tf
 from scipy.sparse.linalg import norm
 
-from dela_tf.data.labels import Labels
-from dela_tf.data.matrices import to_csr
 from dela_tf.files import Json
 from dela_tf.layers.sparse import FeatureVotes
 from dela_tf.layers.tensors import Block
@@ -82,7 +80,7 @@ class VoteScorer(Scorer[Strength]):
 
     def fit(self, rows: Rows, setting: Strength) -> None:
         if self.title not in rows.memo:
-            rows.memo[self.title] = count_votes(_chunks(rows), self.table.votes)
+            rows.memo[self.title] = count_votes(rows.sparse_chunks(_ROWS_A_CHUNK), self.table.votes)
         _load(self.table, setting.of(cast(Counts, rows.memo[self.title])))
 
     def logits(self, features: Block) -> tf.Tensor:
@@ -99,18 +97,6 @@ def count_votes(chunks: Iterable[Chunk], votes: int) -> Counts:
         totals = totals + np.asarray(x.sum(axis=0)).ravel()
     prior = np.median(totals[totals > 0]) if totals.any() else 1.0
     return Counts(_strongest(together, votes), totals + prior)
-
-
-def _chunks(all_rows: Rows) -> Iterator[Chunk]:
-    x, y, weights = all_rows.x, all_rows.y, all_rows.weights
-    for start in range(0, len(y), _ROWS_A_CHUNK):
-        rows = slice(start, start + _ROWS_A_CHUNK)
-        features, labels = to_csr(x[rows]).maximum(0), y[rows]
-        positives = labels.positives if isinstance(labels, Labels) else to_csr(labels) == 1
-        yield (
-            (features if weights is None else sp.diags(weights[rows]) @ features),
-            to_csr(positives),
-        )
 
 
 def _strongest(counts: sp.csr_matrix, most: int) -> sp.csr_matrix:
