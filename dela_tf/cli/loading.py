@@ -68,9 +68,8 @@ def open_data(
     elif stream or (stream is None and is_large(path)):
         return Stream(path, like=like, with_labels=with_labels, scratch=scratch, **reading)
     elif stream is None and like is None and sources.is_streamable(sources.files_of(path)[0]):
-        if (
-            crowd := Stream(path, with_labels=with_labels, scratch=scratch, **reading)
-        ).is_crowded():
+        crowd = Stream(path, with_labels=with_labels, scratch=scratch, **reading)
+        if crowd.is_crowded():
             return crowd
     data = load_data(source, reading, like, with_labels)
     crowded = like is None and len(data) * len(data.label_names) > limits.MAX_LABEL_CELLS

@@ -179,7 +179,7 @@ class Stream:
         return Overview(schema, reservoir.seen, sample, positions)
 
     def is_crowded(self) -> bool:
-        """Say, from the first piece and a count of lines, whether dense labels would be too many."""
+        """Say, from the first piece and a count of lines, whether the label cells are too many."""
         rows = sum(count for file in self._files for _, count in _sizes(file))
         if rows < SAMPLE_ROWS:
             return False

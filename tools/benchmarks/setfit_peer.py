@@ -3,7 +3,8 @@
 Run `python tools/benchmarks/setfit_peer.py TRAIN TEST OUT.npz`.
 
 It needs the package `setfit`, and so PyTorch, which may be in an environment of its own: this
-script does not import `dela_tf`. Every setting is SetFit's default.
+script does not import `dela_tf`. It trains on 20 pairs of each kind for each row, as SetFit's paper
+does, and every other setting is SetFit's default.
 """
 
 import sys
@@ -28,7 +29,9 @@ def main(train_path: str, test_path: str, out: str) -> None:
     model = SetFitModel.from_pretrained(ENCODER, multi_target_strategy="one-vs-rest")
     started = time.perf_counter()
     with tempfile.TemporaryDirectory() as scratch:
-        arguments = TrainingArguments(output_dir=scratch, save_strategy="no", report_to="none")
+        arguments = TrainingArguments(
+            output_dir=scratch, save_strategy="no", report_to="none", num_iterations=20
+        )
         Trainer(model=model, args=arguments, train_dataset=rows).train()
     seconds = time.perf_counter() - started
     scores = model.predict_proba(test["text"].tolist(), as_numpy=True)

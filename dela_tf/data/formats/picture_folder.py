@@ -7,9 +7,9 @@ import pandas as pd
 
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.meanings import spelt_as
-from dela_tf.data.tables.columns import IMAGE, is_used
+from dela_tf.data.tables.columns import IMAGE, RawTable, is_used
 from dela_tf.data.tables.request import Request
-from dela_tf.data.tables.table import RawTable, to_dataset
+from dela_tf.data.tables.table import to_dataset
 from dela_tf.errors import InputError, listing
 from dela_tf.files import checksum
 

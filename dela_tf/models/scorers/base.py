@@ -81,7 +81,7 @@ class Rows:
         )
 
     def sparse_chunks(self, size: int) -> Iterator[tuple[sp.csr_matrix, sp.csr_matrix]]:
-        """Yield some rows at a time: their positive features times their weights, and their labels."""
+        """Yield the positive features of some rows, times their weights, and their labels."""
         for start in range(0, len(self.y), size):
             rows = slice(start, start + size)
             features, labels = to_csr(self.x[rows]).maximum(0), self.y[rows]
