@@ -1,6 +1,6 @@
 """Holds each listed encoder against its original.
 
-Run `python -m tools.benchmarks.encoder_parity PYTHON`.
+Run `python -m tools.benchmarks.encoder_parity PYTHON [NAME]...`.
 
 PYTHON is an interpreter that can run `torch_encoders.py`. It needs `DELA_DATA`. Our times
 include tokenising or decoding and writing an empty cache, and neither side's include loading
@@ -22,9 +22,9 @@ from dela_tf import catalogue
 from dela_tf.data.tables.columns import IMAGE
 from dela_tf.data.tables.pictures import Picture
 from dela_tf.encoders import PictureEncoder, TextEmbeddingEncoder
-from dela_tf.encoders.pretrained.presets import load_preset
-from dela_tf.files import write_json
-from tools.benchmarks.measure import report
+from dela_tf.encoders.pretrained.presets import embed_captions, load_preset
+from dela_tf.files import read_json, write_json
+from tools.benchmarks.measure import RESULTS, report
 
 PICTURES = 128
 HARD_TEXTS = [
@@ -69,10 +69,23 @@ def measure(name: str, python: str, scratch: Path) -> dict[str, float]:
     for cache, part in (("warm-up", table[:64]), ("timed", table)):
         os.environ["DELA_CACHE"], started = str(scratch / cache), time.perf_counter()
         ours = encoder.embeddings(part)[0]
-    seconds = time.perf_counter() - started
+    return compared(ours, time.perf_counter() - started, entry.repository, rows, python, scratch)
+
+
+def measure_captions(python: str, scratch: Path) -> dict[str, float]:
+    """Do the same for SigLIP's text tower. Our time includes its loading."""
+    rows, started = rows_for("text")[-PICTURES:], time.perf_counter()
+    ours, repository = embed_captions("siglip", rows), catalogue.ENCODERS["siglip"].repository
+    return compared(ours, time.perf_counter() - started, repository, rows, python, scratch)
+
+
+def compared(
+    ours: np.ndarray, seconds: float, repository: str, rows: list[str], python: str, scratch: Path
+) -> dict[str, float]:
+    """Run the original on the same rows."""
     write_json(listed := scratch / "rows.json", rows)
     script = Path(__file__).with_name("torch_encoders.py")
-    subprocess.run([python, script, entry.repository, listed, scratch / "out.npz"], check=True)
+    subprocess.run([python, script, repository, listed, scratch / "out.npz"], check=True)
     theirs = np.load(scratch / "out.npz")
     return {
         "rows": len(rows),
@@ -84,5 +97,11 @@ def measure(name: str, python: str, scratch: Path) -> dict[str, float]:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        found = {name: measure(name, sys.argv[1], Path(folder)) for name in catalogue.ENCODERS}
-    report("encoder_parity", {"encoders": found})
+        names = sys.argv[2:] or catalogue.ENCODERS
+        found = {name: measure(name, sys.argv[1], Path(folder)) for name in names}
+        if "siglip" in names:
+            found["siglip, texts"] = measure_captions(sys.argv[1], Path(folder))
+    report(
+        "encoder_parity",
+        {"encoders": read_json(RESULTS / "encoder_parity.json")["encoders"] | found},
+    )

@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
 from sklearn.multiclass import OneVsRestClassifier
 
 import dela_tf
@@ -67,12 +68,14 @@ def drawn(data: Dataset, rows: int, draw: int) -> Dataset:
 
 
 def tested(run: Run, test: Dataset) -> Figures:
-    """Score the test rows, whose encoding is cached for the next draw."""
+    """Score the test rows, whose encoding is cached. Macro-F1 is over the labels they have."""
     scores = run.scores_of_encoded(run.encoder.blocks(test.x, Use.VALIDATION))
     tags, y = run.decision.apply(scores), test.labels
+    occurs = y.any(axis=0)
     return {
         "average_precision": metrics.average_precision(y, scores),
-        "micro_f1": 2 * (tags * y).sum() / (tags.sum() + y.sum()),
+        "micro_f1": f1_score(y, tags, average="micro"),
+        "macro_f1": f1_score(y[:, occurs], tags[:, occurs], average="macro", zero_division=0),
         "tags_per_true_tag": tags.sum() / y.sum(),
     }
 

@@ -5,9 +5,11 @@
 """
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -46,20 +48,37 @@ def picture_encoder(repository: str) -> Encode:
         parts = outputs.last_hidden_state[:, 0], outputs.last_hidden_state[:, 1:].mean(1)
         return torch.cat([torch.nn.functional.normalize(part) for part in parts], 1)
 
-    def encode(paths: list[str]) -> np.ndarray:
-        with torch.inference_mode():
-            return np.concatenate(
-                [embed(paths[i : i + BATCH]) for i in range(0, len(paths), BATCH)]
-            )
+    return partial(in_batches, embed)
 
-    return encode
+
+def siglip_encoder(repository: str) -> Encode:
+    """SigLIP's own processor and towers. The rows are paths of pictures, or else texts."""
+    from transformers import AutoModel, AutoProcessor
+
+    model, prepare = (kind.from_pretrained(repository) for kind in (AutoModel, AutoProcessor))
+
+    def embed(rows: list[str]) -> torch.Tensor:
+        if os.path.isfile(rows[0]):
+            images = [Image.open(path).convert("RGB") for path in rows]
+            return model.vision_model(**prepare(images=images, return_tensors="pt")).pooler_output
+        ids = prepare(text=rows, padding="max_length", truncation=True, return_tensors="pt")
+        return model.text_model(ids["input_ids"]).pooler_output
+
+    return partial(in_batches, embed)
+
+
+def in_batches(embed: Callable[[list[str]], torch.Tensor], rows: list[str]) -> np.ndarray:
+    """Embed a few rows at a time."""
+    with torch.inference_mode():
+        return np.concatenate([embed(rows[i : i + BATCH]) for i in range(0, len(rows), BATCH)])
 
 
 def main(repository: str, rows_path: str, out: str) -> None:
     """Write the `embeddings` of the rows, and the `seconds` that they took after a warm-up."""
     rows = json.loads(Path(rows_path).read_bytes())
     is_text = repository.startswith("sentence-transformers/")
-    encode = (text_encoder if is_text else picture_encoder)(repository)
+    usual = text_encoder if is_text else picture_encoder
+    encode = (siglip_encoder if "siglip" in repository else usual)(repository)
     encode(rows[:16])
     started = time.perf_counter()
     embeddings = encode(rows)

@@ -105,7 +105,7 @@ def _encoded(folder: str, texts: list[str], hub: ModuleType) -> np.ndarray:
     plain = [" ".join(_PUNCTUATION.sub("", text.lower()).split()) for text in texts]
     pieces = tf.function(tokenizer.tokenize)(tf.constant(plain))
     # The tower reads its last position and has no mask, so every text is filled to full length.
-    ids = pieces[:, : length - 1].to_tensor(_END, (len(texts), length))
+    ids = pieces[:, : length - 1].to_tensor(_END, shape=(len(texts), length))
     encode = tf.function(lambda batch: unit_length(tower({"token_ids": batch})), autograph=False)
     starts = range(0, len(texts), _TEXTS_A_BATCH)
     return np.concatenate([encode(ids[k : k + _TEXTS_A_BATCH]) for k in starts])

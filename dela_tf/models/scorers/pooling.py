@@ -26,7 +26,7 @@ from dela_tf.models.scorers.base import Rows, Scorer, register, shift_for
 from dela_tf.models.scorers.names import NameScorer
 
 _NAME_FACTOR, _DESCRIPTION_SHARE, _BIAS_PENALTY = 14.0, 0.5, 0.15
-_RATE, _EPOCHS, _FEWEST_STEPS, _ROWS_A_STEP = 0.3, 8, 100, 128
+_RATE, _EPOCHS, _FEWEST_STEPS, _ROWS_A_STEP = 0.3, 4, 100, 128
 _PENALTY, _TOKENS_A_STEP = 0.01, 16_384
 _GUESS_SPREAD, _GUESS_PENALTY, _FEWEST_ROWS_TO_GUESS = 6.0, 0.1, 100
 
@@ -180,12 +180,13 @@ def _descend(
     batch = lru_cache(count * int(is_small))(lambda k: _Batch.of(rows, blocks, parts[k]))
     passes = max(_EPOCHS, math.ceil(_FEWEST_STEPS / count))
     order = np.concatenate([random.permutation(count) for _ in range(passes)]).tolist()
+    highest = _RATE * math.sqrt(_FEWEST_STEPS / len(order))  # More steps must be smaller ones.
     penalties = [*[penalty] * len(blocks), _BIAS_PENALTY]
     changes, means, squares = ([np.zeros(p.shape, np.float32) for p in prior] for _ in range(3))
     with threadpool_limits(1 if is_small else None):  # Threads would mostly wait for each other.
         for step, part in enumerate(order, 1):
             weights = [start + change for start, change in zip(prior, changes, strict=True)]
-            rate = _RATE * min(1, step / 5) * (1 + math.cos(math.pi * step / len(order))) / 2
+            rate = highest * min(1, step / 5) * (1 + math.cos(math.pi * step / len(order))) / 2
             for k, own in enumerate(batch(part).slopes(weights)):
                 slope = count * own + 2 * penalties[k] * changes[k]
                 means[k] += 0.1 * (slope - means[k])
