@@ -8,16 +8,20 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 from PIL import Image
+from safetensors.numpy import save_file
+from sentencepiece import SentencePieceTrainer
 
 import dela_tf
-from dela_tf import Classifier, DataNotice, InputError, catalogue
+from dela_tf import Classifier, DataNotice, InputError, catalogue, serving
 from dela_tf.data.tables.pictures import Picture
 from dela_tf.encoders import EncodingOptions, InputEncoder
 from dela_tf.encoders.pretrained import decoding, networks, presets
 from dela_tf.encoders.pretrained.embedding import chosen_encoders
 from dela_tf.reports import label_drivers, row_drivers
+from export.clients import litert_client
 from tests.data.test_pictures import saved
 from tests.samples import table_task
+from tests.serving.test_saved_model import session_call
 from tests.tiny_encoders import picture_task, write_picture_task
 
 pytestmark = pytest.mark.usefixtures("tiny_defaults")
@@ -192,3 +196,110 @@ def test_the_graph_decodes_as_pillow_does(form, mode, orientation):
     expected = decoding.fitted(tf.constant(Picture(content).pixels()), (16, 16))
     actual = decoding.decoded(tf.constant([content]), (16, 16))[0]
     np.testing.assert_allclose(actual, expected, atol=1.1 if mode == "CMYK" else 1e-3)
+
+
+def write_siglip(folder):
+    """Write a tiny random SigLIP as Transformers saves it."""
+    random, width, weights = np.random.default_rng(0), 16, {}
+
+    def layer(name, *shape):
+        weights[f"{name}.weight"] = random.normal(len(shape) == 1, 0.2, shape).astype("f")
+        weights[f"{name}.bias"] = random.normal(0, 0.1, shape[0]).astype("f")
+
+    for tower, norm in (("text_model", "final_layer_norm"), ("vision_model", "post_layernorm")):
+        block = f"{tower}.encoder.layers.0"
+        for name in (
+            "mlp.fc1",
+            "mlp.fc2",
+            *(f"self_attn.{n}_proj" for n in ("q", "k", "v", "out")),
+        ):
+            layer(f"{block}.{name}", width, width)
+        for name in (f"{block}.layer_norm1", f"{block}.layer_norm2", f"{tower}.{norm}"):
+            layer(name, width)
+        layer(f"{tower}.embeddings.position_embedding", 16, width)
+    for name in (
+        "text_model.head",
+        *(f"vision_model.head.{n}" for n in ("mlp.fc1", "mlp.fc2", "attention.out_proj")),
+    ):
+        layer(name, width, width)
+    layer("text_model.embeddings.token_embedding", 40, width)
+    layer("vision_model.embeddings.patch_embedding", width, 3, 4, 4)
+    layer("vision_model.head.layernorm", width)
+    for name, shape in (
+        ("probe", (1, 1, width)),
+        ("attention.in_proj_weight", (48, width)),
+        ("attention.in_proj_bias", 48),
+    ):
+        weights[f"vision_model.head.{name}"] = random.normal(0, 0.2, shape).astype("f")
+    folder.mkdir()
+    save_file(weights, folder / "model.safetensors")
+    sizes = {
+        "hidden_size": width,
+        "intermediate_size": width,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+    }
+    sizes |= {"patch_size": 4, "image_size": 16, "vocab_size": 40, "max_position_embeddings": 16}
+    (folder / "config.json").write_text(
+        json.dumps({"model_type": "siglip", "text_config": sizes, "vision_config": sizes})
+    )
+    (folder / "preprocessor_config.json").write_text(
+        json.dumps({"image_mean": [0.5] * 3, "image_std": [0.5] * 3})
+    )
+    with (folder / "spiece.model").open("wb") as file:
+        sentences = iter(["a photo of red green blue"])
+        SentencePieceTrainer.train(
+            sentence_iterator=sentences, model_writer=file, model_type="char", minloglevel=2
+        )
+    return str(folder)
+
+
+def test_a_folder_of_pictures_and_a_list_of_tags_are_enough(
+    dela, write, tmp_path, monkeypatch, exports_checked_here
+):
+    monkeypatch.setattr(catalogue, "FOR_DESCRIBED_PICTURES", write_siglip(tmp_path / "siglip"))
+    arrays, tags = picture_task(60)
+    names = sorted({tag for row in tags for tag in row})
+    for number, (array, own) in enumerate(zip(arrays, tags, strict=True)):
+        for folder in ("album/2024", *(f"sorted/{tag}" for tag in own)):
+            (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(array).save(tmp_path / folder / f"{number}.png")
+    described = "--label-descriptions", write("tags.txt", "\n".join(names))
+    first = dela("train", tmp_path / "album", *described, "--out", tmp_path / "first")
+    assert (first.code, "Nothing was validated" in first.out) == (0, True)
+    assert dela_tf.load(tmp_path / "first").label_names_ == names
+
+    data = dela_tf.read(tmp_path / "sorted")
+    found = {
+        str(p).split("/")[1]: set(np.array(names)[y == 1])
+        for p, y in zip(data.x["image"], data.y, strict=True)
+    }
+    assert found == {f"{number}.png": set(own) for number, own in enumerate(tags) if own}
+    assert (
+        dela("train", tmp_path / "sorted", *described, "--out", run := tmp_path / "run").code == 0
+    )
+    shutil.rmtree(tmp_path / "siglip")  # No RUN needs the text tower.
+    fitted = dela_tf.load(run)
+    assert fitted.score(*picture_task(30, seed=1)) > 0.95
+    assert (
+        dela("explain", run, "--data", tmp_path / "sorted", "--out", tmp_path / "r.html").code == 0
+    )
+    assert 'class="dim0"' in (tmp_path / "r.html").read_text("utf-8")
+
+    paths = sorted((tmp_path / "album/2024").iterdir())[:3]
+    request = "serving_default", {"image": [path.read_bytes() for path in paths]}
+    (answer,) = session_call(serving.export_saved_model(fitted, tmp_path / "base"), [request])
+    lite = litert_client.predict(
+        serving.export_tflite(fitted, tmp_path)["path"], [{"image": str(p)} for p in paths]
+    )[0]
+    np.testing.assert_allclose(
+        [answer["scores"], lite], [fitted.predict_proba(paths)] * 2, atol=1e-4
+    )
+
+
+def test_folders_of_a_split_are_no_tags(tmp_path):
+    for name in ("train", "test"):
+        (tmp_path / name).mkdir()
+        Image.new("RGB", (4, 4)).save(tmp_path / name / "a.png")
+    with pytest.raises(InputError, match="are not tags"):
+        dela_tf.read(tmp_path)

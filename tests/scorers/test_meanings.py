@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 
 import dela_tf
 from dela_tf import Classifier, serving
+from dela_tf.cli import loading
 from dela_tf.data import ReadOptions, tokens
 from dela_tf.data.meanings import label_texts
 from dela_tf.errors import InputError
@@ -64,6 +65,8 @@ def test_from_names_alone_to_corrected_suggestions_and_a_new_label(dela, write, 
     second = dela("train", todo, "--from", run, "--out", tmp_path / "second")
     assert (second.code, "cross-validation, 30 rows" in second.out) == (0, True)
     assert dela("train", todo, "--label-list", "labels", "--out", tmp_path / "anew").code == 0
+    assert dela("train", todo, pool, "--from", run, "--out", tmp_path / "both").code == 0
+    assert dela_tf.load(tmp_path / "both").validation_rows_ == 30
     assert dela_tf.load(tmp_path / "anew").schema_.feature_names == ["text"]
 
     more = write("more.csv", "label,description\nE7,echo\n")
@@ -251,3 +254,39 @@ def test_the_layer_pools_the_real_tokens_and_is_saved(tmp_path):
     found = keras.saving.load_model(tmp_path / "m.keras")(np.array([[5, 2, 0, 0]]))
     products = table.get_weights()[0][[5, 2]] @ pooling.queries.numpy().T
     np.testing.assert_allclose(found[0], logsumexp(products, axis=0), atol=1e-5)
+
+
+def test_many_labels_are_matched_by_name_in_a_stream_and_in_both_exports(
+    tmp_path, exports_checked_here, monkeypatch
+):
+    random = np.random.default_rng(0)
+    words = ["".join(random.choice(list("abcdefghijklmnop"), 7)) for _ in range(1201)]
+    seen = [*range(1200), *random.integers(1200, size=600)]
+    table = pd.DataFrame(
+        {"text": [f"on the {words[k]}" for k in seen], "tags": [f"p{k}" for k in seen]}
+    )
+    table.to_csv(path := tmp_path / "rows.csv", index=False)
+    reading = {
+        "label_list": "tags",
+        "text": "text",
+        "label_descriptions": {f"p{k}": word for k, word in enumerate(words)},
+    }
+    fitted = Classifier(epochs=1, random_state=0).fit(dela_tf.Stream(path, **reading))
+    assert fitted.shares_["counted names companion"] > 0
+    texts = [f"all of {words[k]}" for k in (1200, 5, 700)]  # The first is in no row.
+    assert fitted.predict_labels(texts) == [["p1200"], ["p5"], ["p700"]]
+    (answer,) = session_call(
+        serving.export_saved_model(fitted, tmp_path / "base"),
+        [("serving_default", {"text": texts})],
+    )
+    lite = litert_client.predict(
+        serving.export_tflite(fitted, tmp_path)["path"], [{"text": t} for t in texts]
+    )[0]
+    np.testing.assert_allclose(
+        [answer["scores"], lite], [fitted.predict_proba(texts)] * 2, atol=1e-4
+    )
+
+    monkeypatch.setattr("dela_tf.data.stream.SAMPLE_ROWS", 1000)
+    monkeypatch.setattr("dela_tf.data.limits.MAX_LABEL_CELLS", 2_000_000)
+    monkeypatch.setattr(loading, "load_data", None)  # It would read the file whole.
+    assert isinstance(loading.open_data(str(path), {"label_list": "tags"}, None), dela_tf.Stream)

@@ -23,10 +23,12 @@ REUTERS = DATA / "text/reuters_train.csv.xz", DATA / "text/reuters_test.csv.xz"
 PROPOSALS = DATA / "text/proposals_train.csv.xz", DATA / "text/proposals_test.csv.xz"
 BY_NUMBER = ("--no-header", "--label-list", "2", "--ignore", "3")
 DESCRIBED = ("--label-descriptions", str(DATA / "text/banking_labels.csv"))
+SIGLIP = (*TAGS, "--encoder", "siglip")
 RIVALS = ("bce", "warp")
 CASES: dict[str, tuple[tuple[Path, Path], tuple[str, ...]]] = {
     "corel5k": (PICTURES, TAGS),
-    **{f"corel5k, {model}": (PICTURES, (*TAGS, "--model", model)) for model in RIVALS},
+    "corel5k, siglip": (PICTURES, SIGLIP),
+    **{f"corel5k, siglip, {model}": (PICTURES, (*SIGLIP, "--model", model)) for model in RIVALS},
     "banking_small": (SMALL, (*TAGS, *DEFAULT)),
     "banking_train": (BANKING, (*TAGS, *DEFAULT, *DESCRIBED)),
     "esp, multilingual": (SPANISH, ("--label-count", "-6", "--encoder", "multilingual")),
