@@ -269,15 +269,13 @@ def test_a_folder_of_pictures_and_a_list_of_tags_are_enough(
     assert (first.code, "Nothing was validated" in first.out) == (0, True)
     assert dela_tf.load(tmp_path / "first").label_names_ == names
 
-    data = dela_tf.read(tmp_path / "sorted")
+    data, run = dela_tf.read(tmp_path / "sorted"), tmp_path / "run"
     found = {
         str(p).split("/")[1]: set(np.array(names)[y == 1])
         for p, y in zip(data.x["image"], data.y, strict=True)
     }
     assert found == {f"{number}.png": set(own) for number, own in enumerate(tags) if own}
-    assert (
-        dela("train", tmp_path / "sorted", *described, "--out", run := tmp_path / "run").code == 0
-    )
+    assert dela("train", tmp_path / "sorted", *described, "--out", run).code == 0
     shutil.rmtree(tmp_path / "siglip")  # No RUN needs the text tower.
     fitted = dela_tf.load(run)
     assert fitted.score(*picture_task(30, seed=1)) > 0.95

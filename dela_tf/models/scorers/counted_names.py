@@ -57,6 +57,8 @@ class CountedNameScorer(Scorer[float]):
         names.eliminate_zeros()
         scorer = cls(rows.y.shape[1], rows.x.shape[1], entries=names.nnz)
         scorer.match.set_weights(TermMatch.of(names, span.start, rows.x.shape[1]).get_weights())
+        # These stay the same when it is fitted again on more rows, as its place in the blend does.
+        scorer.unseen = (names.getnnz(axis=1) > 0) & (label_counts(rows.y)[0] == 0)
         return scorer
 
     def settings(self, rows: Rows) -> list[float]:
@@ -82,12 +84,11 @@ class CountedNameScorer(Scorer[float]):
             )
             rate = (hits + _PRIOR_MATCHES * usual[groups]) / (tries + _PRIOR_MATCHES)
             odds.append(np.maximum(odds[-1], logit(rate)))
-        self.gains.assign(np.diff(odds, axis=0) * (1 + positives) ** -setting)
-        self.bias.assign(odds[0] * self.stands_alone(rows))
+        self.gains.assign(np.diff(odds, axis=0) * (1 + positives * ~self.unseen) ** -setting)
+        self.bias.assign(odds[0] * self.unseen)
 
     def stands_alone(self, rows: Rows) -> np.ndarray:
-        named = np.bincount(self.match.labels.numpy(), minlength=self.num_labels) > 0
-        return named & (label_counts(rows.y)[0] == 0)
+        return self.unseen
 
     def logits(self, features: Block) -> tf.Tensor:
         covered = self.match.call(features)[1]
