@@ -1,5 +1,6 @@
 """Tensor operations that layers share: conversions, dense and sparse, and stable logarithms."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -117,5 +118,5 @@ def probit_logit(x: tf.Tensor) -> tf.Tensor:
 
 
 def total(terms: Sequence[tf.Tensor]) -> tf.Tensor:
-    """Add tensors of one shape in their order. A graph would reorder a chain of additions."""
-    return terms[0] if len(terms) == 1 else tf.reduce_sum(tf.stack(terms), axis=0)
+    """Add tensors in their order. The maximum keeps a graph from reordering the additions."""
+    return functools.reduce(lambda first, second: tf.maximum(first + second, -np.inf), terms)

@@ -32,14 +32,15 @@ class Matches(NamedTuple):
 class CountedNameScorer(Scorer[float]):
     """Adds to a label the log-odds that it gains by each level to which a text covers its name.
 
-    Fitting is one sparse product a chunk, so it suits streams. The setting is the power of a
-    label's number of rows by which its gain shrinks, since the other scorers know common labels.
+    Fitting is one sparse product a chunk, so it suits streams. The setting is the weight of
+    the cosine beside that, which says how much of the text the name makes up.
     """
 
     def build_weights(self, **options: Json) -> None:
         self.match = TermMatch(self.num_labels, [self.num_features, options["entries"]])
         shape = len(_LEVELS), self.num_labels
         self.gains = self.add_weight(shape, "zeros", trainable=False, name="gains")
+        self.slopes = self.add_weight(shape[1:], "zeros", trainable=False, name="slopes")
         self.bias = self.add_weight(shape[1:], "zeros", trainable=False, name="bias")
 
     @classmethod
@@ -62,7 +63,7 @@ class CountedNameScorer(Scorer[float]):
         return scorer
 
     def settings(self, rows: Rows) -> list[float]:
-        return [0.0, 0.1, 0.2]
+        return [2.0, 8.0]
 
     def fit(self, rows: Rows, setting: float) -> None:
         if self.title not in rows.memo:
@@ -84,16 +85,18 @@ class CountedNameScorer(Scorer[float]):
             )
             rate = (hits + _PRIOR_MATCHES * usual[groups]) / (tries + _PRIOR_MATCHES)
             odds.append(np.maximum(odds[-1], logit(rate)))
-        self.gains.assign(np.diff(odds, axis=0) * (1 + positives * ~self.unseen) ** -setting)
+        self.gains.assign(np.diff(odds, axis=0))
+        self.slopes.assign(setting * ~self.unseen)
         self.bias.assign(odds[0] * self.unseen)
 
     def stands_alone(self, rows: Rows) -> np.ndarray:
         return self.unseen
 
     def logits(self, features: Block) -> tf.Tensor:
-        covered = self.match.call(features)[1]
+        cosines, covered = self.match.call(features)
         reached = (tf.clip_by_value((covered - level) / _RAMP + 1, 0.0, 1.0) for level in _LEVELS)
-        return total([share * self.gains[k] for k, share in enumerate(reached)]) + self.bias.value
+        gains = [share * self.gains[k] for k, share in enumerate(reached)]
+        return total([*gains, cosines * self.slopes.value, self.bias.value])
 
     def _counts(self, rows: Rows) -> Iterator[np.ndarray]:
         """Yield each chunk's `Matches` as one array."""
