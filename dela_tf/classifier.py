@@ -20,6 +20,7 @@ from dela_tf.data import Dataset, ReadOptions, Schema, Stream
 from dela_tf.data.conform import GivenLabels, conform_features, conformed_inputs
 from dela_tf.data.matrices import Features, is_numbered
 from dela_tf.data.options import GivenDescriptions
+from dela_tf.data.tables.columns import IMAGE
 from dela_tf.data.tables.roles import given_roles
 from dela_tf.data.trainable import label_counts
 from dela_tf.encoders import EncodingOptions
@@ -50,7 +51,7 @@ from dela_tf.training.inputs import (
     with_given_roles,
 )
 from dela_tf.training.plan import Plan, storable
-from dela_tf.training.split import Split
+from dela_tf.training.split import FEW_ENCODED_ROWS, FEW_ROWS, Split
 from dela_tf.training.task import Task
 from dela_tf.training.train import FitOptions, train
 from dela_tf.training.updating import as_update, kept_options, update_plan
@@ -97,7 +98,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         blank_is_no, blank_is_unknown: What an empty text or NaN in a column of tags means.
         label_descriptions: What the labels mean, as for `dela_tf.read`. With it, `y` may be None.
         validation_fraction: The share of rows held out, unless `fit` gets `validation_data`. By
-            default, under 300 rows of text or pictures are cross-validated instead.
+            default, a few hundred rows of text or pictures are cross-validated instead.
         random_state: The same seed gives the same scores.
         verbose: Show progress on standard error.
 
@@ -303,13 +304,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
             if encoders
             else recipes.vocabulary(self.recipe, self.model, rows, labels, chosen),
         )
+        few = (
+            FEW_ENCODED_ROWS
+            if encoders or IMAGE in (data.schema.kinds or {}).values()
+            else FEW_ROWS
+        )
         known = earlier.known_rows if earlier else None
         split = Split(
             self.validation_fraction,
             self._seed(),
             bool(self._targets()),
             known,
-            cross_validates=cross_validates,
+            folds_below=few * cross_validates,
         )
         return Task.create(data, held, self._with_rules(options), self._with_rules(split), earlier)
 

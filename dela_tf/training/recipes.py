@@ -64,6 +64,7 @@ class DataProfile:
     validates: bool
     has_wordings: bool
     has_tokens: bool
+    has_folds: bool
 
     @classmethod
     def of(cls, task: Task) -> Self:
@@ -82,6 +83,7 @@ class DataProfile:
             has_embeddings=any(isinstance(part, EmbeddingEncoder) for part in task.encoder.parts),
             in_memory=task.tables is not None,
             validates=task.validation is not None or task.folds is not None,
+            has_folds=task.folds is not None,
             has_wordings=bool(task.wordings),
             has_tokens=bool(task.tokens or task.sample),
         )
@@ -241,7 +243,10 @@ def _companions(chosen: Options, data: DataProfile) -> dict[str, dict[str, int]]
     if wanted.get("linear") and not data.in_memory:
         raise InputError("`direct_path` needs validation rows and data in memory; leave it out.")
     options: dict[str, dict[str, int]] = {
-        "linear": {"tries_l1": data.rows <= _SMALL_ROWS and not data.has_embeddings},
+        "linear": {
+            "tries_l1": data.rows <= _SMALL_ROWS and not data.has_embeddings,
+            "shrinks_bias": data.has_folds,
+        },
         "votes": {"votes": chosen.get("votes") or _VOTES},
     }
     return {title: options.get(title, {}) for title, is_wanted in wanted.items() if is_wanted}

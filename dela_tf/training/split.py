@@ -20,7 +20,11 @@ from dela_tf.run.known_rows import KnownRows, Role
 
 FEWEST_VALIDATION_ROWS = 5
 CALIBRATION_FRACTION = 0.15
-FEW_ROWS, _FOLDS = 300, 5
+FEW_ROWS, FEW_ENCODED_ROWS, _FOLDS = (
+    300,
+    500,
+    5,
+)  # A pretrained encoder leaves a network less to add.
 _MOST_HELD_ROWS, _MOST_HELD_CELLS = 20_000, 10_000_000
 _MOST_OF_THE_NEW = 0.5  # An update must learn from its new rows too.
 
@@ -68,7 +72,7 @@ class Split:
         known: The rows of the models that this one starts from.
         independent_rows: Treat equal rows as unrelated, as the benchmarks' protocol does.
         fewest_held_rows: Validation keeps at least so many, however many labels there are.
-        cross_validates: Whether few rows of text or pictures get `folds`, and none is held out.
+        folds_below: Fewer rows of text or pictures get `folds`, and none is held out.
     """
 
     RULES: ClassVar = ("independent_rows", "fewest_held_rows")  # A stored training fixes these.
@@ -79,11 +83,11 @@ class Split:
     known: KnownRows | None = None
     independent_rows: bool = False
     fewest_held_rows: int = 3000
-    cross_validates: bool = False
+    folds_below: int = 0
 
     def folds(self, data: Dataset) -> list[np.ndarray] | None:
         """Return the rows of each fold, if they are so few that all should train. Else None."""
-        if not self.cross_validates or len(data) >= FEW_ROWS or data.times is not None:
+        if len(data) >= self.folds_below or data.times is not None:
             return None if len(data) else []
         units = independent_units(data)
         if (count := min(_FOLDS, len(np.unique(units)))) < 2:
@@ -160,7 +164,7 @@ class Split:
         validation, calibration = held, None
         if self.calibrates:
             validation, calibration = self._divide(held, given)
-        elif self.known and held is None and len(trained) >= FEW_ROWS * self.cross_validates + 1:
+        elif self.known and held is None and len(trained) > self.folds_below:
             notify("The earlier model trained on all these rows, so none validates this one.")
         parts = (validation, calibration)
         known = KnownRows(trained, *(none if part is None else part.remembered for part in parts))

@@ -20,6 +20,7 @@ from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import Block, is_very_sparse, total
 from dela_tf.models.batches import tensor_batches
 
+BIAS_PENALTY = 0.15  # Pulls a label with few rows towards the common frequency.
 _USUAL_TAGS, _USUAL_ROWS = (
     1.5,
     3,

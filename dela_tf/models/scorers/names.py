@@ -15,11 +15,11 @@ from dela_tf.layers.matching import EmbeddingMatch, Match, TermMatch, TokenMatch
 from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import Block, is_very_sparse, total
 from dela_tf.models.batches import tensor_batches
-from dela_tf.models.scorers.base import Rows, Scorer, register, shift_for
+from dela_tf.models.scorers.base import BIAS_PENALTY, Rows, Scorer, register, shift_for
 
 _MATCHES = {kind.__name__: kind for kind in (TermMatch, EmbeddingMatch, TokenMatch)}
 _PRIOR_SUM = 2.0  # The shared weights start with this sum.
-_SHARED_PENALTY, _OWN_PENALTY, _BIAS_PENALTY = 5.0, 2.0, 0.15
+_SHARED_PENALTY, _OWN_PENALTY = 5.0, 4.0
 _ROWS_TO_MISS_A_LABEL = 300  # So many would teach that a label never applies.
 _MOST_LABEL_TOKENS = 8000  # Each is compared with every token of every row.
 _MOST_CELLS, _ITERATIONS = 500_000, 100
@@ -140,7 +140,7 @@ def _regression(
     penalties[:-1, 0], penalties[:-1, 1:], penalties[-1] = (
         _SHARED_PENALTY,
         _OWN_PENALTY,
-        _BIAS_PENALTY,
+        BIAS_PENALTY,
     )
     # The shared weights see the cells of all labels, so they take smaller steps.
     steps = np.append(labels**-0.5, np.ones(labels))

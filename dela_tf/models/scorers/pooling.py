@@ -22,10 +22,10 @@ from dela_tf.files import Json
 from dela_tf.layers.matching import unit, weighted_tokens
 from dela_tf.layers.pooling import LARGEST_EXPONENT, LabelPooling, Tokens
 from dela_tf.layers.tensors import Block
-from dela_tf.models.scorers.base import Rows, Scorer, register, shift_for
+from dela_tf.models.scorers.base import BIAS_PENALTY, Rows, Scorer, register, shift_for
 from dela_tf.models.scorers.names import NameScorer
 
-_NAME_FACTOR, _DESCRIPTION_SHARE, _BIAS_PENALTY = 14.0, 0.5, 0.15
+_NAME_FACTOR, _DESCRIPTION_SHARE = 14.0, 0.5
 _RATE, _EPOCHS, _FEWEST_STEPS, _ROWS_A_STEP = 0.3, 4, 100, 128
 _PENALTY, _TOKENS_A_STEP = 0.01, 16_384
 _GUESS_SPREAD, _GUESS_PENALTY, _FEWEST_ROWS_TO_GUESS = 6.0, 0.1, 100
@@ -181,7 +181,7 @@ def _descend(
     passes = max(_EPOCHS, math.ceil(_FEWEST_STEPS / count))
     order = np.concatenate([random.permutation(count) for _ in range(passes)]).tolist()
     highest = _RATE * math.sqrt(_FEWEST_STEPS / len(order))  # More steps must be smaller ones.
-    penalties = [*[penalty] * len(blocks), _BIAS_PENALTY]
+    penalties = [*[penalty] * len(blocks), BIAS_PENALTY]
     changes, means, squares = ([np.zeros(p.shape, np.float32) for p in prior] for _ in range(3))
     with threadpool_limits(1 if is_small else None):  # Threads would mostly wait for each other.
         for step, part in enumerate(order, 1):
