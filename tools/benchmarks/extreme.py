@@ -25,6 +25,7 @@ from tools.benchmarks.corpora import DATA
 from tools.benchmarks.measure import run_cases, run_dela
 
 TRAINING, TEST = (DATA / f"extreme/finna_{part}.csv.gz" for part in ("train", "test"))
+NAMES = DATA / "extreme/finna_label_names.csv"
 TEST_ROWS, TOP, THREADS = 10_000, 5, 2
 Result = TypeVar("Result")
 Figures = dict[str, float]
@@ -116,7 +117,17 @@ def fasttext(folder: Path) -> Figures:
 def dela(folder: Path) -> Figures:
     """Run one `dela train`. It goes first, since napkinXC takes its encoder."""
     out = folder / "run"
-    cost = run_dela("train", TRAINING, "--label-list", "labels", "--out", out, "--overwrite")
+    cost = run_dela(
+        "train",
+        TRAINING,
+        "--label-list",
+        "labels",
+        "--label-descriptions",
+        NAMES,
+        "--out",
+        out,
+        "--overwrite",
+    )
     run = dela_tf.load(out).trained_
     test = sampled_test(run.schema)
     x = run.encoder.transform(test.x)
@@ -125,10 +136,32 @@ def dela(folder: Path) -> Figures:
         "training_seconds": cost["processor_seconds"],
         **judged(test, lambda: our_best(run, x)),
         "peak_gb": cost["peak_gb"],
+        "ps_precision_at_5": ranked(run, test)["ps_precision_at_5"],
     }
 
 
-CONTENDERS = {"dela": dela, "napkinXC": napkinxc, "fastText": fasttext}
+def ranked(run: Run, test: Dataset) -> Figures:
+    """Return the precision, plain and propensity-scored."""
+    found = run.measure(test, propensity=True).result()
+    return {name: found[name] for name in ("precision_at_1", "precision_at_5", "ps_precision_at_5")}
+
+
+def without_names(folder: Path) -> Figures:
+    """Score the same RUN without the term for the names, and without the labels that need it."""
+    run = dela_tf.load(folder / "run").trained_
+    factors = run.model.factors.numpy()
+    factors[1 + [each.title for each in run.model.companions].index("counted names")] = 0
+    run.model.factors.assign(factors)
+    run.model.bias.assign_sub(np.float32(100) * ~factors.any(axis=0))
+    return ranked(run, sampled_test(run.schema))
+
+
+CONTENDERS = {
+    "dela": dela,
+    "dela, names left out": without_names,
+    "napkinXC": napkinxc,
+    "fastText": fasttext,
+}
 
 if __name__ == "__main__":
     run_cases("extreme", list(CONTENDERS), lambda name, folder: CONTENDERS[name](folder))

@@ -150,12 +150,21 @@ def headline() -> Table:
     def add(data: str, metric: str, ours: float, peer: str, theirs: float) -> None:
         rows.append([data, metric.replace("_", " "), number(ours, 3), f"{theirs:.3f}, {peer}"])
 
+    few = read_json(RESULTS / "few_rows.json")["cases"]
     add(
-        "Photographs (corel5k)",
+        "Banking messages, 50 labelled",
         AP,
-        encoded["corel5k"][AP],
-        "WARP, the best rival on the same embeddings",
-        encoded["corel5k, warp"][AP],
+        few["banking, 50"][AP],
+        "SetFit",
+        few["SetFit"]["50"][AP],
+    )
+    theirs, peer = max((encoded[f"corel5k, siglip, {name}"][AP], name) for name in ("bce", "warp"))
+    add(
+        "Photographs (corel5k), SigLIP",
+        AP,
+        encoded["corel5k, siglip"][AP],
+        f"`{peer}` with the same embeddings and companions",
+        theirs,
     )
     for name, data, metric in (
         ("banking_train", "Banking messages, no encoder", AP),
@@ -255,13 +264,11 @@ def known_drivers() -> Table:
 
 
 def pretrained() -> Table:
-    """Test figures with pretrained encoders, and the cost of the cases that were timed."""
+    """Test figures with pretrained encoders, and the command's memory."""
     keys = (AP, "micro_f1", "macro_f1")
-    rows = [["", *keys, "seconds", "peak_gb"]]
+    rows = [["", *keys, "peak_gb"]]
     for name, case in read_json(RESULTS / "pretrained.json")["cases"].items():
-        seconds, memory = case.get("seconds"), case.get("peak_gb")
-        cost = [f"{seconds:.0f}" if seconds else "", f"{memory:.1f}" if memory else ""]
-        rows.append([name, *(number(case[key]) for key in keys), *cost])
+        rows.append([name, *(number(case[key]) for key in keys), f"{case['peak_gb']:.1f}"])
     return rows
 
 

@@ -82,6 +82,36 @@ def lifecycle() -> str:
 def extreme() -> Table:
     """finna's test rows, with processor seconds."""
     cases = read_json(RESULTS / "extreme.json")["cases"]
-    formats = {"precision_at_1": ".4f", "precision_at_5": ".4f", "training_seconds": ".0f"}
-    formats |= {"prediction_seconds": ".1f", "peak_gb": ".1f"}
-    return figures({name: {"peak_gb": None, **case} for name, case in cases.items()}, formats)
+    formats = dict.fromkeys(("precision_at_1", "precision_at_5", "ps_precision_at_5"), ".4f")
+    formats |= {"training_seconds": ".0f", "prediction_seconds": ".1f", "peak_gb": ".1f"}
+    return figures({name: dict.fromkeys(formats) | case for name, case in cases.items()}, formats)
+
+
+def promises() -> Table:
+    """How often a precision target was broken where rows could leak."""
+    cases = read_json(RESULTS / "promises.json")["cases"]
+    records = {f"{name}, {way}": found for name in cases for way, found in cases[name].items()}
+    return figures(records, {"broken": ".0%", "any_tag": ".0%"})
+
+
+def few_rows() -> Table:
+    """Test figures by the number of labelled rows, beside the peers'."""
+    cases = read_json(RESULTS / "few_rows.json")["cases"]
+    for rows, found in cases["SetFit"].items():
+        cases[f"banking, {rows}"]["SetFit"] = found[AP]
+    formats = dict.fromkeys(
+        (AP, "micro_f1", "tags_per_true_tag", "logistic_regression", "SetFit"), ".3f"
+    )
+    return figures(
+        {name: dict.fromkeys(formats) | case for name, case in cases.items() if AP in case}, formats
+    )
+
+
+def few_row_intervals() -> str:
+    """What the RUN reports from 50 rows, and how long it trains."""
+    cases = read_json(RESULTS / "few_rows.json")["cases"]
+    found, seconds = (
+        cases["intervals"],
+        max(cases[f"banking, {n}"]["processor_seconds"] for n in (0, 50, 200)),
+    )
+    return f"From 50 rows, the interval that the RUN reports held the test average precision in {found['held']} of {found['draws']} draws, and its figure was off by {found['mean_error']:+.3f} on average. Once the texts are encoded, 0, 50 or 200 rows train in at most {seconds:.0f} processor seconds.\n"
