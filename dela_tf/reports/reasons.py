@@ -160,7 +160,7 @@ def _word_shares(
 
 def leading_words(found: list[Reason]) -> list[str]:
     """Return the few words that add most, the strongest first and as they are first written."""
-    totals, written = Counter[str](), {}
+    totals, written = Counter[str](), dict[str, str]()
     for _, word, effect in found:
         totals[written.setdefault(word[0].lower(), word[0])] += effect  # type: ignore[assignment]
     best = totals.most_common(_MOST_WORDS)

@@ -205,6 +205,7 @@ def test_why_needs_text(matrix_classifier):
     [
         ("a.csv", "label,description\nfee,a charge for something\npin,\n"),
         ("a.csv", "\ufeffTag;Meaning\r\nfee;a charge for something\r\npin;\r\n"),
+        ("a.csv", "Description,Label,Remarks,\na charge\u00a0for something,fee,new,\n,pin,,\n"),
         ("a.tsv", "fee\ta charge for something\npin\t\n"),
         ("a.txt", "fee\ta charge for something\n\npin\n"),
         ("a.json", '{"fee": "a charge for something", "pin": null}'),
@@ -220,6 +221,7 @@ def test_descriptions_as_people_save_them(write, name, content):
     [
         ("fee,charge\npin,code\n", "may be a heading or a label"),
         ("label,description\nfee,a\nfee,b\n", "two descriptions"),
+        ("", "name no label"),
         ("id,label,description\n1,fee,a\n", "keep two"),
     ],
 )

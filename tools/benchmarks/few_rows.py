@@ -25,7 +25,7 @@ from sklearn.multiclass import OneVsRestClassifier
 import dela_tf
 from dela_tf import Classifier, Dataset, metrics
 from dela_tf.data.labels import Labels
-from dela_tf.data.matrices import FEATURES, dense_array
+from dela_tf.data.matrices import dense_array
 from dela_tf.encoders.base import Use
 from dela_tf.run.run import Run
 from tools.benchmarks.corpora import DATA, corpus
@@ -84,8 +84,7 @@ def regression(run: Run, data: Dataset, test: Dataset) -> float:
     """Return the test average precision of a logistic regression on the run's embeddings."""
     data, span = data.take(np.flatnonzero(~data.sparse_labels.unlabelled)), run.encoder.spans()[-1]
     x, test_x = (
-        dense_array(run.encoder.blocks(part.x, Use.VALIDATION).parts[FEATURES][:, span])
-        for part in (data, test)
+        dense_array(run.encoder.transform(part.x, Use.STREAMING)[:, span]) for part in (data, test)
     )
     model = OneVsRestClassifier(LogisticRegression(C=10, max_iter=300)).fit(x, data.labels)
     return metrics.average_precision(test.labels, model.predict_proba(test_x))

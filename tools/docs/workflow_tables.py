@@ -114,4 +114,9 @@ def few_row_intervals() -> str:
         cases["intervals"],
         max(cases[f"banking, {n}"]["processor_seconds"] for n in (0, 50, 200)),
     )
-    return f"From 50 rows, the interval that the RUN reports held the test average precision in {found['held']} of {found['draws']} draws, and its figure was off by {found['mean_error']:+.3f} on average. Once the texts are encoded, 0, 50 or 200 rows train in at most {seconds:.0f} processor seconds.\n"
+    return (
+        "From 50 rows, the interval that the RUN reports held the test average precision in "
+        f"{found['held']} of {found['draws']} draws, and its figure was off by "
+        f"{found['mean_error']:+.3f} on average. Once the texts are encoded, 0, 50 or 200 rows "
+        f"train in at most {seconds:.0f} processor seconds.\n"
+    )

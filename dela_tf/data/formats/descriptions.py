@@ -17,7 +17,7 @@ from dela_tf.errors import InputError, listing, quote
 _LABEL_HEADING = re.compile(
     r"(?i)((label|tag|class|category|topic|intent|subject)e?s?[\W_]?)?(name|id|code|key|uri)?s?"
 )
-_TEXT_HEADING = re.compile(r"(?i).*(descr|definition|meaning).*|name|text|title")
+_TEXT_HEADING = re.compile(r"(?i).*(descr|definition|meaning).*|text|title")
 _FEWEST_WORDS_OF_A_SENTENCE = 3
 
 
@@ -49,7 +49,14 @@ def _pairs(path: Path) -> Iterable[tuple[object, object]]:
         raise InputError(f"Descriptions cannot be read from {form}; save them as CSV.")
     request = Request(path, suffix, ReadOptions(header=False))
     pieces = sources.reader_of(path).pieces(request)
-    first, *rows = (list(map(as_text, row)) for raw in pieces for row in raw.cells.to_numpy())
+    cells = [list(map(as_text, row)) for raw in pieces for row in raw.cells.to_numpy()]
+    if not cells:
+        return ()
+    first, *rows = zip(*filter(any, zip(*cells, strict=True)), strict=True)
+    texts = [k for k, name in enumerate(first) if _TEXT_HEADING.fullmatch(name)]
+    labels = [k for k, name in enumerate(first) if name and _LABEL_HEADING.fullmatch(name)]
+    if len(texts) == len(labels) == 1 and texts != labels:
+        return ((row[labels[0]], row[texts[0]]) for row in rows)
     if len(first) > 2:
         raise InputError(
             f"It has the columns {listing(first)}; keep two, the label and then its description."
@@ -69,7 +76,7 @@ def _checked(pairs: Iterable[tuple[object, object]]) -> dict[str, str]:
     for pair in pairs:
         if any(map(is_collection, pair)):
             raise InputError(f"The description of {quote(pair[0])} is not one text; make it so.")
-        name, text = map(as_text, pair)
+        name, text = as_text(pair[0]), " ".join(as_text(pair[1]).split())
         if text and not name:
             raise InputError(f"The description {quote(text)} has no label; add it.")
         if name and found.setdefault(name, text) != text:

@@ -1,5 +1,6 @@
 """Name matching for very many labels, weighted by how often each match was right in training."""
 
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple, Self, cast
 
@@ -67,7 +68,7 @@ class CountedNameScorer(Scorer[float]):
 
     def fit(self, rows: Rows, setting: float) -> None:
         if self.title not in rows.memo:
-            rows.memo[self.title] = Matches(*sum(self._counts(rows)))
+            rows.memo[self.title] = Matches(*functools.reduce(np.add, self._counts(rows)))
         (reached, right), (positives, known) = (
             cast(Matches, rows.memo[self.title]),
             label_counts(rows.y),
