@@ -18,13 +18,14 @@ from sklearn.utils.validation import check_is_fitted
 from dela_tf import checks, metrics
 from dela_tf.data import Dataset, ReadOptions, Schema, Stream
 from dela_tf.data.conform import GivenLabels, conform_features, conformed_inputs
+from dela_tf.data.formats.descriptions import GivenDescriptions, read_options
 from dela_tf.data.matrices import Features, is_numbered
-from dela_tf.data.options import GivenDescriptions
 from dela_tf.data.tables.columns import IMAGE
 from dela_tf.data.tables.roles import given_roles
 from dela_tf.data.trainable import label_counts
 from dela_tf.encoders import EncodingOptions
 from dela_tf.encoders.base import PLAIN_VOCABULARY
+from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
 from dela_tf.errors import InputError, notify, require
 from dela_tf.files import Json, PathLike, portable, portable_encoder
 from dela_tf.metrics.decisions import DecisionRule, names_of
@@ -262,13 +263,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
     ) -> Task:
         """The first half of `fit`: split and encode. Many fits can share the result."""
         self.check_params()
+        reading = self._reading(self.label_descriptions)
         data: Dataset | Stream
         if earlier is None or isinstance(X, Dataset | Stream):
-            data = training_data(X, y, self._reading(), own_backbone="backbone" in self.overrides())
+            data = training_data(X, y, reading, own_backbone="backbone" in self.overrides())
         else:
-            data = conformed(earlier.schema.with_open_labels(), X, y, self._reading())
+            data = conformed(earlier.schema.with_open_labels(), X, y, reading)
         data = with_given_roles(
-            data if earlier is None else as_update(data, earlier, self._reading()),
+            data if earlier is None else as_update(data, earlier, reading),
             sample_weight,
             groups,
         )
@@ -304,11 +306,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
             if encoders
             else recipes.vocabulary(self.recipe, self.model, rows, labels, chosen),
         )
-        few = (
-            FEW_ENCODED_ROWS
-            if encoders or IMAGE in (data.schema.kinds or {}).values()
-            else FEW_ROWS
-        )
+        inherits = earlier and any(isinstance(p, EmbeddingEncoder) for p in earlier.encoder.parts)
+        is_encoded = encoders or inherits or IMAGE in (data.schema.kinds or {}).values()
+        few = FEW_ENCODED_ROWS if is_encoded else FEW_ROWS
         known = earlier.known_rows if earlier else None
         split = Split(
             self.validation_fraction,
@@ -604,9 +604,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         asked = self.overrides() or self._fixed or self.fine_tune or self._targets()
         return usual and not asked and not (earlier and earlier.model.network)
 
-    def _reading(self) -> ReadOptions:
-        names = (field.name for field in fields(ReadOptions))
-        return ReadOptions(**{name: getattr(self, name) for name in names if name in vars(self)})
+    def _reading(self, descriptions: GivenDescriptions | None = None) -> ReadOptions:
+        given = {f.name: getattr(self, f.name) for f in fields(ReadOptions) if f.name in vars(self)}
+        return read_options({**given, "label_descriptions": descriptions})
 
     def _targets(self) -> Targets:
         return Targets(self.min_precision, self.min_recall, self.confidence)
@@ -647,7 +647,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             odds = (known - positives) / np.maximum(1, positives)
             chosen["positive_weight"] = np.clip(odds, 1, _LARGEST_BALANCED_WEIGHT).tolist()
         plan = recipes.plan(self.recipe, self.model, task, chosen, dict(self._fixed))
-        if earlier is not None and "patience" not in self._fixed:
+        if earlier and earlier.model.network and "patience" not in self._fixed:
             plan = update_plan(plan)
         if earlier is not None and task.validation is None and "epochs" not in chosen:
             plan = replace(

@@ -16,7 +16,7 @@ from dela_tf.data.hierarchy import with_parents
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import Features, Matrix, dense_array, is_numbered, numbered
 from dela_tf.data.meanings import spelt_as
-from dela_tf.data.options import Descriptions, ReadOptions
+from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.cells import is_collection
 from dela_tf.data.tables.columns import IMAGE, NUMBER, RawTable, is_used
 from dela_tf.data.tables.indicators import read_indicators, read_label_matrix
@@ -288,6 +288,6 @@ def with_described_labels(data: Dataset, in_use: bool = True) -> Dataset:
         )
     new = [name for name in described if name not in known]
     y = data.sparse_labels.appended(new, unknown=not in_use or bool(data.options.labels))
-    options = replace(data.options, label_descriptions=Descriptions(described))
+    options = replace(data.options, label_descriptions=described)
     data = data.replace(y=y, label_names=y.names, options=options)
     return with_hierarchy(data, options.hierarchy)

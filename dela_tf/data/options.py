@@ -1,8 +1,8 @@
 """How to read a file, where the file alone does not say."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, TypeAlias, cast
+from typing import Any
 
 from dela_tf import checks
 from dela_tf.errors import require
@@ -13,12 +13,6 @@ _LISTS = ("labels", "label_names", "ignore", *_KINDS)
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 # These describe one file and not the task, so a RUN does not remember them.
 _PER_FILE = ("delimiter", "encoding", "decimal", "sheet", "orientation", "image_root", "date_order")
-
-GivenDescriptions: TypeAlias = PathLike | Mapping[str, str] | Sequence[str]
-
-
-class Descriptions(dict[str, str]):
-    """Descriptions that have been read and checked, and need not be again."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +48,8 @@ class ReadOptions:
         split_by_time: A column of dates or numbers. The latest rows are the ones held out.
         hierarchy: What divides the levels of a tag such as `billing/refund`, which then implies
             its parent `billing`.
-        label_descriptions: What the labels mean: a dict by label, a list of names, or a file of
-            either. They are labels even if no row has them, and no row need be labelled.
+        label_descriptions: What each label means. `read` also takes a list of names, or a
+            file. They are labels even if no row has them, and no row need be labelled.
     """
 
     labels: Sequence[str] = ()
@@ -90,23 +84,13 @@ class ReadOptions:
     split_by_time: str | None = None
     hierarchy: str | None = None
     blank_is_unknown: bool = False
-    label_descriptions: GivenDescriptions | None = None
+    label_descriptions: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
         for name in _LISTS:
             value = getattr(self, name)
             items = [] if value is None else [value] if isinstance(value, str) else value
             object.__setattr__(self, name, tuple(map(str, items)))
-        if self.label_descriptions is not None and not isinstance(
-            self.label_descriptions, Descriptions
-        ):
-            from dela_tf.data.formats.descriptions import (
-                read_descriptions,
-            )  # It reads by these options.
-
-            object.__setattr__(
-                self, "label_descriptions", Descriptions(read_descriptions(self.label_descriptions))
-            )
         ways = [w for w in ("labels", "label_list", "label_count") if getattr(self, w)]
         require(len(ways) < 2, "labels", "given in one way only", " and ".join(ways))
         both = self.blank_is_no and self.blank_is_unknown
@@ -135,7 +119,7 @@ class ReadOptions:
     @property
     def descriptions(self) -> dict[str, str]:
         """`label_descriptions` by label."""
-        return cast(Descriptions, self.label_descriptions or {})
+        return self.label_descriptions or {}
 
     @property
     def locates_labels(self) -> bool:
@@ -172,5 +156,5 @@ class ReadOptions:
             earlier = replace(earlier, blank_is_no=False, blank_is_unknown=False)
         given = self.given()
         if self.descriptions and earlier.descriptions:
-            given["label_descriptions"] = Descriptions(earlier.descriptions | self.descriptions)
+            given["label_descriptions"] = earlier.descriptions | self.descriptions
         return replace(earlier, **given)

@@ -8,6 +8,7 @@ import numpy as np
 
 from dela_tf.data.dataset import Dataset, Schema, join
 from dela_tf.data.formats import picture_folder, sources
+from dela_tf.data.formats.descriptions import read_options
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import is_numbered
 from dela_tf.data.options import ReadOptions
@@ -35,7 +36,7 @@ def read(
     Raises:
         InputError: The file is missing, malformed, ambiguous or past a limit.
     """
-    path, settings = Path(path).expanduser(), ReadOptions(**options)
+    path, settings = Path(path).expanduser(), read_options(options)
     pictures = sources.pictures_in(path)
     if not pictures and (not path.is_file() or sources.format_of(path) == "tfrecord"):
         data = Stream(path, like=like, with_labels=with_labels, **options).whole()

@@ -15,10 +15,10 @@ import pandas as pd
 from dela_tf.data import limits
 from dela_tf.data.dataset import Blanks, Dataset, FileConventions, Schema, join
 from dela_tf.data.formats import plain, sources
+from dela_tf.data.formats.descriptions import read_options
 from dela_tf.data.formats.text import COMPRESSIONS, unpacked
 from dela_tf.data.hierarchy import with_parent_names
 from dela_tf.data.meanings import spelt_as
-from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.annotations import repeated_items
 from dela_tf.data.tables.columns import RawTable
 from dela_tf.data.tables.names import respelt, unique_names
@@ -140,7 +140,7 @@ class Stream:
         **options: Any,
     ) -> None:
         self.path, self.like, self.with_labels = Path(path).expanduser(), like, with_labels
-        self.scratch, self.options = scratch, ReadOptions(**options)
+        self.scratch, self.options = scratch, read_options(options)
         self._files, self._columns = sources.files_of(self.path), pd.Index([])
         if not sources.is_streamable(self._files[0]):
             sources.format_of(self.path)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from dela_tf.data.matrices import dense_array
-from dela_tf.errors import InputError, notify
+from dela_tf.errors import InputError, listing, notify
 from dela_tf.metrics.cells import Cells
 from dela_tf.metrics.decisions import FEWEST_POSITIVES, Decision
 from dela_tf.models.scorers import Blend, NameScorer, Rows, Scorer
@@ -90,7 +90,11 @@ def with_new_labels(earlier: Run, task: Task) -> Run:
         raise InputError("The update has no labelled row and no new label; add either.")
     scorer = NameScorer.for_rows(rows)
     if scorer is None or not scorer.stands_alone(rows)[kept:].all():
-        raise InputError(_NO_MEANING)
+        raise InputError(
+            "The RUN knows no word of some of the new labels, "
+            f"{listing(task.schema.label_names[kept:])}; describe them in words that its training "
+            "texts hold, or label some rows."
+        )
     model = Blend(old.network, [*old.companions, scorer])
     factors = np.zeros(model.factors.shape, np.float32)
     factors[:-1, :kept], factors[-1, kept:] = old.factors.numpy(), 1

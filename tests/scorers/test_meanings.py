@@ -13,7 +13,8 @@ from scipy.special import logsumexp
 import dela_tf
 from dela_tf import Classifier, serving
 from dela_tf.cli import loading
-from dela_tf.data import ReadOptions, tokens
+from dela_tf.data import tokens
+from dela_tf.data.formats.descriptions import read_options
 from dela_tf.data.meanings import label_texts
 from dela_tf.errors import InputError
 from dela_tf.layers import LabelPooling
@@ -212,7 +213,7 @@ def test_why_needs_text(matrix_classifier):
     ],
 )
 def test_descriptions_as_people_save_them(write, name, content):
-    options = ReadOptions(label_descriptions=write(name, content))
+    options = read_options({"label_descriptions": write(name, content)})
     assert options.descriptions == {"fee": "a charge for something", "pin": ""}
 
 
@@ -227,7 +228,7 @@ def test_descriptions_as_people_save_them(write, name, content):
 )
 def test_unclear_descriptions_are_refused(write, content, problem):
     with pytest.raises(InputError, match=problem):
-        ReadOptions(label_descriptions=write("a.csv", content))
+        read_options({"label_descriptions": write("a.csv", content)})
 
 
 def test_descriptions_find_their_labels_and_column(write):

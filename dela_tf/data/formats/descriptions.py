@@ -2,18 +2,21 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 from dela_tf.data import limits
 from dela_tf.data.formats import sources
 from dela_tf.data.formats.json_lines import parse_json
 from dela_tf.data.formats.text import read_text
-from dela_tf.data.options import GivenDescriptions, ReadOptions
+from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.cells import as_text, is_collection
 from dela_tf.data.tables.request import Request
 from dela_tf.errors import InputError, listing, quote
+from dela_tf.files import PathLike
 
+GivenDescriptions: TypeAlias = PathLike | Mapping[str, str] | Sequence[str]
 _LABEL_HEADING = re.compile(
     r"(?i)((label|tag|class|category|topic|intent|subject)e?s?[\W_]?)?(name|id|code|key|uri)?s?"
 )
@@ -21,7 +24,14 @@ _TEXT_HEADING = re.compile(r"(?i).*(descr|definition|meaning).*|text|title")
 _FEWEST_WORDS_OF_A_SENTENCE = 3
 
 
-def read_descriptions(given: GivenDescriptions) -> dict[str, str]:
+def read_options(given: Mapping[str, object]) -> ReadOptions:
+    """Return the options of these keyword arguments, with any descriptions read and checked."""
+    if (described := given.get("label_descriptions")) is not None:
+        given = {**given, "label_descriptions": _read(described)}
+    return ReadOptions(**given)  # type: ignore[arg-type]
+
+
+def _read(given: object) -> dict[str, str]:
     """Return each label's description, which may be empty, from a file, a dict or a list."""
     if isinstance(given, str | os.PathLike):
         if not (path := Path(given).expanduser()).is_file():

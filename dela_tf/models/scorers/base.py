@@ -25,7 +25,8 @@ _USUAL_TAGS, _USUAL_ROWS = (
     1.5,
     3,
 )  # What is taken for a row's tags, with the weight of so many rows.
-_MOST_TOKENS_TO_CENTRE, _MOST_CELLS_TO_CENTRE, _FEWEST_ROWS_TO_CENTRE = 200_000, 500_000, 100
+_MOST_TOKENS_TO_CENTRE, _MOST_CELLS_TO_CENTRE = 200_000, 500_000
+_FEWEST_ROWS_TO_CENTRE, _MOST_ROWS_TO_CENTRE = 100, 20_000
 
 Setting = TypeVar("Setting")
 _Scorer = TypeVar("_Scorer", bound="type[Scorer]")
@@ -74,7 +75,7 @@ class Rows:
         return replace(
             self,
             x=self.x[rows],
-            y=self.y[rows],
+            y=Labels.of(y) if sp.issparse(y := self.y[rows]) else y,
             weights=None if self.weights is None else self.weights[rows],
             tokens={name: part[rows] for name, part in self.tokens.items()},
             sample=None,
@@ -90,23 +91,21 @@ class Rows:
             weighted = features if self.weights is None else sp.diags(self.weights[rows]) @ features
             yield weighted, to_csr(positives)
 
-    def with_tokens(self) -> "Rows":
-        """Return those rows that are in memory with all their tokens, in a random order."""
+    def with_tokens(self, most: int | None = None) -> "Rows":
+        """Return at `most` so many rows that have their tokens, shuffled and in memory."""
         rows = self.sample or self
         order = np.random.default_rng(0).permutation(len(rows.y))
         for part in rows.tokens.values():
             order = order[part.lengths[order] > 0]
-        return rows.take(order)
+        return rows.take(order[:most])
 
     def usual(self) -> Blocks:
         """Return enough rows, labelled or not, to centre on."""
-        rows = self.with_tokens().blocks
+        most = max(_MOST_CELLS_TO_CENTRE // self.y.shape[1], _FEWEST_ROWS_TO_CENTRE)
+        rows = self.with_tokens(most := min(most, _MOST_ROWS_TO_CENTRE)).blocks
         rows = self.unlabelled.followed_by(rows) if self.unlabelled else rows
-        sizes = token_counts(rows).cumsum()
-        most = min(
-            sizes.searchsorted(_MOST_TOKENS_TO_CENTRE), _MOST_CELLS_TO_CENTRE // self.y.shape[1]
-        )
-        return rows.take(slice(max(most, _FEWEST_ROWS_TO_CENTRE)))
+        fitting = token_counts(rows).cumsum().searchsorted(_MOST_TOKENS_TO_CENTRE)
+        return rows.take(slice(min(most, max(fitting, _FEWEST_ROWS_TO_CENTRE))))
 
     def joined(self, other: Self) -> Self:
         """Return these unweighted rows and the other ones, in memory."""

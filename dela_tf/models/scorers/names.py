@@ -22,7 +22,7 @@ _PRIOR_SUM = 2.0  # The shared weights start with this sum.
 _SHARED_PENALTY, _OWN_PENALTY = 5.0, 4.0
 _ROWS_TO_MISS_A_LABEL = 300  # So many would teach that a label never applies.
 _MOST_LABEL_TOKENS = 8000  # Each is compared with every token of every row.
-_MOST_CELLS, _ITERATIONS = 500_000, 100
+_MOST_ROWS, _MOST_CELLS, _ITERATIONS = 20_000, 500_000, 100
 
 
 @register("names")
@@ -63,8 +63,10 @@ class NameScorer(Scorer[None]):
         return scorer
 
     def fit(self, rows: Rows, setting: None) -> None:
-        unseen, rows = self.stands_alone(rows), rows.with_tokens()
-        rows = rows.take(np.arange(min(len(rows.y), _MOST_CELLS // self.num_labels)))
+        unseen, rows = (
+            self.stands_alone(rows),
+            rows.with_tokens(min(_MOST_ROWS, _MOST_CELLS // self.num_labels)),
+        )
         measures, y = self._standardised(rows.blocks), dense_array(rows.y)
         y = np.where(unseen, np.float32(np.nan), y)
         slopes, bias = _regression(measures, y, rows.weights, self.priors)
