@@ -32,7 +32,9 @@ def messages(path, rows, seed, tags=TOPICS[:4]):
 def first(tmp_path_factory):
     folder = tmp_path_factory.mktemp("first")
     old = dela_tf.read(messages(folder / "old.csv", 900, 0), label_list="tags")
-    Classifier(epochs=8, random_state=0).fit(old).save(folder / "run")
+    Classifier(epochs=8, options={"companions": ["linear"]}, random_state=0).fit(old).save(
+        folder / "run"
+    )
     for seed, name in enumerate(("fresh", "test"), 1):
         messages(folder / f"{name}.csv", 1000, seed)
     return folder
