@@ -309,6 +309,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         inherits = earlier and any(isinstance(p, EmbeddingEncoder) for p in earlier.encoder.parts)
         is_encoded = encoders or inherits or IMAGE in (data.schema.kinds or {}).values()
         few = FEW_ENCODED_ROWS if is_encoded else FEW_ROWS
+        cross_validates &= labels <= recipes.MOST_LABELS_IN_FULL
         known = earlier.known_rows if earlier else None
         split = Split(
             self.validation_fraction,

@@ -22,7 +22,8 @@ from dela_tf.training.train import recorded_run
 _POSITIVES_FOR_HALF = 200  # With so many, the best cut for F1 counts as much as the usual count.
 _NO_MEANING = (
     "With no labelled row, tags are found by their names, and these say nothing that the inputs "
-    "could match; describe them in --label-descriptions, and give a column of text."
+    "could match; describe them in --label-descriptions, give a column of text, and keep the "
+    "default recipe."
 )
 
 

@@ -29,7 +29,7 @@ _SMALL_ROWS = 2000  # Up to here a linear model rivals the network on any bag.
 _LARGE_ROWS = 10_000  # Past this, larger batches cost no accuracy.
 _MOST_ROWS_TWICE = 50_000  # Past this, neither subwords nor a second fit repay their time.
 _HUGE_ROWS = 100_000  # Past this, a few epochs are enough.
-_MOST_LABELS_IN_FULL = 1000  # Past this, a step that scores every label is too slow.
+MOST_LABELS_IN_FULL = 1000  # Past this, a step that scores every label is too slow.
 _MOST_LINEAR_WEIGHTS, _MOST_LINEAR_CELLS = 2_000_000, 3_000_000  # L-BFGS holds several copies.
 _FEWEST_LINEAR_ROWS = 20  # Below this it only dilutes what the labels' names say.
 _FEWEST_SINGLE_ROWS = 60  # They show that under one row in twenty has another number of labels.
@@ -154,7 +154,7 @@ def _default(data: DataProfile, model: str, asked: Options) -> Options:
         or (data.has_text and data.rows <= _LARGE_ROWS)
         or (data.is_bag and data.rows <= _SMALL_ROWS)
     )
-    linear_is_quick = (
+    linear_is_quick = (data.has_folds and data.labels <= MOST_LABELS_IN_FULL) or (
         data.in_memory
         and data.features * data.labels <= _MOST_LINEAR_WEIGHTS
         and data.rows * data.labels <= _MOST_LINEAR_CELLS
@@ -165,13 +165,12 @@ def _default(data: DataProfile, model: str, asked: Options) -> Options:
         and linear_is_quick
         and not has_linear
         and (data.rows >= _FEWEST_LINEAR_ROWS or not data.has_wordings),
-        "votes": data.is_very_sparse and asked.get("shortlist", data.labels > _MOST_LABELS_IN_FULL),
-        "names": data.has_wordings
-        and (data.labels <= _MOST_LABELS_IN_FULL or data.rows < FEW_ROWS),
+        "votes": data.is_very_sparse and asked.get("shortlist", data.labels > MOST_LABELS_IN_FULL),
+        "names": data.has_wordings and (data.labels <= MOST_LABELS_IN_FULL or data.rows < FEW_ROWS),
         "counted names": data.has_wordings
-        and data.labels > _MOST_LABELS_IN_FULL
+        and data.labels > MOST_LABELS_IN_FULL
         and data.rows >= FEW_ROWS,
-        "pooling": data.has_tokens and data.labels <= _MOST_LABELS_IN_FULL,
+        "pooling": data.has_tokens and data.labels <= MOST_LABELS_IN_FULL,
     }
     if data.validates and not asked.get("backbone"):
         chosen["companions"] = [title for title in suits | dict(SCORERS) if suits.get(title, True)]
@@ -189,7 +188,7 @@ def wants_shortlist(model: str, labels: int, asked: Options) -> bool:
     if "shortlist" in asked:
         return bool(asked["shortlist"])
     hindered = asked.get("sampled_labels", 1) is None or any(map(asked.get, _WITHOUT_SHORTLIST))
-    return "shortlist" in registry.options(model) and labels > _MOST_LABELS_IN_FULL and not hindered
+    return "shortlist" in registry.options(model) and labels > MOST_LABELS_IN_FULL and not hindered
 
 
 def vocabulary(recipe: str, model: str, rows: int, labels: int, asked: Options) -> str:

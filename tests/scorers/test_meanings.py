@@ -293,3 +293,10 @@ def test_many_labels_are_matched_by_name_in_a_stream_and_in_both_exports(
     monkeypatch.setattr("dela_tf.data.limits.MAX_LABEL_CELLS", 2_000_000)
     monkeypatch.setattr(loading, "load_data", None)  # It would read the file whole.
     assert isinstance(loading.open_data(str(path), {"label_list": "tags"}, None), dela_tf.Stream)
+
+
+def test_few_rows_of_codes_train_however_large_the_linear_scorer(monkeypatch):
+    monkeypatch.setattr("dela_tf.training.recipes._MOST_LINEAR_WEIGHTS", 10)
+    texts, tags = messages(40)
+    codes = [[f"p{NAMES.index(tag)}" for tag in row] for row in tags]
+    assert Classifier(random_state=0).fit(texts, codes).shares_ == {"linear": 1.0}
