@@ -26,7 +26,6 @@ DESCRIBED = ("--label-descriptions", str(DATA / "text/banking_labels.csv"))
 SIGLIP = (*TAGS, "--encoder", "siglip")
 RIVALS = ("bce", "warp")
 CASES: dict[str, tuple[tuple[Path, Path], tuple[str, ...]]] = {
-    "corel5k": (PICTURES, TAGS),
     "corel5k, siglip": (PICTURES, SIGLIP),
     **{f"corel5k, siglip, {model}": (PICTURES, (*SIGLIP, "--model", model)) for model in RIVALS},
     "banking_small": (SMALL, (*TAGS, *DEFAULT)),
