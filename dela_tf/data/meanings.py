@@ -57,3 +57,8 @@ def spelt_as(descriptions: Mapping[str, str], names: Sequence[str]) -> dict[str,
 
 def _loosely(name: str) -> str:
     return name.casefold().replace("_", " ")
+
+
+def worded(names: Sequence[str], texts: Sequence[Sequence[str]]) -> set[str]:
+    """Return the labels that have any words among their `label_texts`."""
+    return {name for name, *words in zip(names, *texts, strict=True) if any(words)}

@@ -13,6 +13,7 @@ import numpy as np
 from dela_tf.data import Dataset, Stream
 from dela_tf.data.dataset import join
 from dela_tf.data.matrices import FEATURES, Blocks, DiskMatrix, Features
+from dela_tf.data.meanings import worded
 from dela_tf.data.row_keys import DataDigest
 from dela_tf.data.stream import SAMPLE_ROWS
 from dela_tf.data.tokens import TokenVectors, tokens_of
@@ -100,7 +101,7 @@ def encode_to_disk(
         weights += [] if chunk.weights is None else [chunk.weights]
     if weights and sum(map(len, weights)) < len(x):
         raise InputError(f"Some shards of {stream.path} lack the column of weights; add it.")
-    check_labels(x.shape, y, schema.label_names)
+    check_labels(x.shape, y, schema.label_names, worded(schema.label_names, options.label_texts))
 
     held = None if given is None else split.side(given)
     if held_parts:

@@ -19,7 +19,7 @@ from dela_tf.data.matrices import (
     numbered,
     stack_rows,
 )
-from dela_tf.data.meanings import Wording, label_texts
+from dela_tf.data.meanings import Wording, label_texts, worded
 from dela_tf.data.row_keys import data_digest, independent_units
 from dela_tf.data.tables.columns import IMAGE, WORDS, text_lengths
 from dela_tf.data.tables.names import match
@@ -268,13 +268,12 @@ def _encode_in_memory(
             "describe the labels in --label-descriptions."
         )
     if len(data):
-        worded = zip(data.label_names, *options.label_texts[:1], strict=False)
         shape = len(data) + (pool is not None), data.x.shape[1]
         check_labels(
             shape,
             data.sparse_labels,
             data.label_names,
-            {name for name, *words in worded if any(words)},
+            worded(data.label_names, options.label_texts),
         )
     if folds is not None:
         training, held = split.side(data), None if given is None else split.side(given)
