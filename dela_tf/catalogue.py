@@ -61,7 +61,7 @@ ENCODERS = {
         "google/siglip-base-patch16-224",
         "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
         813,
-        3,
+        5,
         "Apache-2.0",
         "Pictures, from the tags' English names. The default with --label-descriptions.",
     ),
