@@ -163,7 +163,7 @@ def headline() -> Table:
         "Photographs (corel5k), SigLIP",
         AP,
         encoded["corel5k, siglip"][AP],
-        f"`{peer}` with the same embeddings and companions",
+        f"{peer} with the same embeddings and companions",
         theirs,
     )
     for name, data, metric in (
