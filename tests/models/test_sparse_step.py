@@ -207,7 +207,7 @@ def test_inflected_text_from_a_resumed_fit_to_both_exports(
     assert all("…" in best.name for (best,) in drivers.values())
 
 
-@pytest.mark.parametrize("limit", ["_MOST_LABELS_IN_FULL", "_LARGE_ROWS"])
+@pytest.mark.parametrize("limit", ["MOST_LABELS_IN_FULL", "_LARGE_ROWS"])
 def test_work_from_before_quick_steps_goes_on_as_it_began(tmp_path, monkeypatch, limit):
     x = sp.random(80, 900, density=0.005, format="csr", random_state=0)
     y, path = np.eye(80, 20, dtype="f"), tmp_path / "c.npz"
