@@ -388,7 +388,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Each row's labels, best first, each with the words of the text that led to it."""
         from dela_tf.reports.reasons import why
 
-        return why(self.trained_, self._inputs(X), self.predict_labels(X))
+        x, run = self._inputs(X), self.trained_
+        return why(run, x, run.decision.names(run.predict(x), self.label_names_))
 
     def intervals(
         self, X: GivenData, y: GivenLabels | None = None, confidence: float = 0.95

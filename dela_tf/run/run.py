@@ -95,12 +95,16 @@ class Run:
 
     def scores(self, x: Features, first_row: int = 0) -> np.ndarray:
         """Scores (rows, labels) for features that conform to the schema."""
-        return np.concatenate(
-            [
-                self.scores_of_encoded(self.encode(take_rows(x, rows)), first_row + rows.start)
-                for rows in self.slices(x)
-            ]
-        )
+        return self._scores_by(self.encode, x, first_row)
+
+    def _scores_by(
+        self, encode: Callable[[Features], Blocks], x: Features, first_row: int = 0
+    ) -> np.ndarray:
+        parts = [
+            self.scores_of_encoded(encode(take_rows(x, rows)), first_row + rows.start)
+            for rows in self.slices(x)
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def encode(self, x: Features) -> Blocks:
         """Return what the model reads of conformed rows."""
@@ -151,11 +155,7 @@ class Run:
     def predict(self, x: Features) -> np.ndarray:
         """Return `scores`, with a notice of what is unlike the training data."""
         with self._watched() as encode:
-            parts = [
-                self.scores_of_encoded(encode(take_rows(x, rows)), rows.start)
-                for rows in self.slices(x)
-            ]
-        return self._without_skipped(x, parts[0] if len(parts) == 1 else np.concatenate(parts))
+            return self._without_skipped(x, self._scores_by(encode, x))
 
     def _without_skipped(self, x: Features, scores: np.ndarray) -> np.ndarray:
         scores[skipped_rows(x, self.schema.kinds)] = np.nan

@@ -128,6 +128,7 @@ def weighed(
     """
     alone = [companion.stands_alone(rows) for companion in companions]
     taught = ~np.any(alone, axis=0)[cells.label]
+    taught_cells = cells.take(taught)
     terms, settings, first = [lead.logits] if lead else [], [], int(lead is not None)
     # Where two scorers favour common labels, one more term lets that count only once.
     rarity = (prior := prior_logits(rows.y)).mean() - prior
@@ -135,7 +136,7 @@ def weighed(
 
     def fitted(some: list[np.ndarray]) -> Weights:
         return fit_weights(
-            cells.take(taught), [term[taught] for term in some + extra], among_equals=not lead
+            taught_cells, [term[taught] for term in some + extra], among_equals=not lead
         )
 
     for companion in companions:

@@ -20,11 +20,8 @@ from dela_tf.run.known_rows import KnownRows, Role
 
 FEWEST_VALIDATION_ROWS = 5
 CALIBRATION_FRACTION = 0.15
-FEW_ROWS, FEW_ENCODED_ROWS, _FOLDS = (
-    300,
-    500,
-    5,
-)  # A pretrained encoder leaves a network less to add.
+FEW_ROWS, FEW_ENCODED_ROWS = 300, 500  # A pretrained encoder leaves a network less to add.
+_FOLDS = 5
 _MOST_HELD_ROWS, _MOST_HELD_CELLS = 20_000, 10_000_000
 _MOST_OF_THE_NEW = 0.5  # An update must learn from its new rows too.
 

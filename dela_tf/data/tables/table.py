@@ -170,11 +170,8 @@ def _with_described_columns(table: pd.DataFrame, options: ReadOptions) -> ReadOp
     def count(names: list[str]) -> int:
         return len(set(names) & set(spelt_as(options.descriptions, names)))
 
-    inputs = [
-        n
-        for n in table
-        if n not in {*options.named_inputs, *options.ignore, *labelling_columns(table)}
-    ]
+    others = {*options.named_inputs, *options.ignore, *labelling_columns(table)}
+    inputs = [name for name in table if name not in others]
     described = spelt_as(options.descriptions, inputs)
     if indicators := [n for n in inputs if n in described and is_binary(table[n])]:
         return replace(options, labels=indicators)

@@ -15,6 +15,7 @@ from dela_tf.files import Json
 from dela_tf.layers.matching import TermMatch
 from dela_tf.layers.tensors import Block, total
 from dela_tf.models.scorers.base import Rows, Scorer, register
+from dela_tf.models.statistics import prior_logits
 
 # A match reaches each level, fully, by covering so much of a name. A stem alone is nearly half.
 _LEVELS, _RAMP = (0.3, 0.6, 0.95), 0.1
@@ -69,14 +70,9 @@ class CountedNameScorer(Scorer[float]):
     def fit(self, rows: Rows, setting: float) -> None:
         if self.title not in rows.memo:
             rows.memo[self.title] = Matches(*functools.reduce(np.add, self._counts(rows)))
-        (reached, right), (positives, known) = (
-            cast(Matches, rows.memo[self.title]),
-            label_counts(rows.y),
-        )
-        groups, odds = (
-            np.searchsorted(_FEWEST_BY_GROUP, positives, "right"),
-            [logit((positives + 0.5) / (known + 1))],
-        )
+        reached, right = cast(Matches, rows.memo[self.title])
+        groups = np.searchsorted(_FEWEST_BY_GROUP, label_counts(rows.y)[0], "right")
+        odds = [prior_logits(rows.y)]
         for tries, hits in zip(reached, right, strict=True):
             voice = np.minimum(
                 1, _PRIOR_MATCHES / np.maximum(tries, 1)
