@@ -36,6 +36,7 @@ from dela_tf.models.base import Options
 from dela_tf.models.scorers import Blend
 from dela_tf.run import decide, migrations
 from dela_tf.run import folder as run_folder
+from dela_tf.run.predictor import Thresholds
 from dela_tf.run.run import Run, run_of
 from dela_tf.training import recipes
 from dela_tf.training.callbacks import StopOnSignal
@@ -402,14 +403,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self,
         X: GivenData,
         y: GivenLabels | None,
-        threshold: decide.Thresholds | None,
+        threshold: Thresholds | None,
         bootstrap: Bootstrap | None = None,
     ) -> metrics.RunningMetrics:
         check_is_fitted(self)
         data = X if isinstance(X, Stream) else conformed(self.schema_, X, y, self._reading())
-        run = (
-            self.trained_ if threshold is None else decide.with_thresholds(self.trained_, threshold)
-        )
+        run = self.trained_ if threshold is None else self.trained_.with_thresholds(threshold)
         return run.measure(data, bootstrap=bootstrap)
 
     def evaluate(
@@ -417,7 +416,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         X: GivenData,
         y: GivenLabels | None = None,
         *,
-        threshold: decide.Thresholds | None = None,
+        threshold: Thresholds | None = None,
     ) -> dict[str, float]:
         """Every metric, the paper's six first. `X` may be a `Stream`.
 
@@ -444,7 +443,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         min_precision: Target = None,
         min_recall: Target = None,
         confidence: float = 0.9,
-        threshold: decide.Thresholds | None = None,
+        threshold: Thresholds | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
         """Give a fitted classifier other thresholds, and leave its weights as they are.
@@ -462,7 +461,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 "Say what to calibrate for: --min-precision, --min-recall or --threshold."
             )
         if X is None and threshold is not None and not targets:
-            self.trained_ = decide.with_thresholds(self.trained_, threshold)
+            self.trained_ = self.trained_.with_thresholds(threshold)
             return self
         if X is None:
             raise InputError("A precision or recall target needs newly labelled rows; name them.")

@@ -5,6 +5,13 @@ import warnings
 from collections.abc import Iterable
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_EXTRAS = {
+    "tables": ("openpyxl", "pyarrow"),
+    "tflite": ("ai_edge_litert", "tokenizers", "sentencepiece"),
+    "pretrained": ("keras_hub", "tensorflow_text"),
+    "server": ("starlette", "uvicorn", "prometheus_client"),
+    "ray": ("ray",),
+}
 
 
 class InputError(ValueError):
@@ -13,6 +20,10 @@ class InputError(ValueError):
 
 class TooManyCellsError(InputError):
     """The labels would not fit in memory as one matrix, though they could be streamed."""
+
+
+class NoRowsError(InputError):
+    """A file is well formed, but holds no rows."""
 
 
 class VerificationError(RuntimeError):
@@ -54,3 +65,11 @@ def require(condition: object, name: str, rule: str, value: object) -> None:
     """Raise an `InputError` about the option `name` unless `condition` holds."""
     if not condition:
         raise InputError(f"`{name}` must be {rule}; received {value!r}.")
+
+
+def remedy_for(error: ModuleNotFoundError) -> str:
+    """Say how to get a package that an extra, or the full install, brings."""
+    package = (error.name or "").partition(".")[0]
+    if extra := next((name for name, held in _EXTRAS.items() if package in held), None):
+        return f"install the `{extra}` extra"
+    return "install it" if package == "scipy" else "install dela_tf in full"

@@ -17,6 +17,7 @@ from dela_tf.errors import InputError
 
 PathLike = str | os.PathLike[str]
 Json: TypeAlias = Any  # Parsed JSON, whose form its reader checks.
+COPIES: dict[Path, str] = {}  # The URL of each folder that `remote` has fetched files into.
 
 
 def staging_name(target: Path) -> Path:
@@ -24,12 +25,36 @@ def staging_name(target: Path) -> Path:
     return target.with_name(f".{target.name}.{uuid.uuid4().hex[:12]}.partial")
 
 
-def check_local(path: PathLike) -> None:
-    """Refuse a URL, which would otherwise be taken for a folder such as `s3:`."""
-    if scheme := re.match(r"([A-Za-z][A-Za-z0-9+.-]+):[/\\]+(.*)", os.fspath(path)):
+def url_of(place: PathLike) -> str | None:
+    """Return the URL that a text is, or that a `Path` was before it lost a slash."""
+    scheme = re.match(r"([A-Za-z][A-Za-z0-9+.-]+):[/\\]+(.*)", os.fspath(place), re.DOTALL)
+    return scheme and f"{scheme[1]}://{'/' * (scheme[1] == 'file')}{scheme[2]}"
+
+
+def without_secrets(url: str) -> str:
+    """Drop a URL's password and query, for a message."""
+    return re.sub(r"(?<=://)[^/]*:[^/]*@|\?.*", "", url)
+
+
+def origin(path: Path) -> str | None:
+    """Return the URL that a path would be a copy of, if it lies among the `COPIES`."""
+    folder = next((parent for parent in (path, *path.parents) if parent in COPIES), None)
+    return f"{COPIES[folder]}/{path.relative_to(folder).as_posix()}" if folder else None
+
+
+def with_origins(message: str) -> str:
+    """Name the URLs in a message that names their copies."""
+    for folder, url in list(COPIES.items()):
+        message = message.replace(str(folder), without_secrets(url))
+    return message
+
+
+def check_local(target: PathLike) -> None:
+    """Refuse to write to a URL, where nothing can be renamed into place or locked."""
+    if url := url_of(target) or origin(Path(target)):
         raise InputError(
-            f"{scheme[1]}://{scheme[2]} is a URL, and only local paths are supported; use a local "
-            "path, and copy it to or from there."
+            f"{without_secrets(url)} is a URL, where this could be left half written; write to a "
+            "local path and copy that, with `run.json` or `saved_model.pb` last."
         )
 
 

@@ -110,6 +110,17 @@ def lookup_tables(layer: keras.Layer) -> list[Trackable]:
     return [v for v in held if isinstance(v, Trackable) and not isinstance(v, _NO_TABLES)]
 
 
+def transformer_parts(block: keras.Layer) -> tuple[keras.Layer, ...]:
+    """Return the layers of KerasHub's `TransformerEncoder`, in the order of their use."""
+    return (
+        block._self_attention_layer,
+        block._self_attention_layer_norm,
+        block._feedforward_intermediate_dense,
+        block._feedforward_output_dense,
+        block._feedforward_layer_norm,
+    )
+
+
 def limit_words_by_characters(tokenizer: keras.Layer, longest: int) -> None:
     """Make a WordPiece tokenizer count a word's characters, as BERT does, and not its bytes."""
     import tensorflow_text

@@ -1,6 +1,7 @@
 import gc
 import os
 import random
+import shutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -35,6 +36,10 @@ SLOW = (
     "test_table_columns",
     "test_real_encoders",
     "test_pretrained_exports",
+    "test_lite",
+    "test_server",
+    "test_remote",
+    "test_shards",
 )
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -47,7 +52,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         model = item.callspec.params.get("trained") if hasattr(item, "callspec") else None
         exports = "exports" * ("exported" in item.fixturenames)
-        item.add_marker(pytest.mark.xdist_group(model or exports or item.path.stem))
+        lite = "lite" * bool({"messages", "every_kind"} & set(item.fixturenames))
+        item.add_marker(pytest.mark.xdist_group(model or exports or lite or item.path.stem))
         if item.path.stem in SLOW or model not in (None, "dela"):
             item.add_marker(pytest.mark.slow)
     # The longest groups start first, so that both processes end together.
@@ -143,3 +149,20 @@ def table_classifier():
     from dela_tf import Classifier
 
     return Classifier(epochs=12, at_least_one=True, random_state=0).fit(*table_task())
+
+
+@pytest.fixture
+def tab():
+    """A page in Chromium, which lists its `faults` and the `addresses` that it asked for."""
+    path = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
+    if path is None:
+        pytest.skip("there is no Chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=path).new_page()
+        page.faults, page.addresses = [], []
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda fault: page.faults.append(fault))
+        page.on("request", lambda request: page.addresses.append(request.url))
+        yield page

@@ -5,6 +5,7 @@ import pandas as pd
 
 WORDS = ["alpha", "beta", "gamma", "delta", "écho", "ёжик", "it's", "the", "of", "and", "!", "ok"]
 CUES = {"billing": "invoice", "damage": "broken", "delay": "late", "login": "password"}
+MARKUP = "<img src=x onerror=alert(1)>"
 FILLERS = "we you please help order today again still thanks my the a with about from now".split()  # noqa: SIM905
 
 

@@ -11,7 +11,7 @@ from dela_tf.errors import InputError, quote
 if TYPE_CHECKING:
     from dela_tf.classifier import Classifier
     from dela_tf.metrics.guarantees import Target
-    from dela_tf.run.decide import Thresholds
+    from dela_tf.run.predictor import Thresholds
 
 MinPrecision = Annotated[
     list[str] | None,
@@ -38,7 +38,7 @@ Threshold = Annotated[
 
 def target(flag: str, given: list[str] | None, per_label: bool = False) -> "Target":
     """Parse a repeated `[LABEL=]P`. Beside named labels, a bare number is for each other one."""
-    from dela_tf.metrics.guarantees import EVERY_LABEL
+    from dela_tf.metrics.decisions import EVERY_LABEL
 
     values: dict[str, float] = {}
     for item in given or ():

@@ -8,8 +8,8 @@ import typer
 
 from dela_tf.cli.data_options import Data, Reading, Streaming, reads_data_for_a_run
 from dela_tf.cli.decision_options import Threshold, thresholds
-from dela_tf.cli.loading import load_data, load_run, open_data
-from dela_tf.cli.model_options import Json, Run
+from dela_tf.cli.loading import load_data, open_data, open_model
+from dela_tf.cli.model_options import Json, Predictor
 from dela_tf.cli.output import note, print_json, print_table, say
 from dela_tf.errors import InputError, listing
 
@@ -23,7 +23,7 @@ _FAILING = {"worse": ("worse",), "not-better": ("worse", "tie")}
 
 @reads_data_for_a_run
 def evaluate(
-    run: Run,
+    run: Predictor,
     data: Data,
     reading: Reading,
     per_label: Annotated[bool, typer.Option("--per-label", help="Add a row per label.")] = False,
@@ -34,20 +34,16 @@ def evaluate(
     stream: Streaming = None,
     as_json: Json = False,
 ) -> None:
-    """Score a RUN on labelled data."""
+    """Score a RUN or a TFLite export on labelled data."""
     from dela_tf.reports.tables import number, span
-    from dela_tf.run import folder as run_folder
 
-    by_hand = thresholds(threshold)
-    source = open_data(data, reading, stream, run_folder.read_schema(run))
-
-    trained = load_run(run)
-
+    by_hand, (schema, load) = thresholds(threshold), open_model(run)
+    source = open_data(data, reading, stream, schema)
+    trained = load()
     from dela_tf.metrics.intervals import Bootstrap
-    from dela_tf.run.decide import with_thresholds
 
     if by_hand is not None:
-        trained = with_thresholds(trained, by_hand)
+        trained = trained.with_thresholds(by_hand)
     running = trained.measure(source, propensity, bootstrap := Bootstrap())
     names = trained.schema.label_names
     skipped = running.skipped()

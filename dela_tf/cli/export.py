@@ -90,12 +90,16 @@ def print_commands(folder: Path) -> None:
     """Print how to serve and query a version folder."""
     from dela_tf.serving.commands import serving_commands
 
-    for title, command in serving_commands(folder).items():
+    _print_by_title(serving_commands(folder))
+
+
+def _print_by_title(commands: dict[str, str]) -> None:
+    for title, command in commands.items():
         print(f"\n# {title}\n{command}")
 
 
 def _print_tflite(report: dict[str, Any], synthetic: bool) -> None:
-    from dela_tf.serving.commands import tflite_command
+    from dela_tf.serving.commands import tflite_commands
 
     say(f"Checked and wrote {report['path']}, with its labels in {report['path']}.json")
     say(
@@ -110,7 +114,7 @@ def _print_tflite(report: dict[str, Any], synthetic: bool) -> None:
         print_metrics(report["metrics"])
     else:
         say("For the change in metrics, name labelled rows with --data.")
-    print(f"\n# Run it\n{tflite_command(report['path'])}")
+    _print_by_title(tflite_commands(report["path"]))
 
 
 def verify(

@@ -1,43 +1,61 @@
 """Opens what a command names: a RUN, or DATA as a file, a folder of shards or a data set."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from dela_tf import remote
 from dela_tf.cli.data_options import Reading
 from dela_tf.cli.output import note
 from dela_tf.errors import InputError, listing
+from dela_tf.files import PathLike, check_writable, url_of
 from dela_tf.lazy import import_keras_without_extras
 
 if TYPE_CHECKING:
     from dela_tf.data import Dataset, Schema, Stream
+    from dela_tf.run.predictor import Predictor
     from dela_tf.run.run import Run
 
 
-def check_output_path(out: Path, data: str | None, suffix: str | None = None) -> None:
+def check_output_path(
+    place: PathLike, data: str | None, suffix: str | None = None, is_folder: bool = False
+) -> None:
     """Refuse a file that cannot be written, or that would change the input."""
-    from dela_tf.files import check_writable
-
+    out = Path(place)
     if suffix and out.suffix.lower() != suffix:
         raise InputError(f"The table is saved as {suffix[1:].upper()}; end {out.name} in {suffix}.")
     source = None if data is None else Path(data).expanduser()
-    if source and out.exists() and source.exists() and out.samefile(source):
+    if source and (out == source or (out.exists() and source.exists() and out.samefile(source))):
         raise InputError(f"--out would overwrite the input {data}; name another file.")
     if source and source.resolve() in out.resolve().parents:
         raise InputError(f"--out would add to the shards in {data}; name another folder.")
-    check_writable(out)
+    if not (url_of(place) or (is_folder and out.is_file())):
+        check_writable(out / "shard" if is_folder else out)
 
 
 def load_run(folder: Path) -> "Run":
     """Read a RUN without its `Classifier`, which would import scikit-learn."""
     import_keras_without_extras()
-
-    from dela_tf.run import folder as run_folder
     from dela_tf.run.run import Run
 
-    with run_folder.opened(folder) as (manifest, parts):
-        return Run.load(manifest, parts)
+    return Run.open(folder)
+
+
+def is_lite(model: Path) -> bool:
+    """Say whether a model is a TFLite export."""
+    return model.suffix == ".tflite" and not model.is_dir()
+
+
+def open_model(model: Path) -> tuple["Schema", Callable[[], "Predictor"]]:
+    """Return a model's schema at once, and a function that gives the model, which may be slow."""
+    if is_lite(model):
+        from dela_tf import lite
+
+        return (tagger := lite.load(model)).schema, lambda: tagger
+    from dela_tf.run.folder import read_schema
+
+    return read_schema(model), lambda: load_run(model)
 
 
 def _is_path(source: str) -> bool:
@@ -59,6 +77,8 @@ def open_data(
     from dela_tf.data.formats import sources
     from dela_tf.data.stream import is_large
 
+    if url_of(source):
+        source = str(remote.local(source))
     path = Path(source).expanduser()
     if not _is_path(source):
         if stream:

@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import typer
 
 import dela_tf
+from dela_tf import remote
 from dela_tf.cli import (
     benchmark,
     demo,
@@ -29,10 +30,13 @@ from dela_tf.cli.evaluate import compare
 from dela_tf.cli.labelling import suggest
 from dela_tf.cli.listings import encoders
 from dela_tf.cli.output import note, silence_tensorflow
+from dela_tf.cli.serve import serve
 from dela_tf.cli.train import train
 from dela_tf.cli.tune import tune
-from dela_tf.errors import DataNotice, InputError, VerificationError
+from dela_tf.errors import DataNotice, InputError, VerificationError, remedy_for
 from dela_tf.files import check_local
+
+_MODELS = ("run", "run_a", "run_b", "earlier", "path")  # The arguments that name one to read.
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -42,14 +46,17 @@ app = typer.Typer(
 )
 
 
-def _with_home_expanded(command: Callable[..., None]) -> Callable[..., None]:
-    """Refuse URLs, and expand `~` as DATA does. A shell leaves it in quotes and after `=`."""
+def _with_local_paths(command: Callable[..., None]) -> Callable[..., None]:
+    """Fetch a model's URL, refuse any other, and expand a `~` that a shell has left."""
 
     @functools.wraps(command)
     def wrapper(**values: object) -> None:
-        for path in (value for value in values.values() if isinstance(value, Path)):
-            check_local(path)
-        command(**{k: v.expanduser() if isinstance(v, Path) else v for k, v in values.items()})
+        for name, path in values.items():
+            if isinstance(path, Path):
+                if name not in _MODELS:
+                    check_local(path)
+                values[name] = remote.local(path, is_model=True)
+        command(**values)
 
     return wrapper
 
@@ -66,13 +73,15 @@ for command in (
     suggest,
     export.export,
     export.verify,
+    serve,
     tune,
     benchmark.benchmark,
     labelling.audit,
     listings.models,
     encoders,
 ):
-    app.command()(_with_home_expanded(command))
+    kind = predict.PredictCommand if command is predict.predict else None
+    app.command(cls=kind)(_with_local_paths(command))
 
 
 def _print_version(asked: bool) -> None:
@@ -114,6 +123,9 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+    except ModuleNotFoundError as error:
+        note(f"Error: This needs the package {error.name}; {remedy_for(error)}.")
+        sys.exit(2)
     except (InputError, VerificationError, OSError) as error:
         note(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from dela_tf.classifier import Classifier
 
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A folder from `train` or `tune`.")]
+Predictor = Annotated[Path, typer.Argument(metavar="MODEL", help="A RUN or a .tflite export.")]
 Out = Annotated[Path, typer.Option("--out", metavar="RUN", help="The folder to save into.")]
 Model = Annotated[str, typer.Option(metavar="NAME", help="See `dela models`.")]
 Recipe = Annotated[str, typer.Option(metavar="default|paper", help="How to train.")]

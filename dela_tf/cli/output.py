@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from dela_tf.errors import printable
-from dela_tf.files import to_json
+from dela_tf.files import to_json, with_origins
 
 _WIDTH_IN_A_PIPE = 240
 
@@ -25,7 +25,7 @@ def say(line: str = "") -> None:
 
 def note(line: str) -> None:
     """One line of progress, notice or error."""
-    print(printable(line), file=sys.stderr, flush=True)
+    print(printable(with_origins(line)), file=sys.stderr, flush=True)
 
 
 def print_json(value: Any) -> None:

@@ -1,82 +1,202 @@
 """`dela predict`."""
 
+import os
+import re
+import shutil
 import sys
-from collections.abc import Iterator
+import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+from typer.core import TyperCommand
 
-from dela_tf.cli.data_options import Data, Reading, Streaming, reads_data_for_a_run
+from dela_tf.cli.data_options import Reading, Streaming, reads_data_for_a_run
 from dela_tf.cli.decision_options import Threshold, thresholds
-from dela_tf.cli.loading import check_output_path, load_run, open_data
-from dela_tf.cli.model_options import Run
-from dela_tf.cli.output import note
-from dela_tf.errors import InputError
+from dela_tf.cli.loading import check_output_path, is_lite, open_data, open_model
+from dela_tf.cli.model_options import Json, Predictor
+from dela_tf.cli.output import note, print_json
+from dela_tf.errors import InputError, listing
+from dela_tf.files import checksum, url_of
+
+if TYPE_CHECKING:
+    from dela_tf.data import Dataset, Schema, Stream
+
+_STANDARD_INPUT = "-"
+_ADDRESS = re.compile(r"auto|local|ray://.*|[^/]+:\d+")
+
+
+class PredictCommand(TyperCommand):
+    """Lets `--ray` stand without an address, which Typer has no way to declare."""
+
+    def parse_args(self, ctx: typer.Context, args: list[str]) -> list[str]:  # type: ignore[override]
+        pairs = zip(args, [*args[1:], ""], strict=False)
+        return super().parse_args(
+            ctx,
+            ["--ray=local" if a == "--ray" and not _ADDRESS.fullmatch(b) else a for a, b in pairs],
+        )
 
 
 @reads_data_for_a_run
 def predict(
-    run: Run,
-    data: Data,
+    context: typer.Context,
+    run: Predictor,
     reading: Reading,
+    data: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="DATA", help="A file, a folder, a URL, a data set, or - for standard input."
+        ),
+    ] = None,
+    text: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--text", metavar="TEXT", help="In place of DATA. With -, each line of standard input."
+        ),
+    ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A .csv, .jsonl or .parquet file.")
+        str | None,
+        typer.Option(
+            metavar="FILE|FOLDER",
+            help="A .csv, .jsonl or .parquet file, or a folder for one a shard.",
+        ),
     ] = None,
     format_name: Annotated[
-        Literal["csv", "jsonl"], typer.Option("--format", help="Without --out: what to print.")
+        Literal["csv", "jsonl", "parquet"],
+        typer.Option("--format", help="What to print, or to write into a folder."),
     ] = "csv",
     scores: Annotated[bool, typer.Option("--scores", help="Add every label's score.")] = False,
     why: Annotated[bool, typer.Option("--why", help="Add the words that led to each tag.")] = False,
+    far: Annotated[
+        bool, typer.Option("--far", help="Mark rows far from the training data.")
+    ] = False,
     top_k: Annotated[int | None, typer.Option(min=1, metavar="K", help="K labels a row.")] = None,
     threshold: Threshold = None,
     at_least_one: Annotated[bool, typer.Option("--at-least-one", help="No empty rows.")] = False,
     stream: Streaming = None,
+    ray: Annotated[
+        str | None,
+        typer.Option(metavar="[ADDRESS]", help="Tag the shards on Ray, here or at a cluster."),
+    ] = None,
+    as_json: Json = False,
 ) -> None:
     """Write each row's labels, best first, in the order of the input."""
-    from dela_tf.data.writers import Predictions, format_for, print_predictions, write_predictions
-    from dela_tf.run import folder as run_folder
+    from dela_tf.batch import shards
+    from dela_tf.batch.tagging import Tagging, Totals
+    from dela_tf.data.writers import format_for, print_predictions, write_predictions
 
     by_hand = thresholds(threshold)
     if top_k and by_hand is not None:
         raise InputError("--top-k and --threshold are two rules; give one of them.")
+    if why and is_lite(run):
+        raise InputError(
+            "--why needs the RUN; the page of `dela serve` gives reasons for an export."
+        )
+    if (data and text) or not (data or text or not sys.stdin.isatty()):
+        raise InputError("Give either DATA or --text.")
+    out = out and os.path.expanduser(out)
+    by_shard = out is not None and (ray or out.endswith("/") or not Path(out).suffix)
+    if (ray or by_shard) and not (out and data and data != _STANDARD_INPUT):
+        raise InputError(
+            "Shards are tagged from DATA into a folder; name both, the folder in --out."
+        )
+    if out is None and format_name == "parquet":
+        raise InputError("Parquet cannot be printed; name a file in --out.")
     if out is not None:
-        format_for(out)
-        check_output_path(out, data)
-    source = open_data(data, reading, stream, run_folder.read_schema(run), with_labels=False)
-
-    trained = load_run(run)
-
-    from dela_tf.metrics.decisions import names_of
-    from dela_tf.reports import reasons
-    from dela_tf.run.decide import with_thresholds
-
-    if "guarantee" in trained.record and (top_k or at_least_one or by_hand is not None):
-        note("Note: With these flags, the RUN's precision and recall targets no longer hold.")
-    if by_hand is not None:
-        trained = with_thresholds(trained, by_hand)
-    rule, names = trained.decision, trained.schema.label_names
-    rule = replace(rule, top_k=top_k or rule.top_k, at_least_one=at_least_one or rule.at_least_one)
-
-    def parts() -> Iterator[Predictions]:
-        first, has_review = 1, rule.review_thresholds is not None
-        for chunk, values in trained.scored(source):
-            ids = chunk.ids
-            chosen = rule.names(values, names)
-            review = names_of(rule.to_review(values), values, names) if has_review else None
-            yield Predictions(
-                "row" if ids is None else str(ids.name),
-                list(range(first, first + len(values))) if ids is None else ids.tolist(),
-                chosen,
-                names,
-                values if scores else None,
-                review,
-                reasons.why(trained, chunk.table, chosen) if why else None,
-            )
-            first += len(values)
-
-    if out is None:
-        print_predictions(sys.stdout, parts(), format_name)
+        format_for(Path(f"shard.{format_name}" if by_shard else out))
+        check_output_path(out, data, is_folder=bool(by_shard))
+    schema, load = open_model(run)
+    source: Dataset | Stream
+    if by_shard:
+        found = shards.shards_in(_absolute(str(data)), f".{format_name}")
+    elif text:
+        source = _texts(text, schema, reading)
     else:
-        note(f"Wrote {write_predictions(out, parts())} rows to {out}.")
+        place = _spooled(context) if data in (None, _STANDARD_INPUT) else str(data)
+        if place != data:
+            reading = {"image_root": ".", **reading}
+        source = open_data(place, reading, stream, schema, with_labels=False)
+    model = load()
+
+    if "guarantee" in model.record and (top_k or at_least_one or by_hand is not None):
+        note("Note: With these flags, the RUN's precision and recall targets no longer hold.")
+    if far and not model.knows_usual_rows:
+        raise InputError(
+            "This model does not record how usual its rows were; train it again for --far."
+        )
+    rule = (model := model if by_hand is None else model.with_thresholds(by_hand)).decision
+    model = model.deciding(
+        replace(rule, top_k=top_k or rule.top_k, at_least_one=at_least_one or rule.at_least_one)
+    )
+    tagging, totals = Tagging(scores, why, far, as_json and model.knows_usual_rows), Totals()
+    summary: dict[str, object] = {"out": out}
+    if by_shard:
+        from dela_tf.batch.on_ray import on_ray
+
+        if "image_root" in reading:
+            reading = {**reading, "image_root": _absolute(reading["image_root"])}
+        job = shards.Job(model, tagging, reading, _absolute(str(out)))
+        identity = checksum(run if is_lite(run) else run / "run.json")
+        totals, skipped = shards.tag_shards(
+            job, found, identity, partial(on_ray, ray) if ray else map
+        )
+        summary |= {"shards": len(found), "skipped": skipped}
+        note(
+            f"{out} holds {totals.rows} rows; {skipped} of the {len(found)} shards were done "
+            "before."
+        )
+    elif out is not None:
+        note(
+            f"Wrote {write_predictions(out, tagging.predictions(model, source, totals))} rows to "
+            f"{out}."
+        )
+    elif as_json:
+        parts = tagging.predictions(model, source, totals)
+        summary = {"predictions": [record for part in parts for record in part.records()]}
+    else:
+        print_predictions(sys.stdout, tagging.predictions(model, source, totals), format_name)
+    if as_json:
+        share = totals.far / totals.rows if model.knows_usual_rows and totals.rows else None
+        print_json({"rows": totals.rows, "far_share": share, **summary})
+
+
+def _absolute(place: str) -> str:
+    """Ray's workers start in another folder."""
+    return url_of(place) or os.path.abspath(os.path.expanduser(place))
+
+
+def _texts(texts: list[str], schema: "Schema", reading: Reading) -> "Dataset":
+    """Return each text as a row, for a model of one column of text."""
+    from dela_tf.data import Dataset
+    from dela_tf.data.conform import conform_features
+    from dela_tf.data.formats.text import decoded_text
+    from dela_tf.data.tables.columns import CHARACTERS, WORDS, is_used
+
+    used = {name: kind for name, kind in (schema.kinds or {}).items() if is_used(kind)}
+    if list(used.values()) not in ([WORDS], [CHARACTERS]):
+        raise InputError(
+            f"--text suits a model of one column of text, and this one takes "
+            f"{listing(used or schema.feature_names)}; give DATA, or a JSON object on standard "
+            "input."
+        )
+    if texts == [_STANDARD_INPUT]:
+        lines = decoded_text(sys.stdin.buffer.read(), reading.get("encoding"))
+        texts = lines.removesuffix("\n").split("\n")
+    return Dataset(
+        conform_features(texts, schema), None, schema.label_names, list(used), schema.kinds
+    )
+
+
+def _spooled(context: typer.Context) -> str:
+    """Copy standard input to a file of the format that its start shows; data is read twice."""
+    path = Path(context.with_resource(tempfile.TemporaryDirectory()), "standard input")
+    with path.open("w+b") as file:
+        shutil.copyfileobj(sys.stdin.buffer, file)
+        file.seek(0)
+        start = file.read(100).lstrip(b"\xef\xbb\xbf\xff\xfe \r\n\t")
+    suffix = (
+        ".parquet" if start[:4] == b"PAR1" else ".jsonl" if start[:1] in (b"{", b"[") else ".csv"
+    )
+    return str(path.rename(path.with_suffix(suffix)))

@@ -1,5 +1,6 @@
 """Brings features and labels, from a file or from memory, into the form that a model expects."""
 
+import itertools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,20 +8,28 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from dela_tf.data import limits
+from dela_tf.data import sparse as sp
 from dela_tf.data.dataset import Dataset, Schema
 from dela_tf.data.hierarchy import with_parents
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import Features, Matrix, dense_array, is_numbered, numbered
 from dela_tf.data.meanings import spelt_as
 from dela_tf.data.options import ReadOptions
-from dela_tf.data.tables.cells import is_collection
-from dela_tf.data.tables.columns import IMAGE, NUMBER, RawTable, is_used
+from dela_tf.data.tables.cells import is_collection, storable_text
+from dela_tf.data.tables.columns import (
+    CATEGORY,
+    CHARACTERS,
+    IMAGE,
+    NUMBER,
+    WORDS,
+    RawTable,
+    is_used,
+)
 from dela_tf.data.tables.indicators import read_indicators, read_label_matrix
-from dela_tf.data.tables.names import match, with_clean_names
+from dela_tf.data.tables.names import clean_name, match, with_clean_names
 from dela_tf.data.tables.pictures import SUFFIXES, is_picture, skipped_rows
 from dela_tf.data.tables.roles import read_roles, role_columns, without_roles
 from dela_tf.data.tables.schema import KINDS_ATTRIBUTE, apply_schema, infer_schema
@@ -58,14 +67,20 @@ def as_matrix(given: ArrayLike | Matrix) -> Matrix:
     return x
 
 
+def _storable(cell: object) -> object:
+    return storable_text(cell) if isinstance(cell, str) else cell
+
+
 def _as_table(x: GivenFeatures, text_column: str = _TEXT_COLUMN) -> pd.DataFrame | None:
     """A DataFrame, a dict of columns or a list of texts as a DataFrame; otherwise None."""
     if isinstance(x, dict) and not sp.issparse(x):
-        x = pd.DataFrame(x)
+        x = pd.DataFrame(
+            {k: list(map(_storable, v)) if isinstance(v, list) else v for k, v in x.items()}
+        )
     elif isinstance(x, list | tuple | np.ndarray | pd.Series) and len(x):
         first = next(iter(x))
         if isinstance(first, dict):
-            x = pd.DataFrame(list(x))
+            x = pd.DataFrame([{k: _storable(v) for k, v in dict(row).items()} for row in x])
         elif not is_collection(first) and any(isinstance(cell, str) for cell in x):
             x = pd.DataFrame({text_column: pd.Series(list(x), dtype=object)})
     return with_clean_names(x) if isinstance(x, pd.DataFrame) else None
@@ -240,6 +255,26 @@ def conform_features(
         return x
     table = pd.DataFrame(dense_array(x), columns=wanted)
     return apply_schema(RawTable(table), kinds).cells
+
+
+def plain_columns(x: GivenFeatures, schema: Schema) -> dict[str, list[object]] | None:
+    """Return `conform_features` by column, if a list of rows holds only texts and plain numbers.
+
+    That spares a single row the millisecond that a DataFrame takes.
+    """
+    kinds = {name: kind for name, kind in (schema.kinds or {}).items() if is_used(kind)}
+    if not (kinds and isinstance(x, list | tuple)):
+        return None
+    columns: dict[str, list[object]] = {name: [] for name in kinds}
+    for row, (name, kind) in itertools.product(x, kinds.items()):
+        cell = row.get(name) if isinstance(row, dict) else row if len(kinds) == 1 else None
+        if kind in (WORDS, CHARACTERS, CATEGORY) and isinstance(cell, str):
+            columns[name].append(clean_name(cell))
+        elif kind == NUMBER and isinstance(cell, int | float) and abs(cell) < 1e38:
+            columns[name].append(cell)
+        else:
+            return None
+    return columns
 
 
 def conformed_inputs(data: Dataset, schema: Schema) -> Features:

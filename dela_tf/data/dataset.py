@@ -6,8 +6,8 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
+from dela_tf.data import sparse as sp
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import Features, RowIndex, nonzero_count, stack_rows, take_rows
 from dela_tf.data.options import ReadOptions

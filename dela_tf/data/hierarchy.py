@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.sparse as sp
 
 from dela_tf.data import limits
+from dela_tf.data import sparse as sp
 from dela_tf.data.labels import Labels
 
 
@@ -53,7 +53,7 @@ def with_parents(y: Labels, separator: str) -> Labels:
         (i, tag) for i, name in enumerate(y.names) for tag in (*ancestors(name, separator), name)
     ]
 
-    def spread(cells: sp.csr_matrix, pairs: list[tuple[int, str]]) -> sp.csr_matrix:
+    def spread(cells: "sp.csr_matrix", pairs: list[tuple[int, str]]) -> "sp.csr_matrix":
         places = [i for i, _ in pairs], [position[tag] for _, tag in pairs]
         steps = sp.csr_matrix((np.ones(len(pairs), "f"), places), (len(y.names), len(names)))
         return (cells @ steps).sign()

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
 from dela_tf.data import limits
+from dela_tf.data import sparse as sp
 from dela_tf.data.matrices import Matrix, RowIndex, numbered, to_csr
 from dela_tf.errors import require
 
@@ -24,7 +24,7 @@ class Labels:
         names: The labels in column order. `appended` adds names; nothing moves or removes one.
     """
 
-    cells: sp.csr_matrix
+    cells: "sp.csr_matrix"
     unlabelled: np.ndarray
     names: list[str]
 
@@ -59,7 +59,7 @@ class Labels:
         return len(self), len(self.names)
 
     @property
-    def positives(self) -> sp.csr_matrix:
+    def positives(self) -> "sp.csr_matrix":
         """Booleans of shape (rows, labels), true for the positive cells."""
         return self.cells == 1
 

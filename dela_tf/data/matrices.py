@@ -5,17 +5,20 @@ import threading
 import weakref
 from array import array
 from collections.abc import Mapping, Sequence
-from typing import NoReturn, Protocol, TypeAlias
+from typing import TYPE_CHECKING, NoReturn, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
+from dela_tf.data import sparse as sp
 from dela_tf.errors import InputError
 from dela_tf.files import PathLike, writing
 
-Matrix: TypeAlias = np.ndarray | sp.csr_matrix
+if TYPE_CHECKING:
+    Matrix: TypeAlias = np.ndarray | sp.csr_matrix
+else:
+    Matrix = np.ndarray  # For annotations alone, which must not import SciPy.
 Features: TypeAlias = Matrix | pd.DataFrame
 RowIndex: TypeAlias = slice | np.ndarray | list[int]
 
@@ -85,7 +88,7 @@ def stack_rows(parts: Sequence[Features]) -> Features:
     return np.concatenate(parts)
 
 
-def to_csr(x: Matrix) -> sp.csr_matrix:
+def to_csr(x: Matrix) -> "sp.csr_matrix":
     """Convert a (rows, columns) matrix to float32 CSR."""
     if sp.issparse(x):
         return sp.csr_matrix(x, dtype=np.float32)
@@ -158,7 +161,7 @@ class DiskMatrix:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: RowIndex) -> sp.csr_matrix:
+    def __getitem__(self, rows: RowIndex) -> "sp.csr_matrix":
         wanted = range(len(self))[rows] if isinstance(rows, slice) else np.asarray(rows).tolist()
         parts, lengths = [], [0]
         with self._lock:

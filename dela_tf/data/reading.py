@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dela_tf import remote
 from dela_tf.data.dataset import Dataset, Schema, join
 from dela_tf.data.formats import picture_folder, sources
 from dela_tf.data.formats.descriptions import read_options
@@ -14,10 +15,11 @@ from dela_tf.data.matrices import is_numbered
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.stream import Stream
 from dela_tf.data.tables.annotations import merged_items
+from dela_tf.data.tables.columns import IMAGE
 from dela_tf.data.tables.names import match
 from dela_tf.data.tables.request import Request
 from dela_tf.errors import InputError, listing, notify, require
-from dela_tf.files import PathLike
+from dela_tf.files import PathLike, url_of
 
 
 def read(
@@ -28,7 +30,7 @@ def read(
     Args:
         path: ARFF, CSV, TSV, JSON Lines, fastText, LIBSVM or Extreme Classification Repository
             text (each also as .gz, .bz2 or .xz), Parquet, TFRecord, xlsx, `.mat` or `.npz`; or a
-            folder of shards, or of pictures to predict.
+            folder of shards or of pictures. Each may be a URL.
         like: A trained classifier's `schema_`. The file is then read as its training data was.
         with_labels: False reads features alone, for prediction.
         **options: See `ReadOptions`, such as `labels="tag_*"` or `label_list="tags"`.
@@ -36,6 +38,11 @@ def read(
     Raises:
         InputError: The file is missing, malformed, ambiguous or past a limit.
     """
+    if url_of(path):
+        data = read(copy := remote.local(path), like=like, with_labels=with_labels, **options)
+        if IMAGE not in (data.kinds or {}).values():
+            remote.discard(copy)
+        return data
     path, settings = Path(path).expanduser(), read_options(options)
     pictures = sources.pictures_in(path)
     if not pictures and (not path.is_file() or sources.format_of(path) == "tfrecord"):

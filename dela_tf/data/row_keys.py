@@ -13,10 +13,9 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
 from dela_tf.data import limits
+from dela_tf.data import sparse as sp
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import dense_array, to_csr
@@ -170,7 +169,7 @@ def independent_units(data: Dataset) -> np.ndarray:
         return copies
     groups = pd.factorize(data.groups)[0]
     links = sp.coo_matrix((np.ones(len(own)), (groups, len(own) + copies)), (2 * len(own),) * 2)
-    joined = pd.factorize(connected_components(links, directed=False)[1][groups])[0]
+    joined = pd.factorize(sp.csgraph.connected_components(links, directed=False)[1][groups])[0]
     # Stock phrases can chain all groups into one, which would leave nothing to split.
     largest = max(_LARGEST_UNIT * len(own), np.bincount(groups, minlength=1).max())
     return joined if np.bincount(joined, minlength=1).max() <= largest else groups

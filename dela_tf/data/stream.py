@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from dela_tf import remote
 from dela_tf.data import limits
 from dela_tf.data.dataset import Blanks, Dataset, FileConventions, Schema, join
 from dela_tf.data.formats import plain, sources
@@ -23,7 +24,7 @@ from dela_tf.data.tables.annotations import repeated_items
 from dela_tf.data.tables.columns import RawTable
 from dela_tf.data.tables.names import respelt, unique_names
 from dela_tf.data.tables.request import Request
-from dela_tf.errors import InputError, require
+from dela_tf.errors import InputError, NoRowsError, require
 from dela_tf.files import PathLike
 
 _MOST_BYTES, _FEWEST_ROWS = 200_000_000, 100
@@ -139,7 +140,7 @@ class Stream:
         scratch: PathLike | None = None,
         **options: Any,
     ) -> None:
-        self.path, self.like, self.with_labels = Path(path).expanduser(), like, with_labels
+        self.path, self.like, self.with_labels = remote.local(path), like, with_labels
         self.scratch, self.options = scratch, read_options(options)
         self._files, self._columns = sources.files_of(self.path), pd.Index([])
         if not sources.is_streamable(self._files[0]):
@@ -285,7 +286,7 @@ class Stream:
                     rows += len(piece)
                     yield raw.with_cells(piece), request
         if not rows:
-            raise InputError(f"{self.path} has no rows of data; check that it is the right one.")
+            raise NoRowsError(f"{self.path} has no rows of data; check that it is the right one.")
 
     def _dataset(self, piece: RawTable, request: Request) -> Dataset:
         with sources.errors_with_path(request.path):

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
+from dela_tf.data import sparse as sp
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.limits import rows_per_chunk
 from dela_tf.data.stream import SAMPLE_ROWS, Stream

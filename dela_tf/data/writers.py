@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -12,8 +12,9 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
+from dela_tf import remote
 from dela_tf.errors import InputError, listing
-from dela_tf.files import atomic_file, to_json
+from dela_tf.files import Json, PathLike, atomic_file, to_json
 
 FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
@@ -55,7 +56,11 @@ def label_joiner(names: Sequence[str]) -> Callable[[list[str]], str]:
 
 @dataclass(frozen=True)
 class Predictions:
-    """Each row's identifier and label names, and optionally its scores, review and reasons."""
+    """Each row's identifier and label names, and optionally more about it.
+
+    Attributes:
+        far: Whether each row is far from the training data, (rows,).
+    """
 
     id_name: str
     ids: list[Any]
@@ -64,66 +69,57 @@ class Predictions:
     scores: np.ndarray | None = None
     review: list[list[str]] | None = None
     why: list[dict[str, list[str]]] | None = None
-
-    def _lists(self) -> dict[str, list[list[str]]]:
-        return {"labels": self.labels, **({} if self.review is None else {"review": self.review})}
+    far: np.ndarray | None = None
 
     def _score_columns(self) -> list[str]:
         return [] if self.scores is None else [f"score_{name}" for name in self.label_names]
 
-    def _id_column(self) -> str:
-        return (
-            "id"
-            if self.id_name
-            in (*self._lists(), "scores", *["why"] * bool(self.why), *self._score_columns())
-            else self.id_name
-        )
+    def _columns(self) -> dict[str, list[Json]]:
+        """Return every column but the scores."""
+        far = None if self.far is None else self.far.tolist()
+        given = {"labels": self.labels, "review": self.review, "why": self.why, "far": far}
+        columns = {name: cells for name, cells in given.items() if cells is not None}
+        is_taken = self.id_name in (*columns, "scores", *self._score_columns())
+        return {"id" if is_taken else self.id_name: self.ids, **columns}
 
     def _row_scores(self, row: int) -> list[float]:
         # Through text, to keep float32's short form.
         return [] if self.scores is None else [float(str(score)) for score in self.scores[row]]
 
-    def _row_reasons(self, row: int) -> list[str]:
-        said = (self.why[row] if self.why else {}).items()
-        return [" | ".join(f"{tag}: {' '.join(words)}" for tag, words in said)] * bool(self.why)
+    def records(self) -> Iterator[dict[str, Json]]:
+        """Yield each row as a JSON object."""
+        columns = self._columns()
+        for row, cells in enumerate(zip(*columns.values(), strict=True)):
+            record = dict(zip(columns, cells, strict=True))
+            if self.scores is not None:
+                record["scores"] = dict(zip(self.label_names, self._row_scores(row), strict=True))
+            yield record
 
     def to_stream(self, stream: TextIO, format_name: str, header: bool = True) -> None:
         """Write "csv" or "jsonl"."""
-        lists, id_column = self._lists(), self._id_column()
-        rows = enumerate(zip(self.ids, *lists.values(), strict=True))
         if format_name == "jsonl":
-            for row, cells in rows:
-                record: dict[str, Any] = dict(zip([id_column, *lists], cells, strict=True))
-                if self.why is not None:
-                    record["why"] = self.why[row]
-                if self.scores is not None:
-                    record["scores"] = dict(
-                        zip(self.label_names, self._row_scores(row), strict=True)
-                    )
-                stream.write(to_json(record, indent=None) + "\n")
+            stream.writelines(to_json(record, indent=None) + "\n" for record in self.records())
             return
-        join = label_joiner(self.label_names)
-        write_csv(
-            stream,
-            [[id_column, *lists, *["why"] * bool(self.why), *self._score_columns()]] * header,
-        )
-        write_csv(
-            stream,
-            (
-                [key, *map(join, tags), *self._row_reasons(i), *self._row_scores(i)]
-                for i, (key, *tags) in rows
-            ),
-        )
+        join, columns = label_joiner(self.label_names), self._columns()
+
+        def spelt(cell: Json) -> Json:
+            if isinstance(cell, dict):
+                return " | ".join(f"{tag}: {' '.join(words)}" for tag, words in cell.items())
+            return join(cell) if isinstance(cell, list) else cell
+
+        rows = enumerate(zip(*columns.values(), strict=True))
+        write_csv(stream, [[*columns, *self._score_columns()]] * header)
+        write_csv(stream, ([*map(spelt, cells), *self._row_scores(row)] for row, cells in rows))
 
     def to_arrow(self) -> Any:
         """As a PyArrow table."""
         import pyarrow as pa
 
-        lists = {name: pa.array(v, pa.list_(pa.string())) for name, v in self._lists().items()}
-        columns = {self._id_column(): self.ids, **lists}
-        if self.why is not None:
-            kind = pa.map_(pa.string(), pa.list_(pa.string()))
-            columns["why"] = pa.array([list(row.items()) for row in self.why], kind)
+        names, columns = pa.list_(pa.string()), self._columns()
+        kinds = {"labels": names, "review": names, "why": pa.map_(pa.string(), names)}
+        columns |= {
+            key: pa.array(columns[key], kinds[key]) for key in list(columns)[1:] if key in kinds
+        }
         if self.scores is not None:
             columns |= dict(zip(self._score_columns(), self.scores.T, strict=True))
         return pa.table(columns)
@@ -138,10 +134,10 @@ def print_predictions(stream: TextIO, parts: Iterable[Predictions], format_name:
     return rows
 
 
-def write_predictions(path: Path, parts: Iterable[Predictions]) -> int:
-    """Write the format that the extension names. Returns the number of rows."""
-    format_name, rows = format_for(path), 0
-    with atomic_file(path) as staged, ExitStack() as stack:
+def write_predictions(path: PathLike, parts: Iterable[Predictions]) -> int:
+    """Write the format that the extension names, to a path or a URL. Returns the number of rows."""
+    format_name, rows = format_for(Path(path)), 0
+    with remote.written(path) as staged, ExitStack() as stack:
         if format_name != "parquet":
             with staged.open("w", encoding="utf-8", errors="replace", newline="") as stream:
                 return print_predictions(stream, parts, format_name)

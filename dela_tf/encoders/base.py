@@ -226,9 +226,16 @@ class ColumnEncoder(Generic[Spec]):
         """Count, by column, the values in these rows that the encoder does not know."""
         return {}
 
-    def novelty(self, x: Features) -> np.ndarray | None:
-        """Return the share of each row that the encoder does not know, (rows,), if it can tell."""
+    def novelty(self, x: Features, was_trained: bool = False) -> np.ndarray | None:
+        """Return the share of each row that the encoder does not know, (rows,), if it can tell.
+
+        A row that it `was_trained` on is judged as if it had been left out.
+        """
         return None
+
+    def novelty_graph(self, inputs: Tensors) -> tf.Tensor:
+        """Compute `novelty` with TensorFlow ops."""
+        raise NotImplementedError
 
     @property
     def batch_rows(self) -> int:
@@ -309,6 +316,11 @@ def rewritten(texts: tf.Tensor | np.ndarray, rewrites: Rewrites) -> tf.Tensor:
     for pattern, replacement in rewrites:
         texts = tf.strings.regex_replace(texts, pattern, replacement)
     return texts
+
+
+def lowered(texts: tf.Tensor | np.ndarray) -> tf.Tensor:
+    """Lower the case of strings, and drop zero bytes, at which TensorFlow would cut them."""
+    return tf.strings.lower(tf.strings.regex_replace(texts, r"\x00", ""), "utf-8")
 
 
 def grown(fresh: list[str], old: list[str], most: int) -> list[str]:

@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Self, TypedDict
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -15,49 +15,24 @@ from dela_tf.data.tables.cells import BOOLEAN_WORDS
 from dela_tf.data.tables.columns import CATEGORY, ColumnKind
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
-from dela_tf.layers.tensors import rows_per_batch
+from dela_tf.preprocessing.categories import (
+    UNKNOWN,
+    Categories,
+    CategorySpec,
+    feature_keys,
+    loosely,
+    normal,
+)
 
 MOST_VALUES = 1000
-_UNKNOWN, _FEATURELESS = -1, -2
 _WHOLE_NUMBER = r"^0*([0-9]+)(?:\.0+)?$"
-
-
-class CategorySpec(TypedDict):
-    """Each column's known values, and the value of an indicator that is on.
-
-    `spellings` maps the `loosely` spelt form of a value to that value, where only one of the
-    training rows' values has that form. A known value without a feature is among them too.
-    Every value was in at least `fewest_rows` rows.
-    """
-
-    columns: list[str]
-    vocabularies: list[list[str]]
-    weight: float
-    spellings: list[dict[str, str]]
-    fewest_rows: int
-
-
-def normalize(values: tf.Tensor) -> tf.Tensor:
-    """Strip padding, and fold the case of yes/no and true/false, which spreadsheets change."""
-    values = tf.strings.strip(values)
-    lower = tf.strings.lower(values)
-    return tf.where(tf.strings.regex_full_match(lower, "|".join(BOOLEAN_WORDS)), lower, values)
-
-
-def loosely(values: tf.Tensor) -> tf.Tensor:
-    """Drop what spreadsheets and people change: case, leading zeros, and a final `.0`."""
-    return tf.strings.regex_replace(tf.strings.lower(values, "utf-8"), _WHOLE_NUMBER, r"\1")
 
 
 def _spellings(seen: list[str], wanted: set[str]) -> dict[str, str]:
     """Map the loose form of each `wanted` value to it, unless another value shares that form."""
-    forms = loosely(tf.constant(base.utf8(seen), tf.string)).numpy()
+    forms = list(map(loosely, seen))
     counts, pairs = Counter(forms), zip(forms, seen, strict=True)
-    return {form.decode(): value for form, value in pairs if value in wanted and counts[form] == 1}
-
-
-def _keys(spec: CategorySpec) -> list[str]:
-    return [f"{i}:{value}" for i, values in enumerate(spec["vocabularies"]) for value in values]
+    return {form: value for form, value in pairs if value in wanted and counts[form] == 1}
 
 
 @base.register("categories")
@@ -65,18 +40,15 @@ class CategoryEncoder(ColumnEncoder[CategorySpec]):
     """Encodes all categorical columns together, as `weight` where a column holds a known value.
 
     A value outside its column's vocabulary sets nothing, unless it is a known one respelt. A
-    missing value is "", and can be in the vocabulary like any other. All columns share one table,
-    keyed by "column:value" and by "column~loose form".
+    missing value is "", and can be in the vocabulary like any other.
     """
 
     kinds = (ColumnKind(CATEGORY),)
 
     def __init__(self, spec: CategorySpec) -> None:
         super().__init__(spec)
-        positions = {key: position for position, key in enumerate(_keys(spec))}
-        for i, spellings in enumerate(spec["spellings"]):
-            for form, value in spellings.items():
-                positions[f"{i}~{form}"] = positions.get(f"{i}:{value}", _FEATURELESS)
+        self.categories = Categories(spec)
+        positions = self.categories.positions
         self.table = base.lookup_table(list(positions), list(positions.values()))
 
     @classmethod
@@ -91,8 +63,7 @@ class CategoryEncoder(ColumnEncoder[CategorySpec]):
     def _fitted(table: pd.DataFrame, options: EncodingOptions) -> CategorySpec:
         vocabularies, spellings, active = [], [], 0
         for name, column in table.items():
-            values = normalize(tf.constant(base.utf8(column))).numpy()
-            counts = {value.decode(): rows for value, rows in Counter(values).most_common()}
+            counts = dict(Counter(map(normal, column.tolist())).most_common())
             storable = (
                 value for value, rows in counts.items() if options.stores(name, value, rows)
             )
@@ -117,34 +88,38 @@ class CategoryEncoder(ColumnEncoder[CategorySpec]):
             fresh, earlier = spec["vocabularies"][i], old["vocabularies"][i]
             spec["vocabularies"][i] = base.grown(fresh, earlier, MOST_VALUES)
             spec["spellings"][i] = old["spellings"][i] | spec["spellings"][i]
-        return type(self)(spec), pd.Index(_keys(old), dtype=object).get_indexer(_keys(spec))
+        return type(self)(spec), pd.Index(feature_keys(old), dtype=object).get_indexer(
+            feature_keys(spec)
+        )
 
     @property
     def width(self) -> int:
         return sum(map(len, self.spec["vocabularies"]))
 
-    @property
-    def batch_rows(self) -> int:
-        return rows_per_batch(len(self.columns))
-
-    def _positions(self, inputs: Tensors) -> tf.Tensor:
-        """Find each cell's feature, (rows, columns). A cell without one gets a negative number."""
-        values = normalize(tf.stack([inputs[name] for name in self.columns], axis=1))
-        columns = tf.constant([str(index) for index in range(len(self.columns))])
-        exact = self.table.lookup(columns + ":" + values)
-        return tf.where(exact >= 0, exact, self.table.lookup(columns + "~" + loosely(values)))
+    def encode(self, x: Features) -> Matrix:
+        return self.categories.encode(x).to_csr()
 
     def unseen(self, x: Features) -> dict[str, Counter[str]]:
-        unknown = self._positions(base.as_tensors(self.inputs(x))).numpy() == _UNKNOWN
         found = {}
         for i, name in enumerate(self.columns):
             # Of two values one has no feature, and without `spellings` that one is not on record.
             if len(self.spec["vocabularies"][i]) > 1 or self.spec["spellings"][i]:
-                found[name] = Counter(filter(None, np.asarray(x[name])[unknown[:, i]]))
+                unknown = np.equal(self.categories.find(i, x[name].tolist()), UNKNOWN)
+                found[name] = Counter(filter(None, np.asarray(x[name])[unknown]))
         return found
 
     def graph(self, inputs: Tensors) -> tf.SparseTensor:
-        positions = self._positions(inputs)
+        values = tf.strings.strip(tf.stack([inputs[name] for name in self.columns], axis=1))
+        lower = base.lowered(values)
+        values = tf.where(
+            tf.strings.regex_full_match(lower, "|".join(BOOLEAN_WORDS)), lower, values
+        )
+        columns = tf.constant([str(index) for index in range(len(self.columns))])
+        exact = self.table.lookup(columns + ":" + values)
+        loose = self.table.lookup(
+            columns + "~" + tf.strings.regex_replace(lower, _WHOLE_NUMBER, r"\1")
+        )
+        positions = tf.where(exact >= 0, exact, loose)
         found = tf.where(positions >= 0)
         cells = tf.stack([found[:, 0], tf.gather_nd(positions, found)], axis=1)
         weights = tf.fill(tf.shape(found)[:1], np.float32(self.spec["weight"]))

@@ -1,36 +1,18 @@
 """Dates: the day of the week, the month, the time of day and the trend."""
 
-import calendar
-from typing import Self, TypedDict
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 
 from dela_tf.data import Schema
+from dela_tf.data.matrices import Features, Matrix
 from dela_tf.data.tables import dates
 from dela_tf.data.tables.columns import DATETIME, ColumnKind
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
-
-_HOURS_A_PART = 3
-_MINOR = 0.5  # The weight of all that is not the day of the week.
-_NAMES = (
-    *(f"is a {day}" for day in calendar.day_name),
-    *(f"is in {month}" for month in calendar.month_name[1:]),
-    *(f"is from {h}:00 to {h + _HOURS_A_PART}:00" for h in range(0, 24, _HOURS_A_PART)),
-    *("is late in the month", "is recent", "is missing"),
-)
-
-
-class DateSpec(TypedDict):
-    """How dates are spelt, and the training rows' `first` and `last` day, counted from 1970."""
-
-    columns: list[str]
-    rewrites: list[tuple[str, str]]
-    missing: str
-    first: int
-    last: int
+from dela_tf.preprocessing.dates import HOURS_A_PART, MINOR, NAMES, DateSpec, date_features
 
 
 @base.register("dates")
@@ -62,7 +44,10 @@ class DateEncoder(ColumnEncoder[DateSpec]):
 
     @property
     def width(self) -> int:
-        return len(_NAMES)
+        return len(NAMES)
+
+    def encode(self, x: Features) -> Matrix:
+        return date_features(x[self.columns[0]], self.spec)
 
     def graph(self, inputs: Tensors) -> tf.Tensor:
         texts = tf.strings.lower(inputs[self.columns[0]])
@@ -85,13 +70,13 @@ class DateEncoder(ColumnEncoder[DateSpec]):
         first, last = self.spec["first"], self.spec["last"]
         trend = tf.clip_by_value((days - first) / (last - first), 0, 1)
         scales = tf.cast(tf.stack([(day - 16) / 15, 2 * trend - 1], axis=1), tf.float32)
-        cycles = [tf.one_hot(month - 1, 12), tf.one_hot(hour // _HOURS_A_PART, 24 // _HOURS_A_PART)]
-        block = tf.concat([weekday, _MINOR * tf.concat([*cycles, scales], axis=1)], axis=1)
+        cycles = [tf.one_hot(month - 1, 12), tf.one_hot(hour // HOURS_A_PART, 24 // HOURS_A_PART)]
+        block = tf.concat([weekday, MINOR * tf.concat([*cycles, scales], axis=1)], axis=1)
         gap = tf.cast(missing, tf.float32)[:, None]
         return tf.concat([block * (1 - gap), gap], axis=1)
 
     def features(self, schema: Schema) -> list[Feature]:
-        return [Feature(f"{self.columns[0]} {name}") for name in _NAMES]
+        return [Feature(f"{self.columns[0]} {name}") for name in NAMES]
 
     def sample(self, random: np.random.Generator, rows: int, gaps: bool) -> Arrays:
         hours = random.integers(24 * self.spec["first"], 24 * self.spec["last"], rows)

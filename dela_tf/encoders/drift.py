@@ -1,22 +1,25 @@
 """Tells when rows hold unknown values, or are far from those that a model was trained on."""
 
+import functools
 from collections import Counter
-from collections.abc import Iterator
-from typing import TypedDict
 
 import numpy as np
+import tensorflow as tf
 
 from dela_tf.data.matrices import Features, Matrix, dense_array, take_rows
 from dela_tf.data.tables.privacy import safe_to_show
+from dela_tf.encoders.base import Tensors
 from dela_tf.encoders.input_encoder import InputEncoder
 from dela_tf.encoders.numbers import NumberEncoder
 from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
 from dela_tf.errors import listing, notify
+from dela_tf.layers.tensors import Block, dense_columns
+from dela_tf.preprocessing.novelty import FEWEST_ROWS, Usual, notice_far
 
 _EXAMPLES = 3
 
-_FEWEST_ROWS, _ROWS_A_CHUNK, _ENOUGH_ROWS = 20, 500, 5000
-_USUAL_SHARE, _ALARMING_SHARE = 0.95, 1 / 3
+_ROWS_A_CHUNK, _ENOUGH_ROWS = 500, 5000
+_USUAL_SHARE = 0.95
 _WIDEST_BLOCK = 2048
 
 
@@ -45,26 +48,19 @@ class UnseenValues:
             )
 
 
-class Usual(TypedDict):
-    """The `limit` within which most validation rows lay, for the encoder numbered `part`.
-
-    It bounds the distance from `center`, or without one the encoder's own `novelty`.
-    """
-
-    part: int
-    center: list[float] | None
-    limit: float
-
-
-def usual_novelty(encoder: InputEncoder, x: Features, encoded: Matrix) -> list[Usual]:
-    """Describe rows that training held out, given before and after encoding."""
+def usual_novelty(
+    encoder: InputEncoder, x: Features, encoded: Matrix, was_trained: bool = False
+) -> list[Usual]:
+    """Describe rows, given before and after encoding. They are best such as were held out."""
     found: list[Usual] = []
-    for number, rows, block in _samples(encoder, x, encoded) if x.shape[0] >= _FEWEST_ROWS else ():
-        part, center = encoder.parts[number], None
-        values = part.novelty(rows)
+    x, encoded = _sample(x, encoded)
+    for number, (part, span) in enumerate(zip(encoder.parts, encoder.spans(), strict=True)):
+        if x.shape[0] < FEWEST_ROWS or not part.width:
+            continue
+        center, values = None, part.novelty(x, was_trained)
         if isinstance(part, NumberEncoder | EmbeddingEncoder) and part.width <= _WIDEST_BLOCK:
-            center = dense_array(block).mean(axis=0, dtype=np.float64).round(4).tolist()
-            values = _distances(block, center)
+            center = dense_array(encoded[:, span]).mean(axis=0, dtype=np.float64).round(4).tolist()
+            values = _distances(encoded[:, span], center)
         if values is not None:
             limit = float(np.quantile(values, _USUAL_SHARE)) + 1e-3
             found.append({"part": number, "center": center, "limit": limit})
@@ -72,44 +68,53 @@ def usual_novelty(encoder: InputEncoder, x: Features, encoded: Matrix) -> list[U
 
 
 class Drift:
-    """Counts the unusual rows in a sample of each chunk."""
+    """Finds the rows that are far from the training data in any of their inputs."""
 
     def __init__(self, encoder: InputEncoder, usual: list[Usual]) -> None:
-        self._encoder, self._usual = encoder, {entry["part"]: entry for entry in usual}
-        self._rows, self._far = 0, dict.fromkeys(self._usual, 0)
+        self._encoder, self._usual = encoder, usual
+        self._rows, self._far = 0, np.zeros(len(usual), int)
+
+    def far(self, x: Features, encoded: Matrix) -> np.ndarray:
+        """Mark rows, (rows,), that are given before and after encoding, and count them."""
+        beyond = np.zeros((len(self._usual), x.shape[0]), bool)
+        for own, usual in zip(beyond, self._usual, strict=True):
+            part, span = self._encoder.parts[usual["part"]], self._encoder.spans()[usual["part"]]
+            center = usual["center"]
+            values = part.novelty(x) if center is None else _distances(encoded[:, span], center)
+            own[:] = np.asarray(values) > usual["limit"]
+        self._rows, self._far = self._rows + x.shape[0], self._far + beyond.sum(axis=1)
+        return beyond.sum(axis=0) > 0
 
     def add(self, x: Features, encoded: Matrix) -> None:
-        """Take in rows, given before and after encoding."""
-        if self._rows >= _ENOUGH_ROWS or not (self._usual and x.shape[0]):
-            return
-        self._rows += min(x.shape[0], _ROWS_A_CHUNK)
-        for number, rows, block in _samples(self._encoder, x, encoded):
-            if usual := self._usual.get(number):
-                center, part = usual["center"], self._encoder.parts[number]
-                values = part.novelty(rows) if center is None else _distances(block, center)
-                self._far[number] += int(np.sum(np.asarray(values) > usual["limit"]))
+        """Count those in a sample of these rows, until enough have been seen."""
+        if self._rows < _ENOUGH_ROWS and x.shape[0] > 1:
+            self.far(*_sample(x, encoded))
 
     def notice(self) -> None:
         """Give one notice for each encoder that found far too many."""
-        for number, far in self._far.items():
-            if self._rows >= _FEWEST_ROWS and far > _ALARMING_SHARE * self._rows:
-                notify(
-                    f"These rows are far from the training data: {far / self._rows:.0%} are "
-                    "unusual "
-                    f"in {listing(self._encoder.parts[number].columns)}, against 5% of the "
-                    "validation rows. Their tags may be wrong; label some, and run `dela evaluate`."
-                )
+        for usual, far in zip(self._usual, self._far, strict=True):
+            notice_far(far, self._rows, self._encoder.parts[usual["part"]].columns)
 
 
-def _samples(
-    encoder: InputEncoder, x: Features, encoded: Matrix
-) -> Iterator[tuple[int, Features, Matrix]]:
-    """Yield each encoder's number, with evenly spaced rows and their block."""
+def far_graph(
+    encoder: InputEncoder, usual: list[Usual], features: Block, inputs: Tensors | None
+) -> tf.Tensor | None:
+    """Do as `Drift.far` does with TensorFlow ops. Without raw `inputs`, only distances count."""
+    beyond = []
+    for each in usual:
+        part, span = encoder.parts[each["part"]], encoder.spans()[each["part"]]
+        if each["center"] is not None:
+            offsets = dense_columns(features, span.start, part.width) - each["center"]
+            beyond.append(tf.reduce_sum(offsets * offsets, axis=1) > each["limit"] ** 2)
+        elif inputs is not None:
+            beyond.append(part.novelty_graph(inputs) > each["limit"])
+    return functools.reduce(tf.logical_or, beyond) if beyond else None
+
+
+def _sample(x: Features, encoded: Matrix) -> tuple[Features, Matrix]:
+    """Return evenly spaced rows, before and after encoding."""
     chosen = np.linspace(0, x.shape[0] - 1, min(x.shape[0], _ROWS_A_CHUNK)).astype(int)
-    rows, encoded, start = take_rows(x, chosen), encoded[chosen], 0
-    for number, part in enumerate(encoder.parts):
-        if part.width:
-            yield number, rows, encoded[:, start : (start := start + part.width)]
+    return take_rows(x, chosen), encoded[chosen]
 
 
 def _distances(block: Matrix, center: list[float]) -> np.ndarray:

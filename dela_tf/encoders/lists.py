@@ -1,42 +1,28 @@
 """Lists of categories: one indicator for each known item."""
 
 from collections import Counter
-from typing import Self, TypedDict
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 
 from dela_tf.data import Schema
-from dela_tf.data.matrices import Features
+from dela_tf.data.matrices import Features, Matrix
 from dela_tf.data.tables.columns import LIST, ColumnKind
 from dela_tf.data.tables.lists import WEAK_SEPARATORS
 from dela_tf.data.tables.privacy import Rewrites
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
 from dela_tf.layers.tensors import row_ids
+from dela_tf.preprocessing.lists import Items, ListSpec
 
 MOST_ITEMS = 10_000
 _WITHIN_A_PIECE = rf"""[ \t'"]*[{WEAK_SEPARATORS}\[\]{{}}][ \t'"]*|^"|"$"""
 
 
-class ListSpec(TypedDict):
-    """The known items in lower case, how a cell is divided, and an indicator's value.
-
-    The `rewrites` put a bar wherever an item certainly ends. A piece that is no known item is then
-    divided again at the `separator`. Every item was in at least `fewest_rows` rows.
-    """
-
-    columns: list[str]
-    vocabulary: list[str]
-    rewrites: Rewrites
-    separator: str
-    weight: float
-    fewest_rows: int
-
-
 def _with_bars(texts: tf.Tensor, rewrites: Rewrites) -> tf.Tensor:
-    return base.rewritten(tf.strings.lower(texts, "utf-8"), rewrites)
+    return base.rewritten(base.lowered(texts), rewrites)
 
 
 def _divided(texts: tf.Tensor, whole: tf.Tensor | bool, separator: str) -> tf.RaggedTensor:
@@ -47,13 +33,13 @@ def _divided(texts: tf.Tensor, whole: tf.Tensor | bool, separator: str) -> tf.Ra
 
 @base.register("lists")
 class ListEncoder(ColumnEncoder[ListSpec]):
-    """Encodes one column. The order of a cell's items, their case and repeats play no part."""
+    """Encodes one column."""
 
     kinds = (ColumnKind(LIST),)
 
     def __init__(self, spec: ListSpec) -> None:
         super().__init__(spec)
-        self.table = base.lookup_table(spec["vocabulary"])
+        self.items, self.table = Items(spec), base.lookup_table(spec["vocabulary"])
 
     @classmethod
     def fit(cls, column: pd.Series, options: EncodingOptions) -> Self:
@@ -102,10 +88,12 @@ class ListEncoder(ColumnEncoder[ListSpec]):
         shape = [tf.size(texts, tf.int64), self.width]
         return tf.SparseTensor(tf.stack([cells // width, cells % width], axis=1), weights, shape)
 
+    def encode(self, x: Features) -> Matrix:
+        return self.items.encode(x[self.columns[0]]).to_csr()
+
     def unseen(self, x: Features) -> dict[str, Counter[str]]:
-        items, _ = self._items(tf.constant(base.utf8(x[self.columns[0]])))
-        unknown = items.numpy()[self.table.lookup(items).numpy() < 0]
-        return {self.columns[0]: Counter(item.decode() for item in unknown)}
+        items = (item for cell in x[self.columns[0]] for item in self.items.of(cell))
+        return {self.columns[0]: Counter(i for i in items if i not in self.items.positions)}
 
     def features(self, schema: Schema) -> list[Feature]:
         return [Feature(f"{self.columns[0]} has {item}") for item in self.spec["vocabulary"]]

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Self, TypedDict
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ import tensorflow as tf
 from dela_tf.data import Schema
 from dela_tf.data.matrices import Features, Matrix
 from dela_tf.data.tables.columns import CHARACTERS, WORDS, ColumnKind, is_used
-from dela_tf.data.tables.privacy import Rewrites
 from dela_tf.encoders import base
 from dela_tf.encoders.base import (
     LARGE_VOCABULARY,
@@ -26,17 +25,12 @@ from dela_tf.encoders.base import (
     Tensors,
 )
 from dela_tf.encoders.pretrained.embedding import chosen_encoders
-from dela_tf.layers.tensors import row_ids, rows_per_batch, to_matrix
-
-_LONGEST_WORD = 40
-
+from dela_tf.layers.tensors import row_ids, to_matrix
+from dela_tf.preprocessing.terms import LONGEST_WORD, UNSPACED, Terms, TermSpec
 
 _SPACE = r"[\p{Z}\p{Cc}]+"
 # A token of its own: any symbol, and each character of a script that is written without spaces.
-_SINGLE = (
-    r"([^\p{L}\p{M}\p{N}' ]|[\x{0e00}-\x{0eff}\x{1000}-\x{109f}\x{1780}-\x{17ff}"
-    r"\x{3040}-\x{30ff}\x{3400}-\x{9fff}])"
-)
+_SINGLE = rf"([^\p{{L}}\p{{M}}\p{{N}}' ]|[{UNSPACED}])"
 
 _MOST_REMEMBERED = 2_000_000
 
@@ -64,12 +58,7 @@ def spaced_tokens(texts: tf.Tensor, kind: str) -> tf.Tensor:
 def terms_of(
     texts: tf.Tensor, kind: str, longest: int, stem: int, subwords: Sequence[int] = ()
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Every term in (rows,) strings, and the row that each is from; both (terms,).
-
-    Terms are runs of up to `longest` tokens, and the first `stem` characters of each token that
-    has as many, marked by "~". That lets "thanks" and "thankful" meet, in any language. With
-    `subwords`, so are all runs of that many characters within "<token>", marked by "#".
-    """
+    """Return every term in (rows,) strings, as `Terms` forms them, and its row; both (terms,)."""
     tokens = tf.strings.split(spaced_tokens(texts, kind))
     ngrams = tf.strings.ngrams(tokens, list(range(1, longest + 1)))
     long_enough = tf.strings.length(tokens.flat_values, unit="UTF8_CHAR") >= stem
@@ -78,7 +67,7 @@ def terms_of(
     found = [(ngrams.flat_values, row_ids(ngrams)), (stems, rows)]
     for size in subwords:
         marked = (
-            "<" + tf.strings.substr(tokens.flat_values, 0, _LONGEST_WORD, unit="UTF8_CHAR") + ">"
+            "<" + tf.strings.substr(tokens.flat_values, 0, LONGEST_WORD, unit="UTF8_CHAR") + ">"
         )
         runs = tf.ragged.range(
             tf.strings.length(marked, unit="UTF8_CHAR") - size + 1, row_splits_dtype=tf.int64
@@ -120,20 +109,6 @@ class TermCounts:
         return tf.gather(self._terms, best), self._counts[best]
 
 
-class TermSpec(TypedDict):
-    """One column's vocabulary and its weights. `terms_of` explains how terms are formed."""
-
-    columns: list[str]
-    kind: str
-    longest_ngram: int
-    stem: int
-    vocabulary: list[str]
-    idf: list[float]
-    row_length: float
-    subwords: list[int]
-    placeholders: Rewrites
-
-
 def _terms_by(spec: TermSpec, texts: tf.Tensor | np.ndarray) -> tuple[tf.Tensor, tf.Tensor]:
     texts = base.rewritten(tf.convert_to_tensor(texts), spec["placeholders"])
     return terms_of(texts, spec["kind"], spec["longest_ngram"], spec["stem"], spec["subwords"])
@@ -169,19 +144,14 @@ def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
 
 @base.register("terms")
 class TermEncoder(ColumnEncoder[TermSpec]):
-    """Encodes one column of text as a sparse block of TF-IDF weights.
-
-    A term weighs `(1 + log count) * idf`, and each row is scaled to the length `row_length`.
-    """
+    """Encodes one column of text as a sparse block of TF-IDF weights."""
 
     kinds = (ColumnKind(WORDS), ColumnKind(CHARACTERS))
 
     def __init__(self, spec: TermSpec) -> None:
         super().__init__(spec)
-        self.idf, self.table = (
-            np.array(spec["idf"], np.float32),
-            base.lookup_table(spec["vocabulary"]),
-        )
+        self.terms, self.table = Terms(spec), base.lookup_table(spec["vocabulary"])
+        self.idf = self.terms.idf
 
     @classmethod
     def fit_encode(
@@ -254,9 +224,8 @@ class TermEncoder(ColumnEncoder[TermSpec]):
     def width(self) -> int:
         return len(self.idf)
 
-    @property
-    def batch_rows(self) -> int:
-        return rows_per_batch(1)
+    def encode(self, x: Features) -> Matrix:
+        return self.terms.encode(x[self.columns[0]].tolist()).to_csr()
 
     def graph(self, inputs: Tensors) -> tf.SparseTensor:
         found, rows = _terms_by(self.spec, texts := inputs[self.columns[0]])
@@ -289,13 +258,22 @@ class TermEncoder(ColumnEncoder[TermSpec]):
             shares.append(own)
         return shares
 
-    def novelty(self, x: Features) -> np.ndarray:
+    def novelty(self, x: Features, was_trained: bool = False) -> np.ndarray:
         """Return the share of each row's words, or characters, that are not in the vocabulary."""
-        texts = base.rewritten(base.utf8(x[self.columns[0]]), self.spec["placeholders"])
+        texts = x[self.columns[0]].tolist()
+        if not was_trained:
+            return self.terms.novelty(texts)
+        # The rarest words that any row has would not be in the vocabulary without that row.
+        held = self.idf[self.terms.encode(texts).columns]
+        common = self.idf < held.max(initial=0)
+        vocabulary = list(itertools.compress(self.spec["vocabulary"], common))
+        return Terms({**self.spec, "vocabulary": vocabulary}).novelty(texts)
+
+    def novelty_graph(self, inputs: Tensors) -> tf.Tensor:
+        texts = base.rewritten(inputs[self.columns[0]], self.spec["placeholders"])
         tokens = tf.strings.split(spaced_tokens(texts, self.spec["kind"]))
-        rows, unknown = row_ids(tokens).numpy(), self.table.lookup(tokens.flat_values).numpy() < 0
-        counts = np.bincount(rows, minlength=x.shape[0])
-        return np.bincount(rows, unknown, x.shape[0]) / np.maximum(1, counts)
+        unknown = tf.cast(self.table.lookup(tokens.flat_values) < 0, tf.float32)
+        return tf.math.unsorted_segment_mean(unknown, row_ids(tokens), tf.size(texts))
 
     def _weights(self, found: tf.Tensor, rows: tf.Tensor, height: tf.Tensor) -> tf.SparseTensor:
         """Weigh the result of `terms_of` for `height` rows."""

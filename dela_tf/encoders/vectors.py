@@ -13,7 +13,7 @@ from dela_tf.data.tables.columns import VECTOR, ColumnKind
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
 from dela_tf.encoders.numbers import NumberEncoder, fit_numbers
-from dela_tf.errors import InputError
+from dela_tf.preprocessing.vectors import stacked
 
 
 @base.register("vectors")
@@ -28,7 +28,7 @@ class VectorEncoder(NumberEncoder):
     ) -> Iterator[tuple[Self, Matrix]]:
         for name in cls.own_columns(kinds):
             if width := max(map(len, table[name])):
-                x = _stacked(table[name], width)
+                x = stacked(table[name], name, width)
                 encoder = cls(fit_numbers(x, [name], options.scaling, None, flag_missing=False))
                 yield encoder, encoder.encode_matrix(x)
 
@@ -37,7 +37,7 @@ class VectorEncoder(NumberEncoder):
         return {self.columns[0]: self.lite_spec}
 
     def inputs(self, x: Features) -> Arrays:
-        return {self.columns[0]: _stacked(x[self.columns[0]], self.spec["width"])}
+        return {self.columns[0]: stacked(x[self.columns[0]], self.columns[0], self.spec["width"])}
 
     def encode(self, x: Features) -> Matrix:
         return self.encode_matrix(self.inputs(x)[self.columns[0]])
@@ -53,14 +53,3 @@ class VectorEncoder(NumberEncoder):
 
     def sample(self, random: np.random.Generator, rows: int, gaps: bool) -> Arrays:
         return {self.columns[0]: self.sample_matrix(random, rows, gaps)}
-
-
-def _stacked(column: pd.Series, width: int) -> np.ndarray:
-    """Return the vectors as float32 of shape (rows, width), with NaN for a missing one."""
-    if others := set(map(len, column)) - {0, width}:
-        raise InputError(
-            f"Column {column.name!r} holds vectors of {min(others)} numbers, and the model takes "
-            f"{width}; make them as the training rows' were made."
-        )
-    missing = np.full(width, np.nan, np.float32)
-    return np.stack([cell if len(cell) else missing for cell in column])

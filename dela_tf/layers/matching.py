@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from dela_tf.data.tokens import TokenVectors
 from dela_tf.layers.pooling import Tokens
-from dela_tf.layers.tensors import Block, densify, row_ids
+from dela_tf.layers.tensors import Block, dense_columns, row_ids
 
 _ALIKE, _SAME = 0.5, 0.8  # Two tokens begin to count as one word, and fully do, at these cosines.
 
@@ -109,11 +109,7 @@ class EmbeddingMatch(Match):
         return match
 
     def call(self, features: Block) -> list[tf.Tensor]:
-        first, width = self.sizes
-        if isinstance(features, tf.SparseTensor):
-            rows = densify(tf.sparse.slice(features, [0, first], [features.dense_shape[0], width]))
-        else:
-            rows = features[:, first : first + width]
+        rows = dense_columns(features, *self.sizes)
         scale = tf.math.rsqrt(tf.reduce_sum(rows * rows, axis=1, keepdims=True) + 1e-6)
         return [tf.matmul(rows, self.vectors.value, transpose_b=True) * tf.stop_gradient(scale)]
 

@@ -78,6 +78,10 @@ class FeatureVotes(keras.layers.Layer):
         self.weight = self.add_weight((), "ones", "float32", name="weight", **fixed)
 
     def call(self, features: Block) -> tf.Tensor:
+        return self.weight.value * tf.math.log(1 + self.sums(features))
+
+    def sums(self, features: Block) -> tf.Tensor:
+        """Return what each label is given, (rows, labels)."""
         if isinstance(features, tf.SparseTensor):
             cells, values = features.indices, features.values
         else:
@@ -94,7 +98,7 @@ class FeatureVotes(keras.layers.Layer):
         sums = tf.math.unsorted_segment_sum(
             tf.reshape(amounts, [-1]), tf.reshape(places, [-1]), rows * self.num_labels
         )
-        return tf.reshape(self.weight.value * tf.math.log(1 + sums), (rows, self.num_labels))
+        return tf.reshape(sums, (rows, self.num_labels))
 
     def get_config(self) -> dict[str, object]:
         return {**super().get_config(), "num_labels": self.num_labels, "votes": self.votes}

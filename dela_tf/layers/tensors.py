@@ -72,6 +72,13 @@ def densify(value: Any) -> Any:
     return tf.nest.map_structure(dense, value)
 
 
+def dense_columns(x: Block, first: int, count: int) -> tf.Tensor:
+    """Return some columns of a dense or sparse (rows, width), as dense (rows, count)."""
+    if isinstance(x, tf.SparseTensor):
+        return densify(tf.sparse.slice(x, [0, first], [x.dense_shape[0], count]))
+    return x[:, first : first + count]
+
+
 def with_slope(value: tf.Tensor, x: tf.Tensor, slope: tf.Tensor | float) -> tf.Tensor:
     """`value`, with `slope` as its elementwise derivative by `x`.
 

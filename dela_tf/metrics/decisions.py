@@ -1,6 +1,6 @@
 """From scores to label sets: thresholds, how they are chosen, and hierarchies."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Self
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dela_tf import checks
-from dela_tf.errors import require
+from dela_tf.errors import InputError, listing, require
 from dela_tf.metrics.cells import Cells
 from dela_tf.metrics.inputs import checked
 
@@ -20,6 +20,7 @@ _SHRINKAGE_POSITIVES = 10
 
 _BLOCKS_A_LABEL = 10
 FEWEST_POSITIVES = 20
+EVERY_LABEL = "*"
 
 
 class LabelTree:
@@ -207,3 +208,13 @@ def _best(scores: np.ndarray, count: int) -> np.ndarray:
 def best_first(scores: np.ndarray) -> np.ndarray:
     """Each row's label indices by falling score, (rows, labels)."""
     return np.argsort(-scores, axis=1, kind="stable")
+
+
+def by_label(values: Mapping[str, float], names: Sequence[str]) -> dict[int, float]:
+    """Key values by each label's position. The name "*" stands for every label not named."""
+    if strangers := values.keys() - {*names, EVERY_LABEL}:
+        raise InputError(
+            f"There is no label {listing(sorted(strangers))}; the model has {listing(names)}."
+        )
+    found = {label: values.get(name, values.get(EVERY_LABEL)) for label, name in enumerate(names)}
+    return {label: value for label, value in found.items() if value is not None}

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
+from dela_tf.data import sparse as sp
 from dela_tf.data.matrices import to_csr
 from dela_tf.data.trainable import label_counts
 from dela_tf.metrics.cells import ScoredChunks
@@ -101,12 +101,12 @@ def confusions(y: np.ndarray, predicted: np.ndarray, names: Sequence[str]) -> li
     return _commonest(_confused(y, predicted), names)
 
 
-def _confused(y: np.ndarray, predicted: np.ndarray) -> sp.csr_matrix:
+def _confused(y: np.ndarray, predicted: np.ndarray) -> "sp.csr_matrix":
     missed, extra = (to_csr((y == truth) & (predicted != truth)) for truth in (1, 0))
     return (missed.T @ extra).astype(np.int32)
 
 
-def _commonest(counts: sp.csr_matrix, names: Sequence[str]) -> list[dict[str, Any]]:
+def _commonest(counts: "sp.csr_matrix", names: Sequence[str]) -> list[dict[str, Any]]:
     pairs = counts.tocoo()
     return [
         {"missed": names[pairs.row[i]], "given": names[pairs.col[i]], "rows": int(pairs.data[i])}

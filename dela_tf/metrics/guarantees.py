@@ -14,12 +14,10 @@ import numpy as np
 from scipy.special import betaincinv, stdtrit
 
 from dela_tf import checks
-from dela_tf.errors import InputError, listing
 from dela_tf.metrics.cells import Cells
-from dela_tf.metrics.decisions import Decision
+from dela_tf.metrics.decisions import Decision, by_label
 
 Target: TypeAlias = float | Mapping[str, float] | None
-EVERY_LABEL = "*"
 NEVER = 1.0  # No score is above this threshold.
 # One sequence starts at the fewest tags that could pass, and others at these multiples of that.
 _LATER_STARTS, _GROWTH = (6.0, 24.0), 1.015
@@ -53,16 +51,6 @@ class Targets:
         for target in (self.min_precision, self.min_recall):
             if isinstance(target, Mapping):
                 by_label(target, names)
-
-
-def by_label(values: Mapping[str, float], names: Sequence[str]) -> dict[int, float]:
-    """Key values by each label's position. The name "*" stands for every label not named."""
-    if strangers := values.keys() - {*names, EVERY_LABEL}:
-        raise InputError(
-            f"There is no label {listing(sorted(strangers))}; the model has {listing(names)}."
-        )
-    found = {label: values.get(name, values.get(EVERY_LABEL)) for label, name in enumerate(names)}
-    return {label: value for label, value in found.items() if value is not None}
 
 
 def fewest_units(target: float, risk: float) -> int:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.sparse as sp
 
 from dela_tf import checks
+from dela_tf.data import sparse as sp
 from dela_tf.data.matrices import to_csr
 from dela_tf.metrics.inputs import ratio
 from dela_tf.metrics.ranking import ranking_by_row

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import logit
 
 from dela_tf.errors import notify
 from dela_tf.metrics.decisions import Decision
@@ -70,6 +69,8 @@ class RunningMetrics:
         bins = min(_MOST_BINS, _MOST_BIN_CELLS // labels)
         if self._histogram is None:
             self._histogram = np.zeros((2, labels, bins), np.int64)
+        from scipy.special import logit
+
         place = np.clip((logit(scores) / _LOGIT_RANGE + 1) / 2 * bins, 0, bins - 1).astype(np.int32)
         cells = ((y == 1) * labels + np.arange(labels)) * bins + place
         np.add.at(self._histogram.reshape(-1), cells[~np.isnan(y)], 1)

@@ -21,7 +21,11 @@ def predict_scores(model: Scoring, x: ModelInput) -> np.ndarray:
     """Return scores of shape (rows, labels), without the start-up cost of `predict`."""
     scores, done = np.empty((x.shape[0], model.num_labels), np.float32), 0
     for batch in tensor_batches(x, model.floats_per_row, model.takes_sparse_batches(x)):
-        part = model.predict_on_batch(batch)
+        part = (
+            model.scores(batch)
+            if isinstance(model, Blend) and model.reads_tokens
+            else model.predict_on_batch(batch)
+        )
         scores[done : (done := done + len(part))] = part
     return scores
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 from dela_tf.errors import listing
-from dela_tf.metrics.guarantees import EVERY_LABEL
+from dela_tf.metrics.decisions import EVERY_LABEL
 from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE
 
 MEANINGS = {

@@ -1,37 +1,24 @@
-"""Gives a trained run other thresholds: by hand, or to meet targets on new rows."""
+"""Gives a trained run the thresholds that meet targets on new rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
-from typing import TypeAlias
 
 import numpy as np
 
-from dela_tf import checks
 from dela_tf.data import Dataset
 from dela_tf.data.row_keys import independent_units
-from dela_tf.errors import InputError, listing, notify, require
+from dela_tf.errors import InputError, listing, notify
 from dela_tf.metrics.cells import Cells, ScoredChunks
+from dela_tf.metrics.decisions import EVERY_LABEL
 from dela_tf.metrics.diagnosis import diagnose
-from dela_tf.metrics.guarantees import EVERY_LABEL, Shortfall, Targets, by_label, guaranteed
+from dela_tf.metrics.guarantees import Shortfall, Targets, by_label, guaranteed
 from dela_tf.models.scoring import scored_chunks
 from dela_tf.run.known_rows import Role
+from dela_tf.run.predictor import Thresholds, thresholds_by_hand
 from dela_tf.run.run import Run
 
-Thresholds: TypeAlias = float | Sequence[float] | np.ndarray | Mapping[str, float]
-
 _EFFECTS = {"precision": "they are never applied", "recall": "they keep their usual thresholds"}
-
-
-def with_thresholds(run: Run, thresholds: Thresholds) -> Run:
-    """Return a run that cuts at one number, at one for each label, or at some by name."""
-    cuts, chosen = run.decision.thresholds.copy(), _by_hand(thresholds, run.schema.label_names)
-    cuts[list(chosen)] = list(chosen.values())
-    record = run.record.copy()
-    record.pop("guarantee", None)
-    record["by_hand"] = True
-    record["measured_on"] = "held-out rows, before the thresholds were set by hand"
-    return replace(run, decision=replace(run.decision, thresholds=cuts, top_k=None), record=record)
 
 
 def calibrated(run: Run, data: Dataset, targets: Targets, by_hand: Thresholds | None = None) -> Run:
@@ -43,7 +30,7 @@ def calibrated(run: Run, data: Dataset, targets: Targets, by_hand: Thresholds | 
     names = run.schema.label_names
     targets.check_labels(names)
     if by_hand is not None:
-        run = with_thresholds(run, by_hand)
+        run = run.with_thresholds(by_hand)
     encoded, y = run.encode(data.x), data.sparse_labels
     if y.unknown_count == len(y) * len(names):
         raise InputError(f"Every label in {data.name} is unknown; calibrate on labelled rows.")
@@ -57,7 +44,7 @@ def calibrated(run: Run, data: Dataset, targets: Targets, by_hand: Thresholds | 
     units = independent_units(data)
     if targets:
         cells = Cells.of_chunks(chunks(), y.shape)
-        fixed = {} if by_hand is None else _by_hand(by_hand, names)
+        fixed = {} if by_hand is None else thresholds_by_hand(by_hand, names)
         decision, shortfalls = guaranteed(
             decision, cells._replace(row=units[cells.row]), names, targets, fixed
         )
@@ -119,19 +106,6 @@ def _covered(targets: Targets, names: list[str]) -> list[int]:
     return [
         k for t in asked for k in by_label(t if isinstance(t, Mapping) else {EVERY_LABEL: t}, names)
     ]
-
-
-def _by_hand(thresholds: Thresholds, names: list[str]) -> dict[int, float]:
-    if isinstance(thresholds, Sequence | np.ndarray) and not isinstance(thresholds, str):
-        rule = f"{len(names)} numbers, one for each label"
-        require(len(thresholds) == len(names), "threshold", rule, len(thresholds))
-        thresholds = dict(zip(names, thresholds, strict=True))
-    chosen = by_label(
-        thresholds if isinstance(thresholds, Mapping) else {EVERY_LABEL: thresholds}, names
-    )
-    for value in chosen.values():
-        require(checks.is_number(value) and 0 <= value <= 1, "threshold", "from 0 to 1", value)
-    return chosen
 
 
 def _notice(shortfalls: list[Shortfall], unit: str, has_unknown: bool) -> None:

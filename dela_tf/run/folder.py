@@ -12,6 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from dela_tf import remote
 from dela_tf.data import Schema
 from dela_tf.errors import InputError
 from dela_tf.files import (
@@ -47,6 +48,7 @@ def locked(folder: Path) -> Iterator[None]:
 
     The system frees the lock of a process that dies. A new folder that stays empty is removed.
     """
+    check_local(folder)
     is_new, path = not folder.exists(), folder.resolve() / _LOCK_FILE
     if folder.is_file():
         raise InputError(f"{folder} is a file; a RUN needs a folder.")
@@ -136,7 +138,6 @@ def damaged(folder: PathLike, what: str) -> InputError:
 
 def read_manifest(folder: PathLike) -> dict[str, Json]:
     """The contents of `run.json`."""
-    check_local(folder)
     path = Path(folder) / MANIFEST
     if not path.is_file():
         raise InputError(f"{folder} is not a RUN: it has no {MANIFEST}; `dela train` makes one.")
@@ -221,8 +222,9 @@ def keep_checkpoint(folder: Path, kept: Path | None) -> None:
 @contextmanager
 def opened(folder: PathLike) -> Iterator[tuple[dict[str, Json], dict[str, Path]]]:
     """Give a RUN's manifest and files. A wrong entry that the block meets is reported as damage."""
-    manifest = read_manifest(folder)
-    try:
-        yield manifest, checked_parts(folder, manifest)
-    except (KeyError, TypeError) as error:
-        raise damaged(folder, f"{MANIFEST} is wrong at {error}") from error
+    with remote.borrowed(folder, is_model=True) as path:
+        manifest = read_manifest(path)
+        try:
+            yield manifest, checked_parts(path, manifest)
+        except (KeyError, TypeError) as error:
+            raise damaged(folder, f"{MANIFEST} is wrong at {error}") from error

@@ -14,7 +14,18 @@ import pandas as pd
 from dela_tf.data import Dataset, Schema, Stream
 from dela_tf.data.row_keys import common_keys
 from dela_tf.data.tables import schema
-from dela_tf.data.tables.columns import CATEGORY, RawTable, is_used
+from dela_tf.data.tables.columns import (
+    CATEGORY,
+    DATETIME,
+    IMAGE,
+    LIST,
+    NUMBER,
+    VECTOR,
+    WORDS,
+    RawTable,
+    is_used,
+)
+from dela_tf.data.tables.dates import BY_ORDER
 from dela_tf.data.tables.request import Request
 from dela_tf.files import Json, portable_encoder
 from dela_tf.run.known_rows import KnownRows
@@ -130,6 +141,36 @@ def encoder_specs(stored: Json, version: int) -> list[tuple[str, Json]]:
         for spec in (spec for name, spec in stored if name == "categories"):
             spec.setdefault("spellings", [{} for _ in spec["columns"]])
     return stored
+
+
+def tflite_facts(facts: Json) -> Json:
+    """Lift the JSON file of a TFLite export. Version 1 did not record how its data was read."""
+    if facts["format_version"] > 1:
+        return facts
+    encoding, orders = facts["encoding"] or {}, dict[str, str]()
+    kinds = dict.fromkeys(encoding.get("numbers", ()), NUMBER)
+    if categories := encoding.get("categories"):
+        categories.setdefault("spellings", [{} for _ in categories["columns"]])
+        kinds |= dict.fromkeys(categories["columns"], CATEGORY)
+    for key, kind, added in (
+        ("token_ids", WORDS, {"prompt": "", "longest_word": 100}),
+        ("texts", WORDS, {"subwords": [], "placeholders": []}),
+        ("pixels", IMAGE, {"eight_bits": False}),
+    ):
+        for spec in encoding.get(key, ()):
+            spec |= added | spec
+            kinds[spec["column"]] = spec.get("kind", kind)
+    for spec in encoding.get("blocks", ()):
+        name = spec["columns"][0]
+        kinds[name] = {"dates": DATETIME, "lists": LIST}.get(spec["type"], VECTOR)
+        if kinds[name] == LIST:
+            spec["rewrites"] = _PREPARED_BY_0_2["list_rewrites"]
+        if kinds[name] == DATETIME:
+            orders |= [(name, o) for o, rule in BY_ORDER.items() if list(rule) in spec["rewrites"]]
+    names = list(kinds) or facts.get("feature_names", [])
+    schema = {"feature_names": names, "kinds": kinds or None, "label_names": facts["labels"]}
+    conventions = {"date_orders": orders}
+    return {**facts, "schema": {**schema, "options": {}, "conventions": conventions}, "record": {}}
 
 
 def known_rows(parts: Mapping[str, Path], schema: Schema, version: int) -> KnownRows | None:

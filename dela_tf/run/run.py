@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, Self, TypedDict, runtime_checkable
+from typing import Protocol, Self, runtime_checkable
 
 import keras
 import numpy as np
@@ -15,32 +15,27 @@ import dela_tf
 from dela_tf.data import Dataset, Schema, Stream
 from dela_tf.data.limits import rows_per_chunk
 from dela_tf.data.matrices import FEATURES, Blocks, Features, Matrix, take_rows
-from dela_tf.data.row_keys import independent_units
 from dela_tf.data.stream import chunks_of
 from dela_tf.data.tables.columns import text_lengths
-from dela_tf.data.tables.pictures import skipped_rows
 from dela_tf.data.tokens import slices_within
 from dela_tf.encoders import InputEncoder
 from dela_tf.encoders.base import Use
-from dela_tf.encoders.drift import Drift, UnseenValues, Usual
+from dela_tf.encoders.drift import Drift, UnseenValues
 from dela_tf.encoders.input_encoder import SPECS_FILE
-from dela_tf.errors import InputError, notify, quote
+from dela_tf.errors import InputError, quote
 from dela_tf.files import Json, PathLike, read_json
 from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.metrics.decisions import Decision
-from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE, Bootstrap
-from dela_tf.metrics.ranking import inverse_propensities
-from dela_tf.metrics.running import RunningMetrics
-from dela_tf.models.base import Options
+from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE
 from dela_tf.models.scorers import Blend
 from dela_tf.models.scoring import predict_scores
 from dela_tf.run import folder as run_folder
 from dela_tf.run import migrations
 from dela_tf.run.known_rows import KnownRows
+from dela_tf.run.predictor import ROWS_A_CHUNK, Predictor, Record, Scored, check_finite
 
 _MODEL_FILE = "model.keras"
 _MOST_CHARACTERS = 400_000
-_FEWEST_ROWS_TO_ENCODE, _MOST_EXACT_CELLS = 4096, 100_000_000
 
 
 def versions() -> dict[str, str]:
@@ -52,38 +47,8 @@ def versions() -> dict[str, str]:
     }
 
 
-class Record(TypedDict, total=False):
-    """What a training reported, as plain JSON values.
-
-    Attributes:
-        shares: How much each scorer adds to the blend.
-        rows: The numbers of `training` and of `validation` rows, and of any `folds`.
-        history: The logs of each epoch, by name.
-        diagnosis: The result of `diagnose` on the rows that `measured_on` names.
-        guarantee: The targets, their rows, and the labels that they leave `unpromised`.
-        fine_tuning: The validation score before and after it, and whether it was `kept`.
-        by_hand: Whether any threshold was set by hand.
-    """
-
-    model: str
-    shares: dict[str, float]
-    settings: Options
-    rows: dict[str, int]
-    training_seconds: float
-    history: dict[str, list[float]]
-    validation_metrics: dict[str, float]
-    label_frequencies: list[float]
-    diagnosis: Json
-    measured_on: str
-    usual_novelty: list[Usual]
-    guarantee: dict[str, Json]
-    fine_tuning: dict[str, Json]
-    by_hand: bool
-    interrupted: bool
-
-
 @dataclass(frozen=True)
-class Run:
+class Run(Predictor):
     """Everything that was learnt."""
 
     schema: Schema
@@ -114,7 +79,7 @@ class Run:
         """Cut rows into runs whose token vectors can be held at once. There is at least one."""
         kinds = (self.schema.kinds or {}) if self.model.reads_tokens else {}
         sizes = text_lengths(x, kinds)
-        most = _FEWEST_ROWS_TO_ENCODE if kinds else x.shape[0]
+        most = ROWS_A_CHUNK if kinds else x.shape[0]
         return list(slices_within(sizes, _MOST_CHARACTERS, most)) or [slice(0, 0)]
 
     @property
@@ -132,40 +97,28 @@ class Run:
     def scores_of_encoded(self, encoded: Matrix | Blocks, first_row: int = 0) -> np.ndarray:
         """Scores (rows, labels) for what the encoder returned."""
         scores = predict_scores(self.model, encoded)
-        if not (finite := np.isfinite(scores).all(axis=1)).all():
-            row = finite.argmin()
-            raise InputError(
-                f"Row {first_row + row + 1} has values too extreme to score; correct them."
-            )
+        check_finite(scores, first_row)
         return self.decision.coherent(scores)
 
-    def scored(self, data: Dataset | Stream) -> Iterator[tuple[Dataset, np.ndarray]]:
-        """Conformed rows or a stream in chunks, each with its scores (rows, labels)."""
+    def tagged(self, data: Dataset | Stream, marks_far: bool = False) -> Iterator[Scored]:
         labels = len(self.schema.label_names)
         first_row, step = 0, max(rows_per_chunk(labels), rows_per_batch(labels))
+        drift = Drift(self.encoder, self.record.get("usual_novelty", []))
         with self._watched() as encode:
-            for chunk in chunks_of(data, self.schema, max(step, _FEWEST_ROWS_TO_ENCODE)):
+            for chunk in chunks_of(data, self.schema, max(step, ROWS_A_CHUNK)):
                 for piece in map(chunk.take, self.slices(chunk.x)):
                     encoded = encode(piece.x)
                     for rows in (slice(i, i + step) for i in range(0, len(piece), step)):
-                        scores = self.scores_of_encoded(encoded.take(rows), first_row + rows.start)
-                        yield (part := piece.take(rows)), self._without_skipped(part.x, scores)
+                        part, blocks = piece.take(rows), encoded.take(rows)
+                        scores = self.scores_of_encoded(blocks, first_row + rows.start)
+                        far = drift.far(part.x, blocks.parts[FEATURES]) if marks_far else None
+                        yield Scored(part, self._without_skipped(part.x, scores), far)
                     first_row += len(piece)
 
     def predict(self, x: Features) -> np.ndarray:
         """Return `scores`, with a notice of what is unlike the training data."""
         with self._watched() as encode:
             return self._without_skipped(x, self._scores_by(encode, x))
-
-    def _without_skipped(self, x: Features, scores: np.ndarray) -> np.ndarray:
-        scores[skipped_rows(x, self.schema.kinds)] = np.nan
-        return scores
-
-    def count_trained_rows(self, data: Dataset, name: str = "The model") -> int | None:
-        """Count, with a notice, the rows that trained or validated. None means no record."""
-        count = int(self.known_rows.among(data).sum()) if self.known_rows else None
-        _notice_trained(name, count, len(data))
-        return count
 
     @contextmanager
     def _watched(self) -> Iterator[Callable[[Features], Blocks]]:
@@ -182,36 +135,6 @@ class Run:
         yield encode
         unseen.notice()
         drift.notice()
-
-    def measure(
-        self, data: Dataset | Stream, propensity: bool = False, bootstrap: Bootstrap | None = None
-    ) -> RunningMetrics:
-        """The metrics on conformed rows or a stream. Of very many scores, AUC is binned.
-
-        A `bootstrap` is given the same rows.
-        """
-        running = RunningMetrics(self.decision)
-        if propensity:
-            rows = self.record["rows"]["training"]
-            counts = np.array(self.record["label_frequencies"], float) * rows
-            running.label_weights = inverse_propensities(np.nan_to_num(counts), rows)
-        if isinstance(data, Dataset) and len(data) * len(data.label_names) <= _MOST_EXACT_CELLS:
-            running.exact_cells = np.inf
-        trained, known = 0, self.known_rows
-        if isinstance(data, Dataset):
-            trained = int(known.among(data).sum()) if known else 0
-            if bootstrap is not None and (units := independent_units(data)).max() + 1 < len(data):
-                data = data.replace(groups=units)
-        for chunk, scores in self.scored(data):
-            running.update(y := chunk.sparse_labels.toarray(), scores)
-            if known and isinstance(data, Stream):
-                trained += int(known.among(chunk).sum())
-            if bootstrap is not None:
-                bootstrap.update(y, scores, self.decision.apply(scores), chunk.groups)
-        running.notice_if_binned()
-        running.trained_rows = trained if known else None
-        _notice_trained("The model", trained, running.rows)
-        return running
 
     def save(self, folder: PathLike, params: dict[str, Json] | None = None) -> None:
         """Write a RUN folder. `params` are those of the classifier that it will be loaded as."""
@@ -253,6 +176,12 @@ class Run:
         )
 
     @classmethod
+    def open(cls, folder: PathLike) -> Self:
+        """Read a RUN folder, which may be a URL."""
+        with run_folder.opened(folder) as (manifest, parts):
+            return cls.load(manifest, parts)
+
+    @classmethod
     def unpack(cls, manifest: dict[str, Json], contents: dict[str, bytes]) -> Self:
         """Restore a pickled run, which holds the contents of its files by name."""
         with tempfile.TemporaryDirectory() as scratch:
@@ -270,14 +199,6 @@ class Run:
 
 
 migrations.register_pickled_names(Run)
-
-
-def _notice_trained(name: str, count: int | None, rows: int) -> None:
-    if count:
-        notify(
-            f"{name} was trained or validated on {count:,} of these {rows:,} rows, which "
-            "flatters it."
-        )
 
 
 @runtime_checkable

@@ -116,10 +116,15 @@ def malformed(
         yield from ((f"{fault} in {key}", {**inputs, key: bad}) for fault, bad in wrong.items())
 
 
-def check(folder: Path) -> dict[str, Any]:
-    """The signatures, the largest difference from the Keras model, and every problem found."""
+def import_operations(folder: Path) -> None:
+    """Import TensorFlow Text if a SavedModel needs it."""
     if _TEXT_OPERATIONS.search((folder / "saved_model.pb").read_bytes()):
         import tensorflow_text  # noqa: F401
+
+
+def check(folder: Path) -> dict[str, Any]:
+    """The signatures, the largest difference from the Keras model, and every problem found."""
+    import_operations(folder)
     cases, largest = stored_cases(folder), 0.0
     internals = runpy.run_path(str(Path(__file__).parents[1] / "internals.py"))
     with tf.compat.v1.Session(graph=tf.Graph()) as session:

@@ -15,7 +15,7 @@ _LONGEST_INLINE_BODY = 600
 
 
 def serving_commands(version: Path) -> dict[str, str]:
-    """By title: the command that serves a version folder's base, and one that queries it."""
+    """By title: the commands that serve a version folder's base, and one that queries it."""
     version = version.absolute()
     name = re.sub(r"[^A-Za-z0-9_-]+", "_", version.parent.name).strip("_-") or "model"
     # Docker reads --mount as one CSV record, which is how a path may hold commas or colons.
@@ -30,20 +30,14 @@ def serving_commands(version: Path) -> dict[str, str]:
     url = f"http://localhost:8501/v1/models/{name}:predict"
     return {
         "Serve it": shlex.join([*docker, *ports, *model, SERVING_IMAGE]),
+        "Or without Docker": shlex.join(["dela", "serve", str(version.parent), "--name", name]),
         "Query it": shlex.join(["curl", url, "-d", body]),
     }
 
 
-def tflite_command(path: Path) -> str:
-    """A command that scores one row of zeros with a TFLite file."""
-    inputs = read_json(path.with_suffix(".tflite.json"))["inputs"]
-    zeros = ", ".join(
-        f"{name}=numpy.zeros({[size or 1 for size in spec['shape']]}, numpy.{spec['dtype']})"
-        for name, spec in inputs.items()
-    )
-    program = (
-        "import sys, numpy; from ai_edge_litert.interpreter import Interpreter; "
-        "run = Interpreter(sys.argv[1]).get_signature_runner(); "
-        f"print(run({zeros}))"
-    )
-    return shlex.join(["python", "-c", program, str(path.absolute())])
+def tflite_commands(path: Path) -> dict[str, str]:
+    """By title: the commands that tag a file with a TFLite export, and that serve it."""
+    return {
+        "Tag a file": shlex.join(["dela", "predict", str(path.absolute()), "DATA"]),
+        "Serve it": shlex.join(["dela", "serve", str(path.absolute())]),
+    }

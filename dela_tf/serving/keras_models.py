@@ -15,7 +15,8 @@ from dela_tf.encoders.base import Arrays, Tensors
 from dela_tf.errors import InputError, require
 from dela_tf.layers.tensors import Block
 from dela_tf.metrics.decisions import Decision
-from dela_tf.run.run import Record, Run
+from dela_tf.run.predictor import Record
+from dela_tf.run.run import Run
 
 _SAMPLE_LENGTH = 8  # It stands for an axis of any length.
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from dela_tf import checks
 from dela_tf.errors import InputError, listing, notify
 from dela_tf.files import PathLike, read_json, staged_folder, write_json
+from dela_tf.lite.file import FORMAT_VERSION
 from dela_tf.serving import requests, signatures
 from dela_tf.serving.requests import write_warmup
 from dela_tf.serving.servable import Exportable, Servable
 from dela_tf.serving.verification import verify, version_folders, write_checks
 
-FORMAT_VERSION = 2
 METADATA_FILE = Path("assets.extra", "metadata.json")
 REQUEST_FILE = Path("assets.extra", "request.json")
 _WARMUP_BATCHES = (1, 8)

@@ -1,9 +1,8 @@
 """What gets exported: raw inputs in, scores and labels out."""
 
 import functools
-import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self, TypeAlias
 
 import keras
@@ -14,10 +13,12 @@ from dela_tf.data.matrices import FEATURES, is_numbered
 from dela_tf.data.tables.cells import PADDING
 from dela_tf.data.tables.columns import CATEGORY, CHARACTERS, DATETIME, IMAGE, LIST, WORDS
 from dela_tf.encoders.base import Arrays, Constant, Tensors, as_tensors
+from dela_tf.encoders.drift import far_graph
 from dela_tf.errors import require
 from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import Block
 from dela_tf.models.scorers import Blend
+from dela_tf.preprocessing.input_names import input_names
 from dela_tf.run.run import Fitted, Run, run_of, versions
 from dela_tf.serving.keras_models import run_of_keras_model
 
@@ -113,13 +114,27 @@ class Servable:
 
     def scores(self, inputs: Tensors) -> tf.Tensor:
         """(rows, labels), from the export's inputs."""
+        return self.scores_of_features(self._encoded(inputs)[1])
+
+    def watched(self, inputs: Tensors) -> Tensors:
+        """Return `scores`, and if the run can tell, which rows are `far` from its training data."""
+        columns, blocks = self._encoded(inputs)
+        return {"scores": self.scores_of_features(blocks), **self.far(blocks, columns)}
+
+    def far(self, blocks: dict[str, Block | Tokens], columns: Tensors | None = None) -> Tensors:
+        """Return `far`, (rows,) Booleans, or nothing. A text's words count only with `columns`."""
+        usual = self.run.record.get("usual_novelty", [])
+        far = far_graph(self.run.encoder, usual, blocks[FEATURES], columns)
+        return {} if far is None else {"far": far}
+
+    def _encoded(self, inputs: Tensors) -> tuple[Tensors, dict[str, Block | Tokens]]:
         columns, kinds = as_tensors(self.by_column(inputs)), self.run.schema.kinds or {}
         if names := [name for name in columns if kinds.get(name) in _CLEANED_KINDS]:
             cells = tf.stack([columns[name] for name in names])
             cells = tf.reshape(cleaned(tf.reshape(cells, [-1])), tf.shape(cells))
             columns |= zip(names, tf.unstack(cells, len(names)), strict=True)
         sparse = getattr(self.run.model, "has_sparse_step", False)  # A plain Keras model has none.
-        return self.scores_of_features(self.run.encoder(columns, sparse))
+        return columns, self.run.encoder(columns, sparse)
 
     def scores_of_features(
         self, blocks: dict[str, Block | Tokens], constant: Constant = tf.constant
@@ -186,6 +201,7 @@ class Servable:
             **self.run.decision.to_dict(),
             "inputs": inputs,
             "pictures": [name for name in inputs if kinds.get(self.columns[name]) == IMAGE],
+            "texts": [name for name in inputs if kinds.get(self.columns[name]) == WORDS],
             "model": self.run.record["model"],
             "validation_metrics": self.run.validation_metrics,
             "validation_rows": self.run.validation_rows,
@@ -193,25 +209,3 @@ class Servable:
             **({"feature_names": names} if named_matrix else {}),
             "versions": versions(),
         }
-
-
-def input_names(columns: Iterable[str]) -> dict[str, str]:
-    """An input name for each column: its own if a signature allows it, and else a near one.
-
-    A name must be an ASCII identifier, and must differ from the others by more than its case.
-    """
-    columns, names = list(columns), {}
-    usable = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
-    taken: set[str] = set()
-    for column in sorted(columns, key=lambda column: not usable.fullmatch(column)):
-        stem = column
-        if not usable.fullmatch(stem):
-            letters = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", column))
-            stem = re.sub(r"[^A-Za-z0-9]+", "_", letters).strip("_")
-            stem = stem if usable.fullmatch(stem) else f"column_{stem or columns.index(column) + 1}"
-        name, repeat = stem, 1
-        while name.lower() in taken:
-            name = f"{stem}_{(repeat := repeat + 1)}"
-        taken.add(name.lower())
-        names[column] = name
-    return {names[column]: column for column in columns}

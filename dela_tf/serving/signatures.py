@@ -12,11 +12,10 @@ from dela_tf.data.tables.columns import LIST
 from dela_tf.encoders import ColumnEncoder
 from dela_tf.encoders.base import Tensors
 from dela_tf.encoders.matrix import MATRIX_INPUT
+from dela_tf.lite.signatures import DEFAULT, EXAMPLES, MONITORED, NAMED, SPARSE, TOP_K
 from dela_tf.serving.examples import parse_examples, required, with_checked_shapes
 from dela_tf.serving.servable import Servable
 
-DEFAULT, TOP_K, SPARSE, EXAMPLES = "serving_default", "top_k", "sparse", "examples"
-NAMED = {"predicted": "labels", "review": "review_labels"}  # Indicators, and their names.
 Endpoint = tuple[Callable[[Tensors], Tensors], dict[str, tf.TensorSpec]]
 
 
@@ -25,7 +24,7 @@ def endpoints(servable: Servable, top_k: int) -> dict[str, Endpoint]:
     specs, count = servable.input_specs, len(servable.run.schema.label_names)
 
     # Saving traces every signature twice, so the network and the encoders are traced only here.
-    scores_of = tf.function(servable.scores, input_signature=[specs]).get_concrete_function()
+    watched = tf.function(servable.watched, input_signature=[specs]).get_concrete_function()
 
     def named(indices: tf.Tensor) -> tf.Tensor:
         return tf.gather(tf.constant(servable.run.schema.label_names), indices)
@@ -37,12 +36,16 @@ def endpoints(servable: Servable, top_k: int) -> dict[str, Endpoint]:
         return tf.where(tf.gather(chosen, best, batch_dims=1), named(best), "")
 
     def default(inputs: Tensors) -> Tensors:
-        found = servable.decided(scores_of(inputs))
+        return {key: value for key, value in monitored(inputs).items() if key != "far"}
+
+    def monitored(inputs: Tensors) -> Tensors:
+        found = watched(inputs)
+        found |= servable.decided(found["scores"])
         names = {NAMED[key]: names_of(found[key], found["scores"]) for key in found if key in NAMED}
         return {**found, **names}
 
     def best_labels(inputs: Tensors) -> Tensors:
-        scores, indices = tf.math.top_k(scores_of(inputs), min(top_k, count))
+        scores, indices = tf.math.top_k(watched(inputs)["scores"], min(top_k, count))
         return {"labels": named(indices), "scores": scores, "indices": indices}
 
     def from_examples(inputs: Tensors) -> Tensors:
@@ -67,6 +70,8 @@ def endpoints(servable: Servable, top_k: int) -> dict[str, Endpoint]:
         DEFAULT: (default, specs),
         TOP_K: (best_labels, specs),
     }
+    if "far" in watched.structured_outputs:
+        found[MONITORED] = (monitored, specs)
     if all(spec.shape[1:].is_fully_defined() for spec in specs.values()):
         examples = tf.TensorSpec((None,), tf.string, "examples")
         found[EXAMPLES] = (from_examples, {"examples": examples})

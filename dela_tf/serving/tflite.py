@@ -6,6 +6,7 @@ import math
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,9 +27,9 @@ from dela_tf.errors import InputError
 from dela_tf.files import PathLike, atomic_file, write_json
 from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import Block, rows_per_batch
-from dela_tf.run.run import run_of
+from dela_tf.lite.file import FORMAT_VERSION, interpreter_class
+from dela_tf.run.run import Run, run_of
 from dela_tf.serving import signatures, tflite_check
-from dela_tf.serving.publishing import FORMAT_VERSION
 from dela_tf.serving.servable import Exportable, Servable
 
 QUANTIZATIONS = ("dynamic", "float16", "int8")
@@ -38,7 +39,7 @@ _FLOATS_PER_TOKEN_ROW = 100_000
 # range, and a sigmoid in steps of 1/256 would tie all the rare labels.
 _FLOAT_OPERATIONS = (
     *("NOT_EQUAL", "SELECT", "SELECT_V2", "GATHER", "SLICE", "STRIDED_SLICE", "CONCATENATION"),
-    *("SUB", "MUL", "ADD", "MINIMUM", "MAXIMUM"),
+    *("SUB", "MUL", "ADD", "SUM", "SQUARE", "MINIMUM", "MAXIMUM"),
     *("LOGISTIC", "GREATER", "TOPK_V2"),
 )
 
@@ -112,8 +113,8 @@ def export_tflite(
 ) -> dict[str, Any]:
     """Write `NAME.tflite`, and `NAME.tflite.json` with its labels and vocabularies.
 
-    The file takes `features` and returns `scores` and `predicted`, and `review` if the model has
-    both targets. For a table, `features` is the
+    The file takes `features` and returns `scores` and `predicted`, `review` if the model has
+    both targets, and `far` if it has numbers or embeddings. For a table, `features` is the
     raw numeric columns followed by the encoded categories and text, as the JSON file describes.
     A pretrained encoder takes `COLUMN_ids` or `COLUMN_pixels` instead.
 
@@ -135,7 +136,7 @@ def export_tflite(
         checks.choice("quantize", quantize, QUANTIZATIONS)
     if quantize == "int8" and data is None:
         raise InputError("int8 is calibrated on real rows; name some training data with --data.")
-    tflite_check.interpreter_class()
+    interpreter_class()
     servable, path = Servable.of(source, label_names, threshold), Path(path)
     if quantize == "int8" and any(
         isinstance(p, TextEmbeddingEncoder) for p in servable.run.encoder.parts
@@ -162,6 +163,7 @@ def export_tflite(
         "format_version": FORMAT_VERSION,
         **servable.metadata(),
         **described,
+        **_for_lite(servable.run),
         "quantize": quantize,
         "check": tflite_check.record(content),
     }
@@ -169,6 +171,21 @@ def export_tflite(
         staged.write_bytes(content)
         write_json(path.with_suffix(".tflite.json"), sidecar, indent=None)
     return {"path": path, "bytes": len(content), **report}
+
+
+def _for_lite(run: Run) -> dict[str, object]:
+    """Return what `dela_tf.lite` needs to read data, and to judge it, as the run does."""
+    described = dict.fromkeys(run.schema.options.descriptions, "") or None
+    options = replace(run.schema.options, label_descriptions=described, image_root=None)
+    kept = ("rows", "label_frequencies", "usual_novelty", "guarantee")
+    record = {key: value for key, value in run.record.items() if key in kept}
+    known = {
+        run.encoder.parts[usual["part"]].columns[0]: usual["limit"]
+        for usual in run.record.get("usual_novelty", ())
+        if usual["center"] is None
+    }
+    schema = replace(run.schema, options=options).to_dict()
+    return {"schema": schema, "record": record, "most_unknown_words": known}
 
 
 def _conformed(
@@ -215,8 +232,9 @@ def _convert(servable: Servable, quantize: str | None, x: Features | None) -> by
     def answer(inputs: Tensors) -> Tensors:
         first = next(iter(inputs.values()))
         constant = partial(_unrounded, first) if quantize == "float16" else tf.constant
-        scores = servable.scores_of_features(lite.model_input(inputs, constant), constant)
-        return servable.decided(scores, constant)
+        blocks = lite.model_input(inputs, constant)
+        scores = servable.scores_of_features(blocks, constant)
+        return servable.decided(scores, constant) | servable.far(blocks)
 
     def calibration() -> Iterator[Tensors]:
         assert x is not None

@@ -12,6 +12,7 @@ import numpy as np
 from dela_tf.encoders.base import Arrays
 from dela_tf.errors import InputError, VerificationError
 from dela_tf.files import read_json
+from dela_tf.lite.file import interpreter_class
 from dela_tf.metrics import judge
 from dela_tf.serving.checker import TOLERANCE
 from dela_tf.serving.servable import Servable
@@ -21,17 +22,6 @@ Standard: TypeAlias = Literal["exact", "close", "finite"]
 _QUANTIZED_MEAN_TOLERANCE = 0.05
 _TIMED_CALLS, _TIMED_SECONDS = 50, 1.0
 _REPLAY_TOLERANCE = 1e-2  # Quantised kernels round differently from one processor to another.
-
-
-def interpreter_class() -> Any:
-    """LiteRT's interpreter, or an error that says how to get it."""
-    try:
-        from ai_edge_litert.interpreter import Interpreter
-    except ImportError:
-        raise InputError(
-            "A TFLite file is checked with the package ai-edge-litert; install the `tflite` extra."
-        ) from None
-    return Interpreter
 
 
 def _runner(content: bytes) -> Any:

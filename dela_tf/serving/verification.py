@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from dela_tf import remote
 from dela_tf.check_process import check_in_a_new_process
 from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
 from dela_tf.errors import InputError, VerificationError
 from dela_tf.files import PathLike
 from dela_tf.layers.tensors import rows_per_batch
-from dela_tf.metrics.decisions import best_first, names_of
-from dela_tf.serving import checker, requests, signatures, tflite_check
+from dela_tf.lite.signatures import TOP_K, best_labels, decided
+from dela_tf.serving import checker, requests, tflite_check
 from dela_tf.serving.servable import Servable
 
 _CANDIDATE_ROWS, _CANDIDATE_ROWS_OF_A_NETWORK, _BATCH = 64, 6, 17
@@ -34,7 +35,8 @@ def write_checks(folder: Path, servable: Servable, names: Iterable[str], top_k: 
     for rows in (1, min(candidates, max(2, min(_BATCH, sure.sum())))):
         batch = {name: values[clear[:rows]] for name, values in inputs.items()}
         for name in names:
-            expected = _expected(servable, scores[clear[:rows]], top_k, name == signatures.TOP_K)
+            run, own = servable.run, scores[clear[:rows]]
+            expected = best_labels(run, own, top_k) if name == TOP_K else decided(run, own)
             if not sure[:rows].all():
                 expected = {"scores": expected["scores"]}
             for side, values in (("in", requests.request_for(name, batch)), ("out", expected)):
@@ -56,24 +58,6 @@ def _clear_cut(servable: Servable, scores: np.ndarray, top_k: int) -> np.ndarray
     return ~near_tie & (abs(scores[:, None] - cuts) > 2 * checker.TOLERANCE).all(axis=(1, 2))
 
 
-def _expected(servable: Servable, scores: np.ndarray, k: int, ranked: bool) -> dict[str, Any]:
-    names = [name.encode() for name in servable.run.schema.label_names]
-    if ranked:
-        best = best_first(scores)[:, :k]
-        labels = np.array(names, dtype=object)[best]
-        return {"scores": np.take_along_axis(scores, best, 1), "indices": best, "labels": labels}
-    rule, expected = servable.run.decision, {"scores": scores}
-    expected["predicted"] = rule.apply(scores)
-    if rule.review_thresholds is not None:
-        expected["review"] = rule.to_review(scores)
-    for key in expected.keys() & signatures.NAMED:
-        chosen = names_of(expected[key], scores, servable.run.schema.label_names)
-        width = max(1, *map(len, chosen))
-        padded = [[name.encode() for name in row] + [b""] * (width - len(row)) for row in chosen]
-        expected[signatures.NAMED[key]] = np.array(padded, dtype=object)
-    return expected
-
-
 def _storable(values: np.ndarray) -> np.ndarray:
     return (values + b".").astype("S") if values.dtype == object else values
 
@@ -93,7 +77,7 @@ def verify(path: PathLike) -> dict[str, Any]:
     Raises:
         VerificationError: It fails the check.
     """
-    folder = Path(path)
+    folder = remote.local(path, is_model=True)
     if folder.suffix == ".tflite" and folder.is_file():
         return tflite_check.verify(folder)
     if folder.is_dir() and not (folder / "assets.extra").exists():

@@ -35,7 +35,7 @@ _FEWEST_LINEAR_ROWS = 20  # Below this it only dilutes what the labels' names sa
 _FEWEST_SINGLE_ROWS = 60  # They show that under one row in twenty has another number of labels.
 _FEW_LABELS_PER_ROW = 5  # The variance of a single sampled label grows with them.
 _PATIENT_STEPS = 150
-_ROWS_TO_SEE = 2_000_000
+_ROWS_TO_SEE = 4_000_000
 _VOTES = 64
 
 
@@ -143,7 +143,8 @@ def _default(data: DataProfile, model: str, asked: Options) -> Options:
             "averaging": 0.0,
         }
         if data.rows > _HUGE_ROWS:
-            chosen |= {"patience": 1, "epochs": max(2, round(_ROWS_TO_SEE / data.rows))}
+            epochs = max(2, round(_ROWS_TO_SEE / data.rows))
+            chosen |= {"patience": 1, "epochs": epochs, "halve_every": math.ceil(epochs / 2)}
     elif "shortlist" in registry.options(model) and data.rows > _LARGE_ROWS and data.is_bag:
         chosen["patience"] = math.ceil(_PATIENT_STEPS * batch_size / data.rows)
         if data.labels_per_row < _FEW_LABELS_PER_ROW:
@@ -172,6 +173,7 @@ def _default(data: DataProfile, model: str, asked: Options) -> Options:
         and data.rows >= FEW_ROWS,
         "pooling": data.has_tokens and data.labels <= MOST_LABELS_IN_FULL,
     }
+    suits["sparse linear"] = suits["votes"] and data.rows > _MOST_ROWS_TWICE
     if data.validates and not asked.get("backbone"):
         chosen["companions"] = [title for title in suits | dict(SCORERS) if suits.get(title, True)]
     return chosen
@@ -246,7 +248,7 @@ def _companions(chosen: Options, data: DataProfile) -> dict[str, dict[str, int]]
             "tries_l1": data.rows <= _SMALL_ROWS and not data.has_embeddings,
             "shrinks_bias": data.has_folds,
         },
-        "votes": {"votes": chosen.get("votes") or _VOTES},
+        **{title: {"votes": chosen.get("votes") or _VOTES} for title in ("votes", "sparse linear")},
     }
     return {title: options.get(title, {}) for title, is_wanted in wanted.items() if is_wanted}
 

@@ -4,7 +4,7 @@ A first pass has drawn a sample, on which the encoders are fitted. A second enco
 a file on disk, from which each epoch fetches its batches in a new, uniformly random order.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from dela_tf.encoders.base import Use
 from dela_tf.errors import InputError, notify
 from dela_tf.models.batches import ModelInput
 from dela_tf.models.scorers import Rows
+from dela_tf.preprocessing.novelty import Usual
 from dela_tf.training.split import Side, Split, StreamSplit, notice_shared_owners
 
 _MOST_DENSE_LABELS, _ROWS_A_SPARSE_CHUNK = 1000, 10_000
@@ -45,6 +46,7 @@ class Encoded(NamedTuple):
     sample: Rows | None = None
     folds: list[np.ndarray] | None = None
     units: np.ndarray | None = None
+    usual: Sequence[Usual] = ()
 
 
 def encode_to_disk(

@@ -32,12 +32,13 @@ from dela_tf.data.trainable import (
 )
 from dela_tf.encoders import EncodingOptions, InputEncoder
 from dela_tf.encoders.base import Use
-from dela_tf.encoders.drift import Usual, usual_novelty
+from dela_tf.encoders.drift import usual_novelty
 from dela_tf.errors import InputError
 from dela_tf.files import to_json
 from dela_tf.metrics.decisions import Decision
 from dela_tf.models.batches import ModelInput
 from dela_tf.models.scorers import Rows
+from dela_tf.preprocessing.novelty import Usual
 from dela_tf.run.known_rows import KnownRows
 from dela_tf.run.run import Run
 from dela_tf.training import streaming
@@ -129,7 +130,7 @@ class Task:
         validation, calibration, known = split.conclude(rows.trained, rows.held, given)
         if earlier and earlier.known_rows is None:  # It may have trained on any of these rows.
             known = replace(known, trained=np.union1d(known.trained, known.validated))
-        held, usual, units, held_tokens = None, [], rows.units, {}
+        held, usual, units, held_tokens = None, list(rows.usual), rows.units, {}
         if validation:
             blocks, y = rows.encoder.blocks(validation.x, Use.VALIDATION), validation.sparse_labels
             encoded, held_tokens = blocks.parts[FEATURES], tokens_of(blocks)
@@ -303,6 +304,7 @@ def _encode_in_memory(
         earlier_features=before,
         tokens=tokens_of(own),
         unlabelled=None if pool is None else blocks.take(slice(len(data), None)),
+        usual=() if folds is None else usual_novelty(encoder, table, blocks.parts[FEATURES], True),
         folds=folds,
         units=independent_units(data) if folds else None,
     ), data.x

@@ -17,7 +17,8 @@ from dela_tf.metrics.diagnosis import diagnose, label_frequencies
 from dela_tf.models.base import MultiLabelModel, Options
 from dela_tf.models.batches import input_shape
 from dela_tf.models.scoring import scored_chunks
-from dela_tf.run.run import Record, Run
+from dela_tf.run.predictor import Record
+from dela_tf.run.run import Run
 from dela_tf.training import distributed
 from dela_tf.training.blending import Blended, blend, scale
 from dela_tf.training.callbacks import (

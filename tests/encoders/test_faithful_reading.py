@@ -20,7 +20,6 @@ from dela_tf.data.tables.lists import to_lists
 from dela_tf.encoders import EncodingOptions, InputEncoder, ListEncoder
 from dela_tf.encoders.pretrained import decoding
 from dela_tf.encoders.pretrained.presets import load_preset
-from export.clients import litert_client
 from tests.tiny_encoders import write_picture_task
 
 
@@ -44,7 +43,8 @@ def test_the_items_of_a_list(cell, items):
     encoder = ListEncoder.fit(column, EncodingOptions())
     assert encoder.spec["vocabulary"] == items
     assert encoder.encode(column.to_frame()).getnnz(axis=1).tolist() == [len(items)] * 2 + [0]
-    assert litert_client.encode_list(cell, encoder.spec).all()
+    in_the_graph = encoder.graph({"c": tf.constant(column.tolist())})
+    assert len(in_the_graph.values) == 2 * len(items)
 
 
 def tiff(kind, value, order="<", thumbnail_only=False):

@@ -17,6 +17,7 @@ from dela_tf.data.tables.pictures import Picture
 from dela_tf.encoders import EncodingOptions, InputEncoder
 from dela_tf.encoders.pretrained import decoding, networks, presets
 from dela_tf.encoders.pretrained.embedding import chosen_encoders
+from dela_tf.preprocessing.pixels import fitted_pixels
 from dela_tf.reports import label_drivers, row_drivers
 from export.clients import litert_client
 from tests.data.test_pictures import saved
@@ -193,9 +194,17 @@ def test_the_graph_decodes_as_pillow_does(form, mode, orientation):
     (exif := Image.Exif())[0x0112] = orientation
     exif.endian = "<>"[orientation % 2]
     content = saved(image, form, exif=exif)
-    expected = decoding.fitted(tf.constant(Picture(content).pixels()), (16, 16))
-    actual = decoding.decoded(tf.constant([content]), (16, 16))[0]
+    expected = fitted_pixels(Picture(content), (16, 16), False)
+    actual = decoding.decoded(tf.constant([content]), (16, 16), False)[0]
     np.testing.assert_allclose(actual, expected, atol=1.1 if mode == "CMYK" else 1e-3)
+
+
+@pytest.mark.parametrize("shape", [(50, 31, 4), (9, 70, 3), (1, 1, 3), (16, 12, 3)])
+def test_the_graph_resizes_in_eight_bits_exactly_as_pillow_does(shape):
+    values = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    content = saved(Image.fromarray(values), "PNG")
+    actual = decoding.decoded(tf.constant([content]), (16, 12), True)[0]
+    np.testing.assert_array_equal(actual, fitted_pixels(Picture(content), (16, 12), True))
 
 
 def write_siglip(folder):

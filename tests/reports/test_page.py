@@ -1,6 +1,5 @@
 import base64
 import re
-import shutil
 from xml.etree import ElementTree
 
 import numpy as np
@@ -38,38 +37,24 @@ def test_names_stay_text_in_the_page_and_in_its_plots(page):
     assert texts >= {*LABELS[:3], "猫\\x07", COLUMN, "$b$"}
 
 
-def test_it_opens_in_a_browser_and_sorts(page):
-    browser_path = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
-    if browser_path is None:
-        pytest.skip("there is no Chromium")
-    from playwright.sync_api import sync_playwright
+def test_it_opens_in_a_browser_and_sorts(page, tab):
+    tab.goto(page.as_uri())
 
-    with sync_playwright() as playwright:
-        tab, faults, requests = (
-            playwright.chromium.launch(executable_path=browser_path).new_page(),
-            [],
-            [],
-        )
-        for event in ("console", "pageerror", "dialog"):
-            tab.on(event, lambda fault: faults.append(fault))
-        tab.on("request", lambda request: requests.append(request.url))
-        tab.goto(page.as_uri())
+    def column(number):
+        return tab.locator(f"#labels td:nth-child({number}):visible").all_text_contents()
 
-        def column(number):
-            return tab.locator(f"#labels td:nth-child({number}):visible").all_text_contents()
-
-        assert set(column(1)) == {name.replace("\x07", "\\x07") for name in LABELS}
-        for falling in (False, True):
-            tab.click("#labels button:text-is('AUC')")
-            *figures, last = column(7)
-            assert (figures, last) == (sorted(figures, key=float, reverse=falling), "n/a")
-        tab.click("#labels button:text-is('support')")
-        assert column(2) == sorted(column(2), key=int)
-        tab.fill("#filter", "A & B")
-        assert column(1) == ["a & b"]
-        assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    assert faults == []
-    assert [url for url in requests if not url.startswith("data:")] == [page.as_uri()]
+    assert set(column(1)) == {name.replace("\x07", "\\x07") for name in LABELS}
+    for falling in (False, True):
+        tab.click("#labels button:text-is('AUC')")
+        *figures, last = column(7)
+        assert (figures, last) == (sorted(figures, key=float, reverse=falling), "n/a")
+    tab.click("#labels button:text-is('support')")
+    assert column(2) == sorted(column(2), key=int)
+    tab.fill("#filter", "A & B")
+    assert column(1) == ["a & b"]
+    assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert tab.faults == []
+    assert [url for url in tab.addresses if not url.startswith("data:")] == [page.as_uri()]
 
 
 def test_the_command_needs_no_data_and_explains_a_row_of_some(dela, table_classifier, tmp_path):

@@ -4,6 +4,7 @@ import scipy.sparse as sp
 import tensorflow as tf
 
 from dela_tf import Classifier, metrics, serving
+from dela_tf.models.scorers import Rows, SparseLinearScorer, VoteScorer
 from dela_tf.models.scorers.votes import count_votes
 
 
@@ -40,3 +41,16 @@ def test_a_label_that_goes_with_many_features_gains_less_by_each():
     assert plain[0, 1] == plain[0, 0]
     assert balanced[0, 1] / balanced[0, 0] == pytest.approx(2**0.6)
     assert balanced.sum() == pytest.approx(plain.sum())
+
+
+def test_the_sparse_linear_model_learns_that_copies_of_a_feature_say_the_same():
+    # Label 0 has four features that come together, and label 1 has one. Where both show, 1 holds.
+    kinds = np.array([[1, 1, 1, 1, 0], [0, 0, 0, 0, 1], [1, 1, 1, 1, 1]], "f")
+    which = np.random.default_rng(0).choice(3, 2000, p=[0.45, 0.45, 0.1])
+    rows = Rows(x=sp.csr_matrix(kinds[which]), y=np.eye(2, dtype="f")[np.minimum(which, 1)])
+    best = []
+    for kind in (VoteScorer, SparseLinearScorer):
+        scorer = kind.for_rows(rows, votes=3)
+        scorer.fit(rows, scorer.settings(rows)[0])
+        best.append(scorer.logits(tf.constant(kinds)).numpy().argmax(axis=1).tolist())
+    assert best == [[0, 1, 0], [0, 1, 1]]

@@ -1,12 +1,15 @@
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import dela_tf
 from dela_tf import Classifier, serving
 from dela_tf.serving import checker, verification
-from tests.samples import matrix_task, table_task
+from tests.samples import CUES, MARKUP, matrix_task, table_task, tickets
+from tests.tiny_encoders import picture_task
 
 
 @pytest.fixture(scope="session")
@@ -50,3 +53,51 @@ def exported(cases, tmp_path_factory):
         return made[kind]
 
     return export
+
+
+@pytest.fixture(scope="session")
+def messages(tmp_path_factory):
+    """A model of one text as a RUN and a TFLite file, and new rows. One label looks like markup."""
+    folder, cues = tmp_path_factory.mktemp("messages"), {**CUES, MARKUP: "shout"}
+    table, rows = tickets(600, cues=cues), tickets(90, seed=1, cues=cues)
+    table.to_csv(folder / "train.csv", index=False)
+    classifier = Classifier(random_state=0).fit(
+        dela_tf.read(folder / "train.csv", label_list="tags")
+    )
+    classifier.save(folder / "run")
+    serving.export_tflite(classifier, folder / "model.tflite")
+    rows.insert(0, "id", [f"r{k}" for k in range(len(rows))])
+    rows.to_csv(folder / "rows.csv", index=False)
+    paths = {"run": "run", "lite": "model.tflite", "file": "rows.csv", "training": "train.csv"}
+    return SimpleNamespace(
+        classifier=classifier, rows=rows, **{key: folder / name for key, name in paths.items()}
+    )
+
+
+@pytest.fixture(scope="session")
+def every_kind(text_preset, picture_preset, tmp_path_factory):
+    """A classifier with a column of every kind, and its TFLite file."""
+    random, (table, tags), (pictures, colours) = (
+        np.random.default_rng(0),
+        table_task(120),
+        picture_task(),
+    )
+    table = table[["Age (years)", "city", "note"]].assign(
+        code=table["note"].str[::2],
+        day=pd.to_datetime(random.integers(16e8, 17e8, 120), unit="s").astype(str),
+        items=["|".join(random.choice(["a", "b c", "é", "d,e"], 2)) for _ in tags],
+        place=list(random.normal(size=(120, 3))),
+        photo=np.fromiter(pictures, object, 120),
+    )
+    classifier = Classifier(
+        text=["note", "code"],
+        date=["day"],
+        category_list=["items"],
+        vector=["place"],
+        encoder=[f"note={text_preset}", picture_preset],
+        epochs=3,
+        validation_fraction=0.2,
+        random_state=0,
+    ).fit(table, [a + b for a, b in zip(tags, colours, strict=True)])
+    path = serving.export_tflite(classifier, tmp_path_factory.mktemp("kinds"))["path"]
+    return SimpleNamespace(classifier=classifier, lite=path, table=table)

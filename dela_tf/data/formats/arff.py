@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from dela_tf.data import limits
+from dela_tf.data import sparse as sp
 from dela_tf.data.conform import as_matrix
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.formats.text import COMPRESSIONS, read_text, unpacked

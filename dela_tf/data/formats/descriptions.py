@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
+from dela_tf import remote
 from dela_tf.data import limits
 from dela_tf.data.formats import sources
 from dela_tf.data.formats.json_lines import parse_json
@@ -34,7 +35,7 @@ def read_options(given: Mapping[str, object]) -> ReadOptions:
 def _read(given: object) -> dict[str, str]:
     """Return each label's description, which may be empty, from a file, a dict or a list."""
     if isinstance(given, str | os.PathLike):
-        if not (path := Path(given).expanduser()).is_file():
+        if not (path := remote.local(given)).is_file():
             raise InputError(f"{path} is not a file; --label-descriptions takes one.")
         with sources.errors_with_path(path):
             return _checked(_pairs(path))

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from dela_tf.data import limits
+from dela_tf.data import sparse as sp
 from dela_tf.data.conform import as_matrix
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.formats.text import read_text, text_blocks

@@ -14,8 +14,8 @@ from dela_tf.data.hierarchy import with_parent_names
 from dela_tf.data.matrices import is_numbered
 from dela_tf.data.tables.pictures import SUFFIXES
 from dela_tf.data.tables.request import Request
-from dela_tf.errors import InputError, listing, notify
-from dela_tf.files import check_local
+from dela_tf.errors import InputError, listing, notify, remedy_for
+from dela_tf.files import with_origins
 
 # Extension -> module in `formats`, imported on use because some need optional packages.
 _READERS = {
@@ -59,7 +59,6 @@ def reader_of(path: Path) -> ModuleType:
 
 def files_of(path: Path) -> list[Path]:
     """The file, or a folder's shards in order. Names that begin with `.` or `_` are skipped."""
-    check_local(path)
     if path.is_file():
         return [path]
     if not path.is_dir():
@@ -122,12 +121,14 @@ def errors_with_path(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise type(error)(f"{path}: {error}") from None
+        raise type(error)(with_origins(f"{path}: {error}")) from None
+    except ConnectionError:
+        raise
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
     except ModuleNotFoundError as error:
         raise InputError(
-            f"Reading {path} needs the package {error.name}; install the `tables` extra."
+            f"Reading {path} needs the package {error.name}; {remedy_for(error)}."
         ) from None
 
 

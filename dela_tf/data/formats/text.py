@@ -29,7 +29,11 @@ _UTF8_SEQUENCE = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}"
 
 def read_text(path: Path, encoding: str | None = None) -> str:
     """The file's text, with every line break as `\\n`."""
-    data = b"".join(unpacked(path, whole=True))
+    return decoded_text(b"".join(unpacked(path, whole=True)), encoding)
+
+
+def decoded_text(data: bytes, encoding: str | None = None) -> str:
+    """Do as `read_text` does, to bytes."""
     text = _tidy("".join(_decoded(iter([data]), encoding)), 1)
     if not text.strip():
         raise InputError("It is empty; check that it is the right file.")

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
+from dela_tf.data import sparse as sp
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.labels import Labels
 from dela_tf.data.options import ReadOptions

@@ -20,11 +20,15 @@ def is_collection(cell: Any) -> bool:
     return isinstance(cell, list | tuple | set | frozenset | dict | np.ndarray)
 
 
+def storable_text(text: str) -> str:
+    """Replace half an emoji, which JSON can hold and nothing else can."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()
+
+
 def as_text(cell: Any) -> str:
     """A cell as text, the same whichever format stored it: 3.0 is "3", and a missing cell ""."""
     if isinstance(cell, str):
-        # JSON can hold half an emoji, which nothing else can store.
-        return (cell if cell.isascii() else cell.encode("utf-8", "replace").decode()).strip(PADDING)
+        return storable_text(cell).strip(PADDING)
     if isinstance(cell, bytes):
         return as_text(cell.decode("utf-8", "backslashreplace"))
     if isinstance(cell, bool | np.bool_):

@@ -1,7 +1,7 @@
 """Dates in their usual spellings.
 
 One list of rewrites brings every spelling into one form. Its patterns mean the same to Python and
-to TensorFlow, so files, the SavedModel and the LiteRT client all read a date alike.
+to TensorFlow, so files and the SavedModel read a date alike.
 """
 
 import functools
@@ -22,7 +22,7 @@ NO_DATE = "|".join(re.escape(word) for word in sorted({*MISSING_WORDS, "nat"}) i
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DAY, _MONTH, _YEAR = r"(\d\d?)(?:st|nd|rd|th)?", r"([a-z]{3})[a-z]*\.?", r"(\d{4}|\d\d)\b"
 _DAY_OR_MONTH_FIRST = rf"^(\d\d?)[-/.](\d\d?)[-/.]{_YEAR}"
-_BY_ORDER = {
+BY_ORDER = {
     "dmy": (_DAY_OR_MONTH_FIRST, r"= \3 \2 \1;"),
     "mdy": (_DAY_OR_MONTH_FIRST, r"= \3 \1 \2;"),
     "ymd": (r"^(\d\d)[-/.](\d\d?)[-/.](\d\d?)\b", r"= \1 \2 \3;"),
@@ -40,7 +40,7 @@ def rewrites(order: str | None) -> list[tuple[str, str]]:
         (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", ""),
         (r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)", r"= \1 \2 \3;"),
         (r"^(\d{4})(\d\d)(\d\d)\b", r"= \1 \2 \3;"),
-        *([_BY_ORDER[order]] if order else []),
+        *([BY_ORDER[order]] if order else []),
         (rf"^{_DAY}\.?[ -]{_MONTH},?[ -]{_YEAR}", r"= \3 \2 \1;"),
         (rf"^{_MONTH} {_DAY},? {_YEAR}", r"= \3 \1 \2;"),
         *((f" {name} ", f" {number} ") for number, name in enumerate(_MONTHS, 1)),

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from dela_tf.data import limits
+from dela_tf.data import sparse as sp
 from dela_tf.data.dataset import Blanks
 from dela_tf.data.matrices import Matrix, dense_array, to_csr
 from dela_tf.data.options import ReadOptions

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import posixpath
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -12,16 +13,18 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from dela_tf import remote
 from dela_tf.data.limits import MAX_PIXELS
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.cells import as_text, place
 from dela_tf.data.tables.columns import IMAGE, Column, is_used
 from dela_tf.errors import InputError, listing, notify, quote
-from dela_tf.files import checksum
+from dela_tf.files import PathLike, checksum, origin, url_of
+from dela_tf.remote import RemoteFile
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP")
 SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp")
-Source = Path | bytes | np.ndarray | Image.Image
+Source = Path | RemoteFile | bytes | np.ndarray | Image.Image
 
 _CHECKED_SIDE = 32  # A JPEG is checked at reduced size, which still reads all of it.
 _ROWS_PER_ROUND, _LISTED_FAULTS = 512, 5
@@ -45,8 +48,10 @@ class Picture:
     @cached_property
     def key(self) -> str:
         """A digest of the content, which is "" if there is no picture."""
-        if self.source is None or isinstance(self.source, Path):
-            return "" if self.source is None else checksum(self.source)
+        if self.source is None:
+            return ""
+        if isinstance(self.source, Path | RemoteFile):
+            return checksum(self.source if isinstance(self.source, Path) else self.source.path)
         if isinstance(self.source, bytes):
             return hashlib.sha256(self.source).hexdigest()
         pixels = self.pixels()
@@ -63,12 +68,17 @@ class Picture:
             InputError: The picture cannot be read. The message completes "The picture ...".
         """
         try:
-            if isinstance(self.source, np.ndarray):
-                return _plain(Image.fromarray(_eight_bits(self.source)))
-            if isinstance(self.source, Image.Image):
-                return _plain(self.source)
-            file = io.BytesIO(self.source) if isinstance(self.source, bytes) else self.source
-            with Image.open(file or io.BytesIO(), formats=FORMATS) as opened:
+            file = self.source.path if isinstance(self.source, RemoteFile) else self.source
+        except InputError as error:
+            raise InputError(f"cannot be fetched ({error})") from None
+        try:
+            if isinstance(file, np.ndarray):
+                return _plain(Image.fromarray(_eight_bits(file)))
+            if isinstance(file, Image.Image):
+                return _plain(file)
+            with Image.open(
+                file if isinstance(file, Path) else io.BytesIO(file or b""), formats=FORMATS
+            ) as opened:
                 _check_size(*opened.size)
                 opened.draft(None, (least_side, least_side) if least_side else None)
                 return _plain(opened)
@@ -84,19 +94,31 @@ class Picture:
             raise InputError(f"is damaged or cannot be opened ({error})") from None
 
 
-def as_picture(cell: object, root: Path) -> Picture:
+def as_picture(cell: object, root: PathLike) -> Picture:
     """Wrap a path, bytes, an array or a PIL image. A relative path starts at `root`."""
     if isinstance(cell, Picture):
         return cell
     if isinstance(cell, bytes) and cell.lower().endswith(tuple(s.encode() for s in SUFFIXES)):
         cell = os.fsdecode(cell)  # TFRecord stores paths as bytes too.
     if isinstance(cell, str | os.PathLike) and (name := os.fsdecode(cell).strip()):
-        path = root / Path(name).expanduser()
-        if "\\" in name and not os.path.exists(path):
-            path = root / name.replace("\\", "/")
-        return Picture(path.absolute(), name)
+        return Picture(_located(name, root), name)
     whole = isinstance(cell, np.ndarray | Image.Image) or (isinstance(cell, bytes) and cell)
     return Picture(cell if whole else None)  # type: ignore[arg-type]
+
+
+def _located(name: str, root: PathLike) -> Path | RemoteFile:
+    """Return the file that a cell names, by a URL or by a path from `root`."""
+    if (url := url_of(name)) and url.partition(":")[0] in (*remote.OBJECT_STORES, "http", "https"):
+        return RemoteFile(url)
+    slashed = name.replace("\\", "/")
+    if not url_of(root):
+        for path in (Path(root, os.path.expanduser(name)), Path(root, slashed)):
+            if os.path.exists(path):
+                return path.absolute()
+    if place := url_of(root) or origin(Path(root)):
+        scheme, _, folder = place.partition("://")
+        return RemoteFile(f"{scheme}://{posixpath.normpath(f'{folder}/{slashed}')}")
+    return path.absolute()
 
 
 def is_picture(cell: object) -> bool:
@@ -148,11 +170,16 @@ def names_pictures(column: Column) -> bool:
     return sum(name.lower().endswith(SUFFIXES) for name in names) > 0.9 * len(names)
 
 
-def existing_pictures(table: Mapping[str, Column], free: list[str], root: Path) -> list[str]:
+def existing_pictures(table: Mapping[str, Column], free: list[str], root: PathLike) -> list[str]:
     """Return those of the `free` columns that hold the paths of pictures which exist."""
 
     def exists(name: str) -> bool:
-        return any(os.path.isfile(str(as_picture(c, root).source)) for c in table[name].filled[:20])
+        cells = (cell for cell in table[name].filled[:20] if not url_of(cell))  # Not unasked.
+        sources = (as_picture(cell, root).source for cell in cells)
+        return any(
+            remote.listing(s.url) if isinstance(s, RemoteFile) else os.path.isfile(str(s))
+            for s in sources
+        )
 
     return [name for name in free if names_pictures(table[name]) and exists(name)]
 
@@ -172,9 +199,9 @@ def missing_pictures(
     return []
 
 
-def picture_root(options: ReadOptions) -> Path:
+def picture_root(options: ReadOptions) -> PathLike:
     """Return the folder in which relative paths start."""
-    return Path(options.image_root or ".").expanduser()
+    return url_of(root := options.image_root or ".") or Path(root).expanduser()
 
 
 def to_pictures(column: Column, options: ReadOptions) -> np.ndarray:

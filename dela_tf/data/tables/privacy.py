@@ -5,7 +5,7 @@ same spans. Each repetition that could backtrack is bounded, which keeps the tim
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import pandas as pd
@@ -40,6 +40,7 @@ PLACEHOLDERS: Rewrites = (
     (rf"\(?{_DIGIT}{_NEXT_DIGIT}{{6,}}|\b[0-9]{{2,5}}(?:\.[0-9]{{2,5}}){{2,}}", " xxnumber "),
 )
 
+_MAY_BE_PRIVATE = re.compile(r"[\d/=@\uff20]")  # Each of those patterns needs one of these.
 # As a whole cell, these have the digits of a phone number but are a band, a span or a day.
 _HARMLESS = re.compile(
     r"[1-9]\d*[01][-\u2013]\d+[09]|(19|20)\d\d[-/\u2013](19|20)?\d\d(-\d\d)?|\d\d?[./-]\d\d?[./-]\d{4}"
@@ -53,6 +54,14 @@ def rewritten(text: str, rewrites: Rewrites) -> str:
     for pattern, replacement in rewrites:
         text = re.sub(pattern, replacement, text, flags=re.ASCII)
     return text
+
+
+def rewriter(rewrites: Rewrites) -> Callable[[str], str]:
+    """Return `rewritten` for these patterns. It spares most texts the search for placeholders."""
+    usual = list(map(tuple, rewrites)) == list(PLACEHOLDERS)
+    return lambda text: (
+        text if usual and not _MAY_BE_PRIVATE.search(text) else rewritten(text, rewrites)
+    )
 
 
 def is_private(value: str) -> bool:

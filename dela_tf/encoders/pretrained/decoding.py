@@ -5,41 +5,69 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from dela_tf.data.limits import MAX_PIXELS
-from dela_tf.encoders.pretrained.networks import PADDING
+from dela_tf.preprocessing.pixels import PADDING
 
 _ORIENTATION, _SHORT, _LONG, _ENTRY_BYTES = 0x0112, 3, 4, 12
 _EXIF, _JPEG_XMP = b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0"
 _PNG_EXIF, _PNG_XMP = b"Raw profile type exif\0", b"XML:com.adobe.xmp\0"
+_FIXED_ONE = 2**22
 _APP1, _START_OF_SCAN = 0xE1, 0xDA
 _MOST_PACKED_BYTES = 2**16  # They may unpack to a thousand times as many.
 
 
-def fitted(pixels: tf.Tensor, size: Sequence[int]) -> tf.Tensor:
-    """Squeeze uint8 (height, width, 3 or 4) to float32 (*size, 3), on white if it is transparent.
-
-    Nothing is cropped, since what a label refers to may lie at the edge.
-    """
+def fitted(pixels: tf.Tensor, size: Sequence[int], eight_bits: bool) -> tf.Tensor:
+    """Do as `fitted_pixels` does, to uint8 (height, width, 3 or 4)."""
     if pixels.shape[-1] == 4:
         opacity = tf.cast(pixels[..., 3:], tf.float32) / 255
         pixels = tf.cast(pixels[..., :3], tf.float32) * opacity + 255 * (1 - opacity)
-    return tf.clip_by_value(tf.image.resize(pixels, size, "bicubic", antialias=True), 0.0, 255.0)
+    if not eight_bits:
+        return tf.clip_by_value(tf.image.resize(pixels, size, "bicubic", antialias=True), 0, 255)
+    pixels = tf.cast(tf.round(pixels), tf.uint8)
+    for side in reversed(size):
+        pixels = _resampled(tf.transpose(pixels, (1, 0, 2)), side)
+    return tf.ensure_shape(tf.cast(pixels, tf.float32), (*size, 3))
 
 
-def decoded(contents: tf.Tensor, size: Sequence[int]) -> tf.Tensor:
+def _resampled(pixels: tf.Tensor, count: int) -> tf.Tensor:
+    """Resize the first axis of uint8 pixels in Pillow's fixed-point arithmetic, to the bit."""
+    length = tf.shape(pixels)[0]
+    scale = tf.cast(length, tf.float64) / count
+    stretch = tf.maximum(scale, 1)
+    centres = tf.expand_dims((tf.range(count, dtype=tf.float64) + 0.5) * scale, 1)
+    places = tf.floor(centres - 2 * stretch + 0.5) + tf.range(4 * stretch + 1, dtype=tf.float64)
+    x = tf.abs(places - centres + 0.5) / stretch
+    cubic = tf.where(x < 1, (1.5 * x - 2.5) * x * x + 1, (((x - 5) * x + 8) * x - 4) * -0.5)
+    places = tf.cast(places, tf.int32)
+    cubic *= tf.cast((x < 2) & (places >= 0) & (places < length), tf.float64)
+    weights = cubic / tf.reduce_sum(cubic, axis=1, keepdims=True) * _FIXED_ONE
+    weights = tf.cast(weights + 0.5 * tf.sign(weights), tf.int32)
+
+    def line(taps: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        values = tf.cast(tf.gather(pixels, tf.clip_by_value(taps[0], 0, length - 1)), tf.int32)
+        return tf.reduce_sum(values * tf.reshape(taps[1], (-1, 1, 1)), axis=0)
+
+    sums = tf.map_fn(line, (places, weights), fn_output_signature=tf.int32)
+    return tf.cast(tf.clip_by_value((sums + _FIXED_ONE // 2) // _FIXED_ONE, 0, 255), tf.uint8)
+
+
+def decoded(contents: tf.Tensor, size: Sequence[int], eight_bits: bool) -> tf.Tensor:
     """Map JPEG or PNG bytes, (rows,), to pixels (rows, *size, 3). "" is a missing picture."""
+
+    def fit(pixels: tf.Tensor) -> tf.Tensor:
+        return fitted(pixels, size, eight_bits)
 
     def one(content: tf.Tensor) -> tf.Tensor:
         is_png = tf.strings.substr(content, 0, 4) == b"\x89PNG"
         return tf.cond(
             content == b"",
             lambda: tf.fill((*size, 3), float(PADDING)),
-            lambda: tf.cond(is_png, lambda: _png(content, size), lambda: _jpeg(content, size)),
+            lambda: tf.cond(is_png, lambda: fit(_png(content)), lambda: fit(_jpeg(content))),
         )
 
     return tf.map_fn(one, contents, fn_output_signature=tf.TensorSpec((*size, 3), tf.float32))
 
 
-def _png(content: tf.Tensor, size: Sequence[int]) -> tf.Tensor:
+def _png(content: tf.Tensor) -> tf.Tensor:
     sides = tf.io.decode_raw(tf.strings.substr(content, 16, 8), tf.int32, little_endian=False)
     with tf.control_dependencies([_within_limit(sides)]):
         pixels = tf.io.decode_png(content, channels=4)
@@ -49,16 +77,16 @@ def _png(content: tf.Tensor, size: Sequence[int]) -> tf.Tensor:
     pixels = tf.where(
         is_opaque & tf.constant([False, False, False, True]), tf.constant(255, tf.uint8), pixels
     )
-    return fitted(_upright(pixels, png_orientation(content)), size)
+    return _upright(pixels, png_orientation(content))
 
 
-def _jpeg(content: tf.Tensor, size: Sequence[int]) -> tf.Tensor:
+def _jpeg(content: tf.Tensor) -> tf.Tensor:
     is_jpeg = tf.strings.substr(content, 0, 3) == b"\xff\xd8\xff"
     with tf.control_dependencies([tf.Assert(is_jpeg, ["A picture must be JPEG or PNG bytes."])]):
         sides = tf.image.extract_jpeg_shape(content)[:2]
     with tf.control_dependencies([_within_limit(sides)]):
         pixels = tf.io.decode_jpeg(content, 3, dct_method="INTEGER_ACCURATE")  # As Pillow does.
-    return fitted(_upright(pixels, jpeg_orientation(content)), size)
+    return _upright(pixels, jpeg_orientation(content))
 
 
 def _within_limit(sides: tf.Tensor) -> tf.Operation:

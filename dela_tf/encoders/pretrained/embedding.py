@@ -226,12 +226,15 @@ class EmbeddingEncoder(ColumnEncoder[EmbeddingSpec]):
     ) -> Iterator[tuple[np.ndarray, tf.Tensor, tf.Tensor]]:
         """Yield positions with the network's output, and show the progress of a long job."""
         batches, rows = windows.batches(wanted), len(np.unique(windows.owners[wanted]))
-        title = escape(printable(f"Encoding {rows:,} rows of {self.columns[0]}"))
-        quiet, console = len(batches) < _FEWEST_BATCHES_FOR_A_BAR, Console(stderr=True)
 
         def encoded(batch: np.ndarray) -> tuple[np.ndarray, tf.Tensor, tf.Tensor]:
             return batch, *self.network.encode(windows[batch], len(wanted))
 
+        if len(batches) < 2:
+            yield from map(encoded, batches)
+            return
+        title = escape(printable(f"Encoding {rows:,} rows of {self.columns[0]}"))
+        quiet, console = len(batches) < _FEWEST_BATCHES_FOR_A_BAR, Console(stderr=True)
         # A second batch in flight fills the gaps that decoding and small operations leave.
         with ThreadPoolExecutor(2) as pool:
             pending: deque[Future[tuple[np.ndarray, tf.Tensor, tf.Tensor]]] = deque()

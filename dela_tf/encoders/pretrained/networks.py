@@ -10,10 +10,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from dela_tf.encoders.pretrained.lean import lean_tokens
 from dela_tf.files import to_json
 from dela_tf.layers.pooling import LabelPooling, Tokens
+from dela_tf.preprocessing.pixels import PADDING
 
-PADDING = -1  # It fills short rows of token ids, and all pixels of a picture that is missing.
 PICTURES_PER_BATCH, _FEWEST_TO_COMPILE = 4, 64
 PATCHES_A_SIDE = 4
 
@@ -115,11 +116,15 @@ class TextNetwork(EmbeddingNetwork):
     def spec(self) -> tf.TensorSpec:
         return tf.TensorSpec((None, None), tf.int32)
 
-    def call(self, ids: tf.Tensor, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+    def call(
+        self, ids: tf.Tensor, training: bool = False, lean: bool = False
+    ) -> tuple[tf.Tensor, tf.Tensor]:
         real = tf.cast(ids > PADDING, tf.int32)
         zeros = tf.minimum(real, 0)  # TFLite's converter turns `0 * real` into an empty tensor.
         offered = {"token_ids": ids * real, "padding_mask": real, "segment_ids": zeros}
-        tokens = self.backbone({k: offered[k] for k in self.backbone.input}, training=training)
+        inputs = {name: offered[name] for name in self.backbone.input}
+        if not lean or (tokens := lean_tokens(self.backbone, inputs)) is None:
+            tokens = self.backbone(inputs, training=training)
         tokens = tf.cast(
             tokens["sequence_output"] if isinstance(tokens, dict) else tokens, "float32"
         )
@@ -147,6 +152,11 @@ class PictureNetwork(EmbeddingNetwork):
     network the mean of its last feature map. Its tokens are the means over a grid of patches, row
     by row. A picture of `PADDING` gives zeros.
     """
+
+    @property
+    def fitting(self) -> tuple[list[int], bool]:
+        """The `size` and `eight_bits` of `fitted_pixels`."""
+        return list(self.options["size"]), self.options.get("eight_bits", False)
 
     @property
     def spec(self) -> tf.TensorSpec:

@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
@@ -11,17 +12,16 @@ from PIL import Image
 
 from dela_tf.data.matrices import Features, Matrix, RowIndex
 from dela_tf.data.tables.columns import IMAGE, ColumnKind
-from dela_tf.data.tables.pictures import Picture
 from dela_tf.data.tokens import TokenVectors
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, Tensors, WithTokens
-from dela_tf.encoders.pretrained.decoding import decoded, fitted
+from dela_tf.encoders.pretrained.decoding import decoded
 from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
-from dela_tf.encoders.pretrained.networks import PADDING, PATCHES_A_SIDE, PICTURES_PER_BATCH
+from dela_tf.encoders.pretrained.networks import PATCHES_A_SIDE, PICTURES_PER_BATCH
 from dela_tf.encoders.pretrained.presets import embed_captions
 from dela_tf.encoders.pretrained.siglip import SiglipNetwork, captions
-from dela_tf.errors import InputError, quote
 from dela_tf.layers.matching import centred_labels
+from dela_tf.preprocessing.pixels import fitted_pixels
 
 _MOST_DECODERS = 8
 
@@ -29,7 +29,8 @@ _MOST_DECODERS = 8
 class PictureRows:
     """Pictures that are decoded and resized in parallel, when a batch of them is asked for."""
 
-    def __init__(self, pictures: np.ndarray, size: Sequence[int]) -> None:
+    def __init__(self, pictures: np.ndarray, size: Sequence[int], eight_bits: bool) -> None:
+        self._pixels = partial(fitted_pixels, size=size, eight_bits=eight_bits)
         self.pictures, self.shape = pictures, (len(pictures), size[0], size[1], 3)
         self.keys = [picture.key for picture in pictures]
         self.owners, self.weights = np.arange(len(pictures)), np.ones(len(pictures))
@@ -38,14 +39,6 @@ class PictureRows:
     def __getitem__(self, rows: RowIndex) -> np.ndarray:
         with ThreadPoolExecutor(min(_MOST_DECODERS, os.cpu_count() or 1)) as pool:
             return np.stack(list(pool.map(self._pixels, self.pictures[rows])))
-
-    def _pixels(self, picture: Picture) -> np.ndarray:
-        if picture.source is None:
-            return np.full(self.shape[1:], PADDING, np.float32)
-        try:
-            return fitted(tf.constant(picture.pixels()), self.shape[1:3]).numpy()
-        except InputError as error:
-            raise InputError(f"The picture {quote(picture)} {error}; mend it.") from None
 
     def batches(self, rows: np.ndarray) -> list[np.ndarray]:
         """Keep the order. Small batches stay in the processor's cache."""
@@ -61,7 +54,7 @@ class PictureEncoder(EmbeddingEncoder):
     row_length, lite_suffix = base.ROW_LENGTH, "pixels"
 
     def windows(self, x: Features) -> PictureRows:
-        return PictureRows(np.asarray(x[self.columns[0]]), self.network.options["size"])
+        return PictureRows(np.asarray(x[self.columns[0]]), *self.network.fitting)
 
     def describe(self, texts: Sequence[str]) -> WithTokens[Matrix, TokenVectors] | None:
         """A label's embedding is its one token too, since both lie in the space of the pictures."""
@@ -79,7 +72,7 @@ class PictureEncoder(EmbeddingEncoder):
         return {self.columns[0]: np.array(contents, object)}
 
     def lite_input(self, inputs: Tensors) -> tf.Tensor:
-        return decoded(inputs[self.columns[0]], self.network.options["size"])
+        return decoded(inputs[self.columns[0]], *self.network.fitting)
 
     def sample(self, random: np.random.Generator, rows: int, gaps: bool) -> Arrays:
         """Make up smooth fields of colour, which are nearer to photographs than noise is."""
@@ -88,7 +81,8 @@ class PictureEncoder(EmbeddingEncoder):
         return {self.columns[0]: np.array([*contents[:-1], b""] if gaps else contents, object)}
 
     def describe_for_client(self, encoding: dict[str, object]) -> None:
-        entry = {"column": self.columns[0], "size": list(self.network.options["size"])}
+        size, eight_bits = self.network.fitting
+        entry = {"column": self.columns[0], "size": size, "eight_bits": eight_bits}
         base.append_to(encoding, "pixels", entry)
 
 

@@ -140,7 +140,7 @@ def load_preset(name: str) -> Preset:
     The result is shared by all callers, so its weights must not be changed.
     """
     hub = keras_hub()
-    source = _local_source(name, hub)
+    source = local_source(name, hub)
     try:
         config = stored(source, "config.json")
         # DINOv2 would otherwise expect 518 pixels a side, at five times the cost.
@@ -154,7 +154,9 @@ def load_preset(name: str) -> Preset:
             preset = Preset(name, *_text_parts(source, backbone, hub))
         else:
             kind = siglip.SiglipNetwork if is_siglip else PictureNetwork
-            preset = Preset(name, kind(backbone, _picture_options(source, backbone, hub)), None)
+            options = _picture_options(source, backbone, hub)
+            options |= {"eight_bits": True} if is_siglip else {}
+            preset = Preset(name, kind(backbone, options), None)
         preset.network.traced.get_concrete_function()
     except InputError:
         raise
@@ -171,10 +173,10 @@ def load_preset(name: str) -> Preset:
 def embed_captions(name: str, texts: Sequence[str]) -> np.ndarray:
     """Embed texts by a SigLIP's text tower, (texts, width). No RUN holds that tower."""
     hub = keras_hub()
-    return siglip.text_embeddings(_local_source(name, hub), texts, hub)
+    return siglip.text_embeddings(local_source(name, hub), texts, hub)
 
 
-def _local_source(name: str, hub: ModuleType) -> str:
+def local_source(name: str, hub: ModuleType) -> str:
     """Return what to give KerasHub. A model on the hub is fetched here, to pin its revision."""
     if name in catalogue.ENCODERS:
         name = _HUB + catalogue.ENCODERS[name].repository

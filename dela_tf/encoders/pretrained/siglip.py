@@ -4,6 +4,7 @@ import hashlib
 import re
 import string
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
 
@@ -78,7 +79,7 @@ def text_embeddings(folder: str, texts: Sequence[str], hub: ModuleType) -> np.nd
         keys = {text: hashlib.sha256(text.encode()).hexdigest() for text in texts}
         found = {text: stored[0] for text, key in keys.items() if (stored := cache.get(key))}
         if new := [text for text in keys if text not in found]:
-            found |= zip(new, _encoded(folder, new, hub), strict=True)
+            found |= zip(new, text_tower(folder, hub)(new), strict=True)
             cache.put([(keys[text], found[text], np.zeros(0, np.float16)) for text in new])
     return np.array([found[text] for text in texts])
 
@@ -88,7 +89,8 @@ def captions(texts: Sequence[str]) -> list[str]:
     return [_PROMPT.format(text) for text in texts]
 
 
-def _encoded(folder: str, texts: list[str], hub: ModuleType) -> np.ndarray:
+def text_tower(folder: str, hub: ModuleType) -> Callable[[list[str]], np.ndarray]:
+    """Load the text tower, as a function from texts to their embeddings, (texts, width)."""
     config, weights = _part(folder, "text")
     length = config["max_position_embeddings"]
     tower = hub.models.SigLIPTextEncoder(
@@ -102,13 +104,19 @@ def _encoded(folder: str, texts: list[str], hub: ModuleType) -> np.ndarray:
     _port_body(tower, weights, "final_layer_norm")
     _port(tower.head, [_pair(weights, "head")])
     tokenizer = hub.tokenizers.SentencePieceTokenizer(Path(folder, "spiece.model").read_bytes())
-    plain = [" ".join(_PUNCTUATION.sub("", text.lower()).split()) for text in texts]
-    pieces = tf.function(tokenizer.tokenize)(tf.constant(plain))
-    # The tower reads its last position and has no mask, so every text is filled to full length.
-    ids = pieces[:, : length - 1].to_tensor(_END, shape=(len(texts), length))
-    encode = tf.function(lambda batch: unit_length(tower({"token_ids": batch})), autograph=False)
-    starts = range(0, len(texts), _TEXTS_A_BATCH)
-    return np.concatenate([encode(ids[k : k + _TEXTS_A_BATCH]) for k in starts])
+    split = tf.function(tokenizer.tokenize, input_signature=[tf.TensorSpec((None,), tf.string)])
+    embed = tf.function(lambda ids: unit_length(tower({"token_ids": ids})), autograph=False)
+
+    def encode(texts: list[str]) -> np.ndarray:
+        plain = [" ".join(_PUNCTUATION.sub("", text.lower()).split()) for text in texts]
+        # The tower reads its last position and has no mask, so every text is filled to full length.
+        shape = len(texts) + -len(texts) % _TEXTS_A_BATCH, length
+        ids = split(tf.constant(plain))[:, : length - 1].to_tensor(_END, shape=shape)
+        with ThreadPoolExecutor(2) as pool:  # One batch fills the gaps that the other leaves.
+            parts = pool.map(embed, tf.split(ids, len(ids) // _TEXTS_A_BATCH))
+            return np.concatenate(list(parts))[: len(texts)]
+
+    return encode
 
 
 def _part(folder: str, name: str) -> tuple[Json, Weights]:

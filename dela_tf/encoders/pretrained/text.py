@@ -24,13 +24,18 @@ from dela_tf.encoders.base import Arrays, Tensors, Use, WithTokens
 from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder, EmbeddingSpec
 from dela_tf.encoders.pretrained.networks import PADDING, unit_length
 from dela_tf.encoders.pretrained.presets import Preset, keras_hub
-from dela_tf.errors import InputError, notify
+from dela_tf.errors import notify
 from dela_tf.files import read_json, write_json
 from dela_tf.layers.pooling import Tokens
+from dela_tf.preprocessing.token_ids import (
+    MOST_CHARACTERS_PER_TOKEN,
+    batches_by_length,
+    padded,
+    too_long,
+)
 
 _TOKENS_PER_BATCH, _TEXTS_PER_BATCH = 1024, 2048
 MOST_CHARACTERS = 500_000
-_MOST_CHARACTERS_PER_TOKEN = 20  # Where a text is cut, the rest is not even tokenised.
 _WINDOWS_A_STEP, _MOST_LABEL_TOKENS = 32, 64
 _FARTHEST_TOKEN = 200  # The characters that unknown tokens and spaces may take up before the next.
 _SAMPLE_WORDS = ["the", "order", "is", "late", "Thanks", "caf\u00e9", "12", "!"]
@@ -44,23 +49,14 @@ class TokenRows:
         self.ids, self.lengths = ids, np.array([len(row) for row in ids], int)
         self.keys = [hashlib.sha256(row.tobytes()).hexdigest() for row in ids]
         self.owners, self.weights = np.array(owners, int), np.maximum(self.lengths - 2, 1)
-        self.shape = (len(ids), None)
+        self.shape, self._positions = (len(ids), None), np.arange(len(ids))
 
     def __getitem__(self, rows: RowIndex) -> np.ndarray:
-        chosen = np.arange(len(self.ids))[rows] if isinstance(rows, slice) else np.asarray(rows)
-        batch = np.full((len(chosen), self.lengths[chosen].max()), PADDING, np.int32)
-        for padded, row in zip(batch, chosen, strict=True):
-            padded[: self.lengths[row]] = self.ids[row]
-        return batch
+        return padded([self.ids[row] for row in self._positions[rows]])
 
     def batches(self, rows: np.ndarray) -> list[np.ndarray]:
         """Sort by length, and give each batch about the same number of tokens."""
-        rows, batches = rows[np.argsort(-self.lengths[rows], kind="stable")], []
-        while len(rows):
-            count = max(1, _TOKENS_PER_BATCH // self.lengths[rows[0]])
-            batches.append(rows[:count])
-            rows = rows[count:]
-        return batches
+        return [rows[own] for own in batches_by_length(self.lengths[rows], _TOKENS_PER_BATCH)]
 
 
 @base.register("text embedding")
@@ -72,6 +68,7 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
 
     def __init__(self, spec: EmbeddingSpec, preset: Preset) -> None:
         super().__init__(spec, preset)
+        self._traced: dict[int | None, tf.types.experimental.PolymorphicFunction] = {}
         if preset.tokenizer is not None and (longest := self.network.options.get("longest_word")):
             internals.limit_words_by_characters(preset.tokenizer, longest)
 
@@ -87,36 +84,37 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
         return int(min(most, self.spec["window"] or most)) - 2
 
     def _tokens(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        """Return the ids of (rows,) strings, between the start and end tokens."""
+        """Return the ids of (rows,) strings, between the start and end tokens.
+
+        It is always traced. KerasHub would else take another path, and ragged operations are slow.
+        """
+        if (window := self.spec["window"]) not in self._traced:
+            signature = [tf.TensorSpec((None,), tf.string)]
+            self._traced[window] = tf.function(
+                self._tokenized, input_signature=signature, autograph=False
+            )
+        return self._traced[window](texts)
+
+    def _tokenized(self, texts: tf.Tensor) -> tf.RaggedTensor:
         options, start = self.network.options, self.network.options.get("prompt", "") + texts
         if cuts := self.spec["window"] is None:
-            most = self._room * _MOST_CHARACTERS_PER_TOKEN
+            most = self._room * MOST_CHARACTERS_PER_TOKEN
             start = tf.strings.substr(start, 0, most, unit="UTF8_CHAR")
         if options["bert_cleaning"]:  # BERT drops control characters, where KerasHub splits there.
             start = tf.strings.regex_replace(start, r"[\t\n\r\p{Z}]", " ")
             start = tf.strings.regex_replace(start, r"[\p{Cc}\p{Cf}\p{Co}\x{fffd}]", "")
         if options["lowercase"]:  # BERT lowers a sigma alike wherever it stands in a word.
             start = tf.strings.lower(tf.strings.regex_replace(start, "\u03a3", "\u03c3"), "utf-8")
-        ids = tf.cast(self._tokenize(start), tf.int32)
+        ids = tf.cast(self.tokenizer.tokenize(start), tf.int32)
         ends = [tf.fill((tf.size(texts), 1), options[end]) for end in ("start", "end")]
         return tf.concat([ends[0], ids[:, : self._room] if cuts else ids, ends[1]], 1)
-
-    def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        """KerasHub takes another path, in Python, when it is not being traced."""
-        if not hasattr(self, "_traced_tokenizer"):
-            signature = [tf.TensorSpec((None,), tf.string)]
-            self._traced_tokenizer = tf.function(self.tokenizer.tokenize, input_signature=signature)
-        return self._traced_tokenizer(texts)
 
     def token_ids(self, x: Features) -> list[np.ndarray]:
         """Return each row's ids, with the start and end tokens."""
         texts, ids = x[self.columns[0]], []
         sizes = np.array([len(text) for text in texts], int)
         if self.spec["window"] and sizes.max(initial=0) > MOST_CHARACTERS:
-            raise InputError(
-                f"A text in {self.columns[0]!r} has {sizes.max():,} characters, past the encoder's "
-                f"limit of {MOST_CHARACTERS:,}; split it into several rows."
-            )
+            raise too_long(self.columns[0], sizes.max(), MOST_CHARACTERS)
         for rows in slices_within(sizes, 4 * MOST_CHARACTERS, _TEXTS_PER_BATCH):
             tokens = self._tokens(tf.constant(base.utf8(take_rows(texts, rows))))
             ids += np.split(tokens.flat_values.numpy(), tokens.row_splits.numpy()[1:-1])
@@ -180,7 +178,9 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
         rows, (ids, weights, owners) = tf.shape(x)[0], self._window_ids(x)
         if skips_padding:
             ids, weights, owners = (tf.boolean_mask(t, weights > 0) for t in (ids, weights, owners))
-        embeddings, vectors = (self._in_steps if skips_padding else self.network.traced)(ids)
+        embeddings, vectors = (
+            self._in_steps(ids) if skips_padding else self.network.call(ids, lean=True)
+        )
         sums = tf.math.unsorted_segment_sum(embeddings * tf.expand_dims(weights, 1), owners, rows)
         real = tf.cast(ids > PADDING, tf.int32) * tf.cast(tf.expand_dims(weights, 1) > 0, tf.int32)
         token_rows = tf.reshape(tf.expand_dims(owners + 1, 1) * real - 1, [-1])
@@ -243,6 +243,8 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
                 "vocabulary": list(tokenizer.vocabulary),
                 "strip_accents": tokenizer.strip_accents,
             }
+        elif isinstance(tokenizer, kinds.RobertaTokenizer):
+            facts |= {"vocabulary": dict(tokenizer.vocabulary), "merges": list(tokenizer.merges)}
         elif isinstance(tokenizer, kinds.XLMRobertaTokenizer):
             facts["sentencepiece"] = base64.b64encode(tokenizer.proto).decode()
         entry = {"column": self.columns[0], **self.network.options, **facts}

@@ -6,6 +6,7 @@ from dela_tf.models.scorers.counted_names import CountedNameScorer
 from dela_tf.models.scorers.linear import LinearScorer
 from dela_tf.models.scorers.names import NameScorer
 from dela_tf.models.scorers.pooling import PoolingScorer
+from dela_tf.models.scorers.sparse_linear import SparseLinearScorer
 from dela_tf.models.scorers.votes import VoteScorer
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "PoolingScorer",
     "Rows",
     "Scorer",
+    "SparseLinearScorer",
     "VoteScorer",
     "register",
 ]

@@ -1,6 +1,7 @@
 """A weighted sum of scorers' logits, and the one fit of such weights."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import keras
@@ -11,6 +12,7 @@ from scipy.special import expit, logit
 from dela_tf.data.matrices import FEATURES, Blocks
 from dela_tf.errors import InputError, require
 from dela_tf.files import Json
+from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import is_very_sparse, total
 from dela_tf.metrics.cells import Cells
 from dela_tf.models.base import MultiLabelModel
@@ -98,6 +100,7 @@ class Blend(MultiLabelFitting):
         self.factors = self.add_weight(shape, "ones", trainable=False, name="factors")
         self.bias = self.add_weight((self.num_labels,), "zeros", trainable=False, name="bias")
         self.built, self.jit_compile = True, False
+        self._traced = functools.cache(self._trace)
 
     @property
     def reads_tokens(self) -> bool:
@@ -121,6 +124,30 @@ class Blend(MultiLabelFitting):
 
     def call(self, inputs: Batch, training: bool | None = False) -> tf.Tensor:
         return tf.sigmoid(self.logits(inputs))
+
+    def scores(self, batch: Batch) -> np.ndarray:
+        """Predict a batch. Keras would trace it for many numbers of tokens, and search them all."""
+        blocks = batch if isinstance(batch, dict) else {FEATURES: batch}
+        forms = tuple(
+            (name, type(block), *(block.vectors if isinstance(block, Tokens) else block).shape[1:])
+            for name, block in blocks.items()
+        )
+        return self._traced(forms, blocks is batch)(blocks).numpy()
+
+    def _trace(
+        self, forms: tuple[tuple[Json, ...], ...], by_name: bool
+    ) -> Callable[..., tf.Tensor]:
+        def spec(kind: type, *shape: int) -> object:
+            values = (tf.SparseTensorSpec if kind is tf.SparseTensor else tf.TensorSpec)(
+                (None, *shape)
+            )
+            counts = (tf.TensorSpec(own, tf.int32) for own in ((None,), ()))
+            return Tokens(values, *counts) if kind is Tokens else values
+
+        return tf.function(
+            lambda blocks: self.call(blocks if by_name else blocks[FEATURES]),
+            input_signature=[{name: spec(*form) for name, *form in forms}],
+        )
 
     def gate_probabilities(self) -> np.ndarray:
         """Return the probability that each of the network's gates is 1, (labels, latent)."""

@@ -79,9 +79,25 @@ class VoteScorer(Scorer[Strength]):
         return list(itertools.starmap(Strength, itertools.product(_FORMS, _FACTORS)))
 
     def fit(self, rows: Rows, setting: Strength) -> None:
-        if self.title not in rows.memo:
-            rows.memo[self.title] = count_votes(rows.sparse_chunks(_ROWS_A_CHUNK), self.table.votes)
-        _load(self.table, setting.of(cast(Counts, rows.memo[self.title])))
+        self.load(setting.of(self.counts(rows)))
+
+    def counts(self, rows: Rows) -> Counts:
+        """Count these rows, or recall their counts."""
+        if (key := f"counts of {self.table.votes}") not in rows.memo:
+            rows.memo[key] = count_votes(rows.sparse_chunks(_ROWS_A_CHUNK), self.table.votes)
+        return cast(Counts, rows.memo[key])
+
+    def load(self, strengths: sp.csr_matrix) -> None:
+        """Set each feature's vote for each label, (features, labels)."""
+        layer = self.table
+        filled = np.arange(layer.votes) < np.diff(strengths.indptr)[:, None]
+        for weight, values in (
+            (layer.labels, strengths.indices),
+            (layer.strengths, strengths.data),
+        ):
+            table = np.zeros(filled.shape, weight.dtype)
+            table[filled] = values
+            weight.assign(table)
 
     def logits(self, features: Block) -> tf.Tensor:
         return self.table(features)
@@ -109,11 +125,3 @@ def _strongest(counts: sp.csr_matrix, most: int) -> sp.csr_matrix:
     kept = order[np.arange(len(order)) - counts.indptr[rows] < most]
     ends = np.append(0, np.minimum(np.diff(counts.indptr), most).cumsum())
     return sp.csr_matrix((counts.data[kept], counts.indices[kept], ends), counts.shape)
-
-
-def _load(layer: FeatureVotes, strengths: sp.csr_matrix) -> None:
-    filled = np.arange(layer.votes) < np.diff(strengths.indptr)[:, None]
-    for weight, values in ((layer.labels, strengths.indices), (layer.strengths, strengths.data)):
-        table = np.zeros(filled.shape, weight.dtype)
-        table[filled] = values
-        weight.assign(table)

@@ -1,0 +1,127 @@
+"""Runs a TFLite file on any number of rows, from any number of threads."""
+
+import hashlib
+import math
+import os
+import queue
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from dela_tf.data.matrices import FEATURES, Matrix, dense_array
+from dela_tf.errors import InputError, require
+from dela_tf.files import Json, read_json
+from dela_tf.lite.inputs import Columns, TableInputs
+from dela_tf.preprocessing.token_ids import batches_by_length
+from dela_tf.run import migrations
+
+FORMAT_VERSION = 2  # Of the JSON files in both kinds of export.
+_TOKENS_A_BATCH, _FLOATS_A_BATCH = 512, 600_000  # Such batches stay in the processor's cache.
+_MOST_TOKENS_TO_KEEP = 4096  # An interpreter never gives back the memory of its largest batch.
+Runner = Callable[..., dict[str, np.ndarray]]
+Answer = tuple[np.ndarray, np.ndarray]  # The scores, (rows, labels), and `far`, (rows,).
+
+
+def interpreter_class() -> type:
+    """Return LiteRT's interpreter, or raise an error that says how to get it."""
+    try:
+        from ai_edge_litert.interpreter import Interpreter
+    except ImportError:
+        raise InputError(
+            "A TFLite file runs in the package ai-edge-litert; install the `tflite` extra."
+        ) from None
+    return Interpreter
+
+
+class LiteFile:
+    """A file's `content`, and the `facts` in the JSON file beside it.
+
+    An interpreter serves one batch at a time, so each thread borrows its own.
+    """
+
+    def __init__(self, content: bytes, facts: Json, threads: int | None = None) -> None:
+        self.content, self.facts, self.threads = content, facts, threads
+        self.table = TableInputs(facts) if facts["encoding"] else None
+        shapes = (spec["shape"][1:] for spec in facts["inputs"].values())
+        floats = sum(math.prod(shape) for shape in shapes if all(shape)) + len(facts["labels"])
+        self._rows_a_batch = max(1, _FLOATS_A_BATCH // floats)
+        self._idle: queue.SimpleQueue[Runner] = queue.SimpleQueue()
+
+    @classmethod
+    def open(cls, path: Path, threads: int | None = None) -> Self:
+        """Read `NAME.tflite` and `NAME.tflite.json`, and check that they belong together."""
+        if not path.is_file():
+            raise InputError(f"{path} is not a file; `dela export RUN --to NAME.tflite` makes one.")
+        sidecar, content = path.with_name(f"{path.name}.json"), path.read_bytes()
+        try:
+            facts = read_json(sidecar)
+            if facts["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path} is from a later version of dela_tf; upgrade this one.")
+            if hashlib.sha256(content).hexdigest() != facts["check"]["sha256"]:
+                raise InputError(
+                    f"{path} is not the file that {sidecar.name} describes; copy both again."
+                )
+            return cls(content, migrations.tflite_facts(facts), threads)
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError):
+            raise InputError(
+                f"{sidecar} is missing or damaged; keep it beside the model."
+            ) from None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return LiteFile, (self.content, self.facts, self.threads)
+
+    def run_table(self, x: Columns) -> Answer:
+        """Score a conformed table, in batches of texts of like length."""
+        table = self.table
+        assert table is not None
+        ids, rows = table.token_ids(x), len(next(iter(x.values())))
+        lengths = np.max([[0] * rows, *(list(map(len, own)) for own in ids.values())], axis=0)
+
+        def inputs(batch: np.ndarray) -> dict[str, np.ndarray]:
+            parts = ({name: [c[k] for k in batch] for name, c in each.items()} for each in (x, ids))
+            return table.batch(*parts)
+
+        return self._run(inputs, lengths.astype(int))
+
+    def run_matrix(self, x: Matrix) -> Answer:
+        """Score an array, or a sparse matrix."""
+        shape, wanted = list(x.shape[1:]), self.facts["inputs"][FEATURES]["shape"][1:]
+        require(shape == wanted, "x", f"of shape {wanted} in each row", shape)
+        return self._run(lambda batch: {FEATURES: dense_array(x[batch])}, np.zeros(x.shape[0], int))
+
+    def _run(
+        self, inputs: Callable[[np.ndarray], dict[str, np.ndarray]], tokens: np.ndarray
+    ) -> Answer:
+        scores = np.empty((len(tokens), len(self.facts["labels"])), np.float32)
+        far, most = np.zeros(len(tokens), bool), self._rows_a_batch
+        # A row fills a share of a batch by its tokens, or by its floats if that is more.
+        batches = batches_by_length(
+            np.maximum(tokens * most, _TOKENS_A_BATCH), _TOKENS_A_BATCH * most
+        )
+
+        def answer(batch: np.ndarray) -> None:
+            outputs = self._invoke(inputs(batch), keeps=tokens[batch[0]] <= _MOST_TOKENS_TO_KEEP)
+            scores[batch], far[batch] = outputs["scores"], outputs.get("far", False)
+
+        if len(batches) > 1 and (threads := self.threads or os.cpu_count()) != 1:
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(answer, batches))
+        else:
+            list(map(answer, batches))
+        return scores, far
+
+    def _invoke(self, inputs: dict[str, np.ndarray], keeps: bool) -> dict[str, np.ndarray]:
+        try:
+            runner = self._idle.get_nowait()
+        except queue.Empty:
+            interpreter = interpreter_class()(model_content=self.content, num_threads=1)
+            runner = interpreter.get_signature_runner()
+        outputs = runner(**inputs)
+        if keeps:
+            self._idle.put(runner)
+        return outputs

@@ -1,0 +1,170 @@
+"""What a RUN and a TFLite export can both do. This imports no TensorFlow."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, Self, TypeAlias, TypedDict
+
+import numpy as np
+
+from dela_tf import checks
+from dela_tf.data import Dataset, Schema, Stream
+from dela_tf.data.matrices import Features
+from dela_tf.data.row_keys import independent_units
+from dela_tf.data.tables.pictures import skipped_rows
+from dela_tf.errors import InputError, notify, require
+from dela_tf.files import Json
+from dela_tf.metrics.decisions import EVERY_LABEL, Decision, by_label
+from dela_tf.metrics.intervals import Bootstrap
+from dela_tf.metrics.ranking import inverse_propensities
+from dela_tf.metrics.running import RunningMetrics
+from dela_tf.preprocessing.novelty import Usual
+from dela_tf.run.known_rows import KnownRows
+
+Thresholds: TypeAlias = float | Sequence[float] | np.ndarray | Mapping[str, float]
+ROWS_A_CHUNK, _MOST_EXACT_CELLS = 4096, 100_000_000
+
+
+class Record(TypedDict, total=False):
+    """What a training reported, as plain JSON values.
+
+    Attributes:
+        shares: How much each scorer adds to the blend.
+        rows: The numbers of `training` and of `validation` rows, and of any `folds`.
+        history: The logs of each epoch, by name.
+        diagnosis: The result of `diagnose` on the rows that `measured_on` names.
+        guarantee: The targets, their rows, and the labels that they leave `unpromised`.
+        fine_tuning: The validation score before and after it, and whether it was `kept`.
+        by_hand: Whether any threshold was set by hand.
+    """
+
+    model: str
+    shares: dict[str, float]
+    settings: dict[str, Json]
+    rows: dict[str, int]
+    training_seconds: float
+    history: dict[str, list[float]]
+    validation_metrics: dict[str, float]
+    label_frequencies: list[float]
+    diagnosis: Json
+    measured_on: str
+    usual_novelty: list[Usual]
+    guarantee: dict[str, Json]
+    fine_tuning: dict[str, Json]
+    by_hand: bool
+    interrupted: bool
+
+
+class Scored(NamedTuple):
+    """Some rows, their scores (rows, labels), and which are `far` from the training data."""
+
+    rows: Dataset
+    scores: np.ndarray
+    far: np.ndarray | None
+
+
+class Predictor:
+    """Scores conformed rows. A subclass is a dataclass with these fields, and supplies `tagged`."""
+
+    schema: Schema
+    decision: Decision
+    record: Record
+    known_rows: KnownRows | None
+
+    def tagged(self, data: Dataset | Stream, marks_far: bool = False) -> Iterator[Scored]:
+        """Score conformed rows or a stream, in chunks."""
+        raise NotImplementedError
+
+    @property
+    def knows_usual_rows(self) -> bool:
+        """Whether it can tell which rows are far from the training data."""
+        return bool(self.record.get("usual_novelty"))
+
+    def scored(self, data: Dataset | Stream) -> Iterator[tuple[Dataset, np.ndarray]]:
+        """Yield each chunk with its scores, (rows, labels)."""
+        return ((rows, scores) for rows, scores, _ in self.tagged(data))
+
+    def with_thresholds(self, thresholds: Thresholds) -> Self:
+        """Return a copy that cuts at one number, at one for each label, or at some by name."""
+        cuts = self.decision.thresholds.copy()
+        chosen = thresholds_by_hand(thresholds, self.schema.label_names)
+        cuts[list(chosen)] = list(chosen.values())
+        record = self.record.copy()
+        record.pop("guarantee", None)
+        record["by_hand"] = True
+        record["measured_on"] = "held-out rows, before the thresholds were set by hand"
+        return self.deciding(replace(self.decision, thresholds=cuts, top_k=None), record)
+
+    def deciding(self, decision: Decision, record: Record | None = None) -> Self:
+        """Return a copy with another rule for choosing labels."""
+        return replace(self, decision=decision, record=record or self.record)  # type: ignore[type-var]
+
+    def _without_skipped(self, x: Features, scores: np.ndarray) -> np.ndarray:
+        scores[skipped_rows(x, self.schema.kinds)] = np.nan
+        return scores
+
+    def count_trained_rows(self, data: Dataset, name: str = "The model") -> int | None:
+        """Count, with a notice, the rows that trained or validated. None means no record."""
+        count = int(self.known_rows.among(data).sum()) if self.known_rows else None
+        _notice_trained(name, count, len(data))
+        return count
+
+    def measure(
+        self, data: Dataset | Stream, propensity: bool = False, bootstrap: Bootstrap | None = None
+    ) -> RunningMetrics:
+        """The metrics on conformed rows or a stream. Of very many scores, AUC is binned.
+
+        A `bootstrap` is given the same rows.
+        """
+        running = RunningMetrics(self.decision)
+        if propensity:
+            if "label_frequencies" not in self.record:
+                raise InputError("This export lacks its labels' frequencies; export it again.")
+            rows = self.record["rows"]["training"]
+            counts = np.array(self.record["label_frequencies"], float) * rows
+            running.label_weights = inverse_propensities(np.nan_to_num(counts), rows)
+        if isinstance(data, Dataset) and len(data) * len(data.label_names) <= _MOST_EXACT_CELLS:
+            running.exact_cells = np.inf
+        trained, known = 0, self.known_rows
+        if isinstance(data, Dataset):
+            trained = int(known.among(data).sum()) if known else 0
+            if bootstrap is not None and (units := independent_units(data)).max() + 1 < len(data):
+                data = data.replace(groups=units)
+        for chunk, scores in self.scored(data):
+            running.update(y := chunk.sparse_labels.toarray(), scores)
+            if known and isinstance(data, Stream):
+                trained += int(known.among(chunk).sum())
+            if bootstrap is not None:
+                bootstrap.update(y, scores, self.decision.apply(scores), chunk.groups)
+        running.notice_if_binned()
+        running.trained_rows = trained if known else None
+        _notice_trained("The model", trained, running.rows)
+        return running
+
+
+def _notice_trained(name: str, count: int | None, rows: int) -> None:
+    if count:
+        notify(
+            f"{name} was trained or validated on {count:,} of these {rows:,} rows, which "
+            "flatters it."
+        )
+
+
+def check_finite(scores: np.ndarray, first_row: int) -> None:
+    """Refuse (rows, labels) scores with NaN or infinity in them."""
+    if not (finite := np.isfinite(scores).all(axis=1)).all():
+        row = first_row + finite.argmin() + 1
+        raise InputError(f"Row {row} has values too extreme to score; correct them.")
+
+
+def thresholds_by_hand(thresholds: Thresholds, names: list[str]) -> dict[int, float]:
+    """Check given thresholds, and return them by the label's position."""
+    if isinstance(thresholds, Sequence | np.ndarray) and not isinstance(thresholds, str):
+        rule = f"{len(names)} numbers, one for each label"
+        require(len(thresholds) == len(names), "threshold", rule, len(thresholds))
+        thresholds = dict(zip(names, thresholds, strict=True))
+    chosen = by_label(
+        thresholds if isinstance(thresholds, Mapping) else {EVERY_LABEL: thresholds}, names
+    )
+    for value in chosen.values():
+        require(checks.is_number(value) and 0 <= value <= 1, "threshold", "from 0 to 1", value)
+    return chosen

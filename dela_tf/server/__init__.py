@@ -1,0 +1,1 @@
+"""`dela serve`: TF Serving's REST protocol, for a RUN or either kind of export."""

@@ -1,0 +1,51 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.fixture
+def shards(messages, tmp_path):
+    (folder := tmp_path / "shards" / "day").mkdir(parents=True)
+    for part in range(3):
+        messages.rows[30 * part : 30 * part + 30].to_csv(folder / f"{part}.csv.gz", index=False)
+    (folder / "_SUCCESS").touch()
+    return folder
+
+
+def joined(folder):
+    return [
+        line
+        for path in sorted(folder.glob("day/*.csv"))
+        for line in path.read_text().splitlines()[1:]
+    ]
+
+
+def test_a_rerun_does_only_what_failed_or_changed(messages, dela, shards, tmp_path):
+    command = ("predict", messages.lite, shards.parent, "--out", out := tmp_path / "out", "--json")
+    whole = (shards / "1.csv.gz").read_bytes()
+    (shards / "1.csv.gz").write_bytes(whole[:50])
+    failed = dela(*command)
+    assert failed.code == 2 and "1 of the 3 shards failed" in failed.err and len(joined(out)) == 60
+    (shards / "1.csv.gz").write_bytes(whole)
+    assert json.loads(dela(*command).out)["skipped"] == 2
+    assert joined(out) == dela("predict", messages.lite, messages.file).out.splitlines()[1:]
+    messages.rows[:5].to_csv(shards / "0.csv.gz", index=False)
+    messages.rows[:0].to_csv(shards / "empty.csv", index=False)
+    summary = json.loads(dela(*command).out)
+    assert (summary["rows"], summary["skipped"], len(joined(out))) == (65, 2, 65)
+    assert "other flags" in dela(*command, "--top-k", 1).err
+    assert "holds other files" in dela("predict", messages.lite, messages.file, "--out", shards).err
+
+
+def test_ray_writes_what_one_process_does(messages, dela, shards, tmp_path):
+    command = ["predict", messages.lite, shards.parent, "--scores", "--out"]
+    dela(*command, tmp_path / "alone")
+    subprocess.run(
+        [sys.executable, "-m", "dela_tf", *command, "ray", "--ray"], cwd=tmp_path, check=True
+    )
+    assert (
+        joined(tmp_path / "ray") == joined(tmp_path / "alone")
+        and len(joined(tmp_path / "ray")) == 90
+    )
