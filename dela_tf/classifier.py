@@ -22,7 +22,7 @@ from dela_tf.data.formats.descriptions import GivenDescriptions, read_options
 from dela_tf.data.matrices import Features, is_numbered
 from dela_tf.data.tables.columns import IMAGE
 from dela_tf.data.tables.roles import given_roles
-from dela_tf.data.trainable import label_counts
+from dela_tf.data.trainable import is_labelled, label_counts
 from dela_tf.encoders import EncodingOptions
 from dela_tf.encoders.base import PLAIN_VOCABULARY
 from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
@@ -53,6 +53,7 @@ from dela_tf.training.inputs import (
     with_given_roles,
 )
 from dela_tf.training.plan import Plan, storable
+from dela_tf.training.relabelling import NEEDS_ROWS, adds_nothing, only_renames, relabelled_run
 from dela_tf.training.split import FEW_ENCODED_ROWS, FEW_ROWS, Split
 from dela_tf.training.task import Task
 from dela_tf.training.train import FitOptions, train
@@ -99,6 +100,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         confidence: The probability with which those targets hold.
         blank_is_no, blank_is_unknown: What an empty text or NaN in a column of tags means.
         label_descriptions: What the labels mean, as for `dela_tf.read`. With it, `y` may be None.
+        label_map: Old and new names, as for `dela_tf.read`. It applies to `start_from` too.
         validation_fraction: The share of rows held out, unless `fit` gets `validation_data`. By
             default, a few hundred rows of text or pictures are cross-validated instead.
         random_state: The same seed gives the same scores.
@@ -160,6 +162,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         blank_is_no: bool = False,
         blank_is_unknown: bool = False,
         label_descriptions: GivenDescriptions | None = None,
+        label_map: Mapping[str, str] | PathLike | None = None,
         validation_fraction: float = _VALIDATION_FRACTION,
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = False,
@@ -200,6 +203,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.blank_is_no = blank_is_no
         self.blank_is_unknown = blank_is_unknown
         self.label_descriptions = label_descriptions
+        self.label_map = label_map
         self.validation_fraction = validation_fraction
         self.random_state = random_state
         self.verbose = verbose
@@ -243,6 +247,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self.under(stored_settings(checkpoint, strategy)) if resume and checkpoint else self
         )
         earlier = None if start_from is None else run_of(start_from)
+        given = self._reading().over(
+            X.options if isinstance(X, Dataset | Stream) else ReadOptions()
+        )
+        if earlier and earlier.schema.label_names != earlier.schema.relabelled(given).label_names:
+            is_renamed, earlier = only_renames(earlier, given), relabelled_run(earlier, given)
+            rows = trainer._update(X, y, earlier)
+            if is_renamed and adds_nothing(earlier, rows):
+                notify("No labelled row is new, so the labels are renamed and nothing is trained.")
+                self.trained_ = earlier
+                return self
+            if not is_renamed and not is_labelled(rows):
+                raise InputError(NEEDS_ROWS)
         asks_for_epochs = strategy or any(not isinstance(c, StopOnSignal) for c in callbacks)
         may_fold = not asks_for_epochs and trainer._may_skip_network(earlier)
         task = trainer.prepare(X, y, validation_data, sample_weight, groups, earlier, may_fold)
@@ -264,17 +280,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
     ) -> Task:
         """The first half of `fit`: split and encode. Many fits can share the result."""
         self.check_params()
-        reading = self._reading(self.label_descriptions)
         data: Dataset | Stream
-        if earlier is None or isinstance(X, Dataset | Stream):
+        if earlier is None:
+            reading = self._reading(self.label_descriptions)
             data = training_data(X, y, reading, own_backbone="backbone" in self.overrides())
         else:
-            data = conformed(earlier.schema.with_open_labels(), X, y, reading)
-        data = with_given_roles(
-            data if earlier is None else as_update(data, earlier, reading),
-            sample_weight,
-            groups,
-        )
+            data = self._update(X, y, earlier)
+        data = with_given_roles(data, sample_weight, groups)
         if self._fixed.get("plain_reading"):
             data = migrations.plainly_read(data)
         if self._targets() and earlier and earlier.known_rows is None:
@@ -320,6 +332,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
             folds_below=few * cross_validates,
         )
         return Task.create(data, held, self._with_rules(options), self._with_rules(split), earlier)
+
+    def _update(self, X: GivenData, y: GivenLabels | None, earlier: Run) -> Dataset:
+        """Return an update's rows, with the earlier run's inputs and labels."""
+        reading = self._reading(self.label_descriptions)
+        if isinstance(X, Dataset | Stream):
+            return as_update(training_data(X, y, reading, own_backbone=False), earlier, reading)
+        return as_update(
+            conformed(earlier.schema.with_open_labels(), X, y, reading), earlier, reading
+        )
 
     def fit_task(
         self,
@@ -481,6 +502,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if (names := list(map(portable_encoder, self._encoders()))) != list(self._encoders()):
             params["encoder"] = names
         params["label_descriptions"] = self.label_descriptions and self.schema_.options.descriptions
+        params["label_map"] = self.label_map and self.schema_.options.label_map
         self.trained_.save(folder, params)
 
     # What was learnt. Before fitting these raise AttributeError, as scikit-learn expects.

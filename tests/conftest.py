@@ -36,6 +36,7 @@ SLOW = (
     "test_table_columns",
     "test_real_encoders",
     "test_pretrained_exports",
+    "test_label_map",
     "test_lite",
     "test_server",
     "test_remote",

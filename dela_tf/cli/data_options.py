@@ -24,7 +24,7 @@ Streaming = Annotated[
 _Flags = dict[str, tuple[Any, str, str | None, str]]
 _TASK_FLAGS: _Flags = {
     "labels": (list[str], "--labels", "A,B,C", "Indicator columns; patterns such as tag_* work."),
-    "label_list": (str, "--label-list", "COLUMN", "One column that holds each row's tags."),
+    "label_list": (str, "--label-list", "COLUMN", "The tags' column, a pattern, or a dotted path."),
     "label_count": (int, "--label-count", "N", "The first N columns are labels; -N, the last."),
     "label_names": (str, "--label-names", "FILE|A,B", "Names for numbered labels, one per line."),
     "label_descriptions": (
@@ -33,6 +33,7 @@ _TASK_FLAGS: _Flags = {
         "FILE",
         "Each tag and what it means; no row need be labelled.",
     ),
+    "label_map": (str, "--label-map", "FILE", "Old and new names, to rename, merge or drop tags."),
     "tag_separator": (str, "--tag-separator", "TEXT", "What divides the tags within a cell."),
     "blank_is_no": (bool, "--blank-is-no", None, "An empty label cell means no."),
     "blank_is_unknown": (bool, "--blank-is-unknown", None, "An empty label cell is not labelled."),

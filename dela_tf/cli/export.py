@@ -67,7 +67,7 @@ def export(
         report = serving.export_tflite(source, to, quantize=quantize, data=rows, label_names=names)
     else:
         folder = serving.export_saved_model(source, to, top_k=top_k, label_names=names)
-        changes = changes_in(folder)
+        changes = changes_in(folder, schema.options.renaming if schema else None)
         report = {"path": folder, "version": int(folder.name)}
         if changes is not None:
             report["changes"] = [change._asdict() for change in changes]

@@ -11,13 +11,12 @@ from dela_tf.cli import model_options as flags
 from dela_tf.cli.data_options import Reading, Streaming, reads_new_data
 from dela_tf.cli.loading import load_parts
 from dela_tf.cli.output import note, print_figures, print_json, say
+from dela_tf.errors import InputError
 from dela_tf.lazy import import_keras_without_extras
 
 if TYPE_CHECKING:
     from dela_tf.classifier import Classifier
-
-if TYPE_CHECKING:
-    from dela_tf.classifier import Classifier
+    from dela_tf.data.label_map import LabelMap
 
 
 _CHECKPOINT_SECONDS = 3.0
@@ -66,14 +65,14 @@ def save_and_report(
 @reads_new_data
 def train(
     context: typer.Context,
+    out: flags.Out,
+    reading: Reading,
     data: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(
             metavar="DATA...", help="Files or folders, the oldest first; or a data set's name."
         ),
-    ],
-    out: flags.Out,
-    reading: Reading,
+    ] = None,
     model: flags.Model = "dela",
     recipe: flags.Recipe = "default",
     valid: flags.Valid = None,
@@ -146,6 +145,8 @@ def train(
         run_folder.remove_leftovers(out)
         if tensorboard is not None:
             files.check_writable(tensorboard / "train")
+    if not data:
+        return save_and_report(_renamed(earlier, reading), out, as_json)
     # The system's temporary folder is often small, or lies in memory.
     scratch = (out if out.is_dir() else out.absolute().parent) if chief else None
     training, validation = load_parts(
@@ -170,7 +171,7 @@ def train(
 
     start = None if earlier is None else load(earlier)
     if start is not None:
-        chosen = _inherited(start, chosen, context)
+        chosen = _inherited(start, chosen, context, training.schema.options.renaming)
     classifier = flags.make_classifier(
         settings, **{**chosen, "random_state": seed, "verbose": True}
     )
@@ -209,11 +210,28 @@ def train(
         raise typer.Exit(128 + stopped_by)
 
 
+def _renamed(earlier: Path | None, reading: Reading) -> "Classifier":
+    """Return a RUN's classifier under new names, which takes no data."""
+    if earlier is None or "label_map" not in reading:
+        raise InputError("Name the DATA to train on. Only --from with --label-map needs none.")
+    from dela_tf.classifier import load
+    from dela_tf.data.formats.descriptions import read_options
+    from dela_tf.training import relabelling
+
+    classifier, options = load(earlier), read_options(reading)
+    options.renaming.check_used(classifier.label_names_)
+    if not relabelling.only_renames(classifier.trained_, options):
+        raise InputError(relabelling.NEEDS_ROWS)
+    classifier.trained_ = relabelling.relabelled_run(classifier.trained_, options)
+    return classifier
+
+
 def _inherited(
-    start: "Classifier", chosen: dict[str, object], context: typer.Context
+    start: "Classifier", chosen: dict[str, object], context: typer.Context, renaming: "LabelMap"
 ) -> dict[str, object]:
     """Return the earlier RUN's settings and targets, under the flags that were given."""
     from dela_tf.data import ReadOptions
+    from dela_tf.training.relabelling import renamed_target
 
     def is_given(name: str) -> bool:
         source = context.get_parameter_source("no_terms" if name == "terms" else name)
@@ -222,7 +240,8 @@ def _inherited(
     params = {k: v for k, v in start.get_params().items() if k not in vars(ReadOptions())}
     options, guarantee = params.pop("options") or {}, start.guarantee_ or {}
     if guarantee:
-        targets = {name: guarantee[name] for name in ("min_precision", "min_recall", "confidence")}
+        keys = ("min_precision", "min_recall", "confidence")
+        targets = {name: renamed_target(guarantee[name], renaming) for name in keys}
         params |= {**targets, "top_k": None, "at_least_one": False}
     if any(map(is_given, _ENCODING)):
         note(

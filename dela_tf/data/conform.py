@@ -14,6 +14,7 @@ from dela_tf.data import limits
 from dela_tf.data import sparse as sp
 from dela_tf.data.dataset import Dataset, Schema
 from dela_tf.data.hierarchy import with_parents
+from dela_tf.data.label_map import LabelMap
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import Features, Matrix, dense_array, is_numbered, numbered
 from dela_tf.data.meanings import spelt_as
@@ -123,7 +124,7 @@ def from_memory(x: GivenFeatures, y: GivenLabels | None, options: ReadOptions) -
         x, kinds, conventions = infer_schema(raw, inputs, options, labels)
         names, by_row = list(kinds), read_roles(table, roles, options, conventions)
     if isinstance(y, pd.DataFrame):
-        options = replace(options, labels=labels.names)
+        options = replace(options, labels=list(with_clean_names(y)))
     elif isinstance(y, pd.Series) and y.name is not None:
         options = replace(options, label_list=str(y.name))
     data = Dataset(x, labels, labels.names, names, kinds, options=options, conventions=conventions)
@@ -141,6 +142,16 @@ def with_hierarchy(data: Dataset, separator: str | None) -> Dataset:
     return data.replace(y=y, label_names=y.names, options=options)
 
 
+def relabelled(data: Dataset, renaming: LabelMap) -> Dataset:
+    """Return `data` with its labels renamed, merged and dropped."""
+    if not (renaming and data.has_labels):
+        return data
+    y, candidates = renaming.labels(data.sparse_labels), data.candidates
+    if candidates is not None:
+        candidates = renaming.labels(Labels.of(candidates, data.label_names)).toarray()
+    return data.replace(y=y, label_names=y.names, candidates=candidates)
+
+
 def as_labels(
     y: GivenLabels | None, rows: int, options: ReadOptions, names: list[str] | None = None
 ) -> Labels:
@@ -154,7 +165,8 @@ def as_labels(
         raise InputError(
             "Labels are needed: pass `y` or `label_descriptions`, or a Dataset from `dela_tf.read`."
         )
-    plain = ReadOptions(blank_is_no=options.blank_is_no, blank_is_unknown=options.blank_is_unknown)
+    kept = ("blank_is_no", "blank_is_unknown", "label_map")
+    plain = ReadOptions(**{name: getattr(options, name) for name in kept})
     if isinstance(y, pd.DataFrame):
         table = with_clean_names(y)
         labels = Labels.of(read_indicators(table, plain)[0], list(table.columns))
@@ -168,6 +180,7 @@ def as_labels(
         labels = found.labels(names)
     if len(labels) != rows:
         raise InputError(f"There are {rows} rows of features but {len(labels)} of labels.")
+    labels = options.renaming.labels(labels)
     return labels if names is None else conform_labels(labels, names)
 
 
@@ -288,7 +301,7 @@ def conformed_inputs(data: Dataset, schema: Schema) -> Features:
 def conform(data: Dataset, schema: Schema) -> Dataset:
     """Return `data` with the schema's features and labels."""
     x = conformed_inputs(data, schema)
-    data = with_hierarchy(data, schema.options.hierarchy)
+    data = with_hierarchy(relabelled(data, schema.options.renaming), schema.options.hierarchy)
     y = data.sparse_labels if data.has_labels else None
     if y is not None:
         # A label that is known by its description alone has no column to read.

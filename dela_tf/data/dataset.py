@@ -29,6 +29,7 @@ class FileConventions:
         date_orders: The order of day, month and year in each column that needed one.
         plain_kinds: For each column that is private, copies the labels or names pictures, the
             kind that the form of its values alone would give it.
+        picture_roots: The `image_root`, as seen from the table's folder and from the current one.
     """
 
     decimal_marks: dict[str, str] = field(default_factory=dict)
@@ -36,6 +37,7 @@ class FileConventions:
     tag_vectors: bool = False
     date_orders: dict[str, str] = field(default_factory=dict)
     plain_kinds: dict[str, str] = field(default_factory=dict)
+    picture_roots: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +96,11 @@ class Schema:
     def with_open_labels(self) -> "Schema":
         """Return a schema that reads the same features, and whichever labels the data has."""
         return replace(self, label_names=[])
+
+    def relabelled(self, options: ReadOptions) -> "Schema":
+        """Return the schema under the `label_map` of these options, which it then remembers."""
+        own = ReadOptions(label_map=options.label_map).over(self.options)
+        return replace(self, label_names=own.renaming.names(self.label_names), options=own)
 
     def to_dict(self) -> dict[str, Any]:
         """As plain JSON values."""

@@ -53,15 +53,9 @@ def with_parents(y: Labels, separator: str) -> Labels:
         (i, tag) for i, name in enumerate(y.names) for tag in (*ancestors(name, separator), name)
     ]
 
-    def spread(cells: "sp.csr_matrix", pairs: list[tuple[int, str]]) -> "sp.csr_matrix":
+    def steps(pairs: list[tuple[int, str]]) -> "sp.csr_matrix":
         places = [i for i, _ in pairs], [position[tag] for _, tag in pairs]
-        steps = sp.csr_matrix((np.ones(len(pairs), "f"), places), (len(y.names), len(names)))
-        return (cells @ steps).sign()
+        return sp.csr_matrix((np.ones(len(pairs), "f"), places), (len(y.names), len(names)))
 
-    gaps = y.cells.copy()
-    gaps.data = np.isnan(gaps.data).astype(np.float32)
-    unknown = spread(gaps, [(i, tag) for i, tag in links if tag == y.names[i] or tag not in given])
-    cells = (2 * spread(y.positives, links) + unknown).astype(np.float32).sorted_indices()
-    cells.eliminate_zeros()
-    cells.data = np.where(cells.data >= 2, np.float32(1), np.float32("nan"))
-    return Labels(cells, y.unlabelled, names)
+    gaps = [(i, tag) for i, tag in links if tag == y.names[i] or tag not in given]
+    return y.spread(steps(links), steps(gaps), names)

@@ -93,6 +93,18 @@ class Labels:
         cells = sp.hstack([self.cells, added], format="csr")
         return replace(self, cells=cells, names=[*self.names, *names])
 
+    def spread(self, positives: "sp.csr_matrix", gaps: "sp.csr_matrix", names: list[str]) -> Self:
+        """Return the labels `names`, given two matrices of links from ours to them, (ours, theirs).
+
+        One is on if any that `positives` links to it is, and else unknown if any in `gaps` is.
+        """
+        unknown = self.cells.copy()
+        unknown.data = np.isnan(unknown.data).astype(np.float32)
+        cells = 2 * (self.positives @ positives).sign() + (unknown @ gaps).sign()
+        (cells := cells.astype(np.float32).sorted_indices()).eliminate_zeros()
+        cells.data = np.where(cells.data >= 2, np.float32(1), np.float32("nan"))
+        return replace(self, cells=cells, names=names)
+
     def toarray(self) -> np.ndarray:
         """Return float32 of shape (rows, labels), with NaN for unknown."""
         limits.check_shape(rows=len(self), labels=len(self.names))

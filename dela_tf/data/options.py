@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from dela_tf import checks
+from dela_tf.data.label_map import LabelMap
 from dela_tf.errors import require
 from dela_tf.files import PathLike
 
@@ -21,7 +22,7 @@ class ReadOptions:
 
     Attributes:
         labels: Indicator columns, by name or by pattern such as `tag_*`.
-        label_list: One column that holds each row's tags.
+        label_list: The column that holds each row's tags, a pattern for several, or a dotted path.
         label_count: The first N columns are the labels; if negative, the last.
         label_names: Names for labels that the file only numbers, from 0.
         tag_separator: What divides the tags in a cell of `label_list`. "commas" is any script's.
@@ -50,6 +51,8 @@ class ReadOptions:
             its parent `billing`.
         label_descriptions: What each label means. `read` also takes a list of names, or a
             file. They are labels even if no row has them, and no row need be labelled.
+        label_map: Each old label's new name. Two with one new name merge, and "" drops a label.
+            `read` also takes a file with those two columns.
     """
 
     labels: Sequence[str] = ()
@@ -85,6 +88,7 @@ class ReadOptions:
     hierarchy: str | None = None
     blank_is_unknown: bool = False
     label_descriptions: dict[str, str] | None = None
+    label_map: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
         for name in _LISTS:
@@ -118,8 +122,19 @@ class ReadOptions:
 
     @property
     def descriptions(self) -> dict[str, str]:
-        """`label_descriptions` by label."""
-        return self.label_descriptions or {}
+        """`label_descriptions` by each label's new name. A merged one has its first."""
+        given = self.label_descriptions or {}
+        if not (renaming := self.renaming):
+            return given
+        found = dict.fromkeys(renaming.names(given), "")
+        for name in sorted(filter(renaming, given), key=lambda name: name not in found):
+            found[renaming(name)] = found[renaming(name)] or given[name]
+        return found
+
+    @property
+    def renaming(self) -> LabelMap:
+        """`label_map`, ready to apply."""
+        return LabelMap(self.label_map, self.hierarchy)
 
     @property
     def locates_labels(self) -> bool:
@@ -157,4 +172,6 @@ class ReadOptions:
         given = self.given()
         if self.descriptions and earlier.descriptions:
             given["label_descriptions"] = earlier.descriptions | self.descriptions
+        if self.label_map and earlier.label_map:
+            given["label_map"] = self.renaming.after(earlier.label_map)
         return replace(earlier, **given)

@@ -82,13 +82,17 @@ def read_together(
     """
     require(len(paths) and not isinstance(paths, str), "paths", "a list of files", paths)
     parts: list[Dataset] = []
+    if like is not None:
+        read_options(options).renaming.check_used(like.label_names)
+        like = like.relabelled(read_options(options))
     for path in paths:
         schema = like or (parts[0].schema if parts else None)
         parts.append(
             read(path, like=schema and schema.with_open_labels(), with_labels=True, **options)
         )
     data = merged(parts, like.label_names if like else [], new_tags_absent)
-    match(ReadOptions(labels=options.get("labels")).labels, data.label_names, "--labels")  # type: ignore[arg-type]
+    columns = [*data.label_names, *data.options.renaming.old_names]
+    match(ReadOptions(labels=options.get("labels")).labels, columns, "--labels")  # type: ignore[arg-type]
     return data
 
 

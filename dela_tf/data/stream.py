@@ -22,8 +22,9 @@ from dela_tf.data.hierarchy import with_parent_names
 from dela_tf.data.meanings import spelt_as
 from dela_tf.data.tables.annotations import repeated_items
 from dela_tf.data.tables.columns import RawTable
-from dela_tf.data.tables.names import respelt, unique_names
+from dela_tf.data.tables.names import respelt
 from dela_tf.data.tables.request import Request
+from dela_tf.data.tables.table import tidied
 from dela_tf.errors import InputError, NoRowsError, require
 from dela_tf.files import PathLike
 
@@ -143,7 +144,9 @@ class Stream:
         self.path, self.like, self.with_labels = remote.local(path), like, with_labels
         self.scratch, self.options = scratch, read_options(options)
         self._files, self._columns = sources.files_of(self.path), pd.Index([])
-        if not sources.is_streamable(self._files[0]):
+        if with_labels:
+            sources.refuse_splits(self.path, self._files)
+        if not (self.path.is_dir() or sources.is_streamable(self._files[0])):
             sources.format_of(self.path)
             raise InputError(
                 f"{self.path} cannot be streamed; save it as CSV, TSV, JSON Lines, LIBSVM, Parquet "
@@ -172,6 +175,8 @@ class Stream:
         with sources.errors_with_path(self.path):
             sample, label_names = survey.describe(table)
         names, options = list(self.options.label_names or label_names), sample.schema.options
+        options.renaming.check_used(names)
+        names = options.renaming.names(names)
         if described := spelt_as(options.descriptions, names):
             names = list(dict.fromkeys([*names, *described]))
             options = replace(options, label_descriptions=described)
@@ -276,8 +281,10 @@ class Stream:
             request = self._request(file, like)
             with sources.errors_with_path(file):
                 for raw in reader.pieces(request):
-                    piece = raw.cells
-                    names = respelt(unique_names(piece.columns), self._columns)
+                    piece = raw.cells if raw.label_list else tidied(raw.cells, request)
+                    if not len(piece):
+                        continue
+                    names = respelt(list(piece.columns), self._columns)
                     piece = piece.set_axis(pd.Index(names, dtype=object), axis="columns")
                     self._columns = self._columns.union(piece.columns, sort=False)
                     if raw.optional_columns:

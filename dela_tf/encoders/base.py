@@ -45,6 +45,8 @@ class EncodingOptions:
         date_orders: The order of day, month and year in each column that needs one.
         named_columns: Those whose kind the user stated, and whose values may then be private.
         label_texts: The labels in words; see `label_texts`. Their terms join every vocabulary.
+        retired_texts: Names that a label map has retired. An update keeps their terms only if
+            its rows have them.
         placeholders: What replaces the private parts of a text before its terms are counted.
         fewest_rows: A category is stored only if so many rows have it.
         list_rewrites: What puts bars between the items of a printed list.
@@ -69,6 +71,7 @@ class EncodingOptions:
     date_orders: Mapping[str, str] = field(default_factory=dict)
     named_columns: tuple[str, ...] = ()
     label_texts: Sequence[Sequence[str]] = ()
+    retired_texts: Sequence[str] = ()
     placeholders: Rewrites = PLACEHOLDERS
     fewest_rows: int = 2
     list_rewrites: Rewrites = LIST_REWRITES

@@ -182,7 +182,9 @@ class TermEncoder(ColumnEncoder[TermSpec]):
             return self, np.arange(self.width)
         # Terms that were counted without placeholders may be private.
         keeps = bool(old["placeholders"]) or not spec["placeholders"]
-        terms = base.grown(fresh.spec["vocabulary"], old["vocabulary"] * keeps, most)
+        retired = set(self.terms.encode(options.retired_texts).columns.tolist())
+        kept = [term for k, term in enumerate(old["vocabulary"] * keeps) if k not in retired]
+        terms = base.grown(fresh.spec["vocabulary"], kept, most)
         before = pd.Index(old["vocabulary"], dtype=object).get_indexer(terms)
         idf = [old["idf"][k] if k >= 0 else fresh.spec["idf"][i] for i, k in enumerate(before)]
         return type(self)({**spec, "vocabulary": terms, "idf": idf}), before

@@ -202,11 +202,18 @@ def fitting_rows(*parts: ModelInput | AnyLabels) -> tuple[Matrix, ...]:
 
 def leading_rows(dataset: tf.data.Dataset) -> tuple[np.ndarray | Blocks, np.ndarray]:
     """The features and labels of a dataset's first rows."""
+    return all_rows(dataset, _LEADING_ROWS, _LEADING_FLOATS)
+
+
+def all_rows(
+    dataset: tf.data.Dataset, most_rows: float = math.inf, most_floats: float = math.inf
+) -> tuple[np.ndarray | Blocks, np.ndarray]:
+    """Return the features and labels of a dataset's batches, until either limit is reached."""
     batches, rows, floats = [], 0, 0
     for batch in dense_batches(dataset).as_numpy_iterator():
         batches.append(batch[:2])
         rows, floats = rows + len(batch[1]), sum((a.size for a in tf.nest.flatten(batch)), floats)
-        if rows >= _LEADING_ROWS or floats >= _LEADING_FLOATS:
+        if rows >= most_rows or floats >= most_floats:
             break
     features, labels = tf.nest.map_structure(lambda *parts: np.concatenate(parts), *batches)
     return Blocks(features) if isinstance(features, dict) else features, dense_array(labels)

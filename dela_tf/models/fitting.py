@@ -104,7 +104,7 @@ class MultiLabelFitting(keras.Model):
         weights, validation = kwargs.pop("sample_weight", None), kwargs.pop("validation_data", None)
         share = kwargs.get("validation_split")
         if share and validation is None and (sp.issparse(x) or isinstance(x, np.ndarray | Blocks)):
-            (x, y, weights), validation = _split_tail((x, y, weights), share)
+            (x, y, weights), validation = split_tail((x, y, weights), share)
             del kwargs["validation_split"]
         return self._fit(x, y, weights, validation, batch_size, kwargs)
 
@@ -316,7 +316,7 @@ def _is_numeric_array(x: Any) -> bool:
     return isinstance(x, np.ndarray) and x.dtype.kind in "biuf"
 
 
-def _split_tail(parts: tuple[Any, ...], share: float) -> tuple[tuple, tuple]:
+def split_tail(parts: tuple[Any, ...], share: float) -> tuple[tuple, tuple]:
     """Hold out the last rows, as Keras' `validation_split` does."""
     parts = tuple(sp.csr_matrix(part) if sp.issparse(part) else part for part in parts)
     cut = math.floor(parts[0].shape[0] * (1 - share))

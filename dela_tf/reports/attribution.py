@@ -12,7 +12,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from dela_tf.data import Dataset
-from dela_tf.data.conform import conformed_inputs
+from dela_tf.data.conform import GivenFeatures, conform_features, conformed_inputs
 from dela_tf.data.matrices import FEATURES, Blocks, Features
 from dela_tf.data.tables.columns import is_used
 from dela_tf.encoders import Feature, TermEncoder, TextEmbeddingEncoder
@@ -137,14 +137,16 @@ def label_drivers(
 
 
 def row_drivers(
-    classifier: Run | Fitted, data: Dataset, row: int, top: int = 8
+    classifier: Run | Fitted, data: Dataset | GivenFeatures, row: int, top: int = 8
 ) -> dict[str, list[Driver]]:
     """For each label, the `top` inputs behind its score for `row`, which counts from 0.
 
     An effect is the log-odds that the row would lose if the input had its usual value in `data`.
     """
+    schema = (run := run_of(classifier)).schema
+    if not isinstance(data, Dataset):
+        data = Dataset(conform_features(data, schema), None, [], schema.feature_names, schema.kinds)
     require(0 <= row < len(data), "row", f"from 0 to {len(data) - 1}", row)
-    run = run_of(classifier)
     features, x = _features(run), _encoded(run, data, np.array([row]))
     cells = _offsets(x, _sample(run, data)[1], features).tocoo()
     effects = np.zeros((cells.nnz, run.model.num_labels), np.float32)

@@ -106,7 +106,7 @@ def _traced(function: "tf.types.experimental.ConcreteFunction", owner: object) -
         given = {name: tf.constant(values, specs[name].dtype) for name, values in inputs.items()}
         try:
             return {name: values.numpy() for name, values in function(**given).items()}
-        except tf.errors.InvalidArgumentError as error:
+        except (tf.errors.InvalidArgumentError, tf.errors.DataLossError) as error:
             raise InputError(
                 " ".join(error.message.rpartition("\n\n")[2].split("[[")[0].split())
             ) from None

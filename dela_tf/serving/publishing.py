@@ -1,11 +1,13 @@
 """Writes a SavedModel, checks it, only then gives it a version, and says what changed."""
 
 import errno
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from dela_tf import checks
+from dela_tf.data.label_map import LabelMap
 from dela_tf.errors import InputError, listing, notify
 from dela_tf.files import PathLike, read_json, staged_folder, write_json
 from dela_tf.lite.file import FORMAT_VERSION
@@ -26,7 +28,7 @@ class Change(NamedTuple):
     breaks_clients: bool
 
 
-def changes(older: Path, newer: Path) -> list[Change]:
+def changes(older: Path, newer: Path, renaming: LabelMap | None = None) -> list[Change]:
     """Compare two files of metadata. An `older` one that cannot be read shows no change."""
     try:
         before, after = read_json(older), read_json(newer)
@@ -35,7 +37,12 @@ def changes(older: Path, newer: Path) -> list[Change]:
     except (OSError, ValueError, KeyError, TypeError):
         return []
     now = {name: place for place, name in enumerate(after["labels"])}
-    kept = [name for name in was if name in now]
+    goes_to = {name: renaming(name) if renaming else name for name in was}
+    moves = [(old, new) for old, new in goes_to.items() if old != new and new in now]
+    shared = Counter(goes_to.values())
+    # A renamed label is compared with what it was, and a merged one with its first.
+    was = {goes_to[name] if goes_to[name] in now else name: k for name, k in reversed(was.items())}
+    kept = [name for name in now if name in was]
     cuts = [
         (name, before["thresholds"][was[name]], after["thresholds"][now[name]]) for name in kept
     ]
@@ -44,7 +51,9 @@ def changes(older: Path, newer: Path) -> list[Change]:
         altered = list(old_inputs.keys() & new_inputs.keys())
     gone_outputs = ["review"] * ("review_thresholds" in before and "review_thresholds" not in after)
     found = (
-        ("Labels that are gone", [name for name in was if name not in now], True),
+        ("Labels that are gone", sorted(was.keys() - now.keys(), key=was.__getitem__), True),
+        ("Renamed labels", [f"{old} -> {new}" for old, new in moves if shared[new] == 1], True),
+        ("Merged labels", [f"{old} -> {new}" for old, new in moves if shared[new] > 1], True),
         ("Labels that moved to another score column", [n for n in kept if was[n] != now[n]], True),
         ("Inputs that are gone", [name for name in old_inputs if name not in new_inputs], True),
         (
@@ -105,22 +114,28 @@ def export_saved_model(
         write_checks(staged, servable, endpoints, top_k)
         verify(staged)
         version = publish(staged, base)
-    if breaking := [
-        change.sentence for change in changes_in(version) or () if change.breaks_clients
-    ]:
-        notify(
-            f"Version {version.name} may break the clients of the one before. {' '.join(breaking)} "
-            "Training with --from keeps the inputs and the score columns."
-        )
+    renaming = servable.run.schema.options.renaming
+    notice_breaks(f"Version {version.name}", changes_in(version, renaming) or [])
     return version
 
 
-def changes_in(version: Path) -> list[Change] | None:
+def notice_breaks(what: str, found: Sequence[Change]) -> None:
+    """Give a notice of the changes after which a client may be wrong."""
+    if breaking := [change.sentence for change in found if change.breaks_clients]:
+        notify(
+            f"{what} may break the clients of the one before. {' '.join(breaking)} Training with "
+            "--from keeps the inputs, and the score columns unless labels are merged or dropped."
+        )
+
+
+def changes_in(version: Path, renaming: LabelMap | None = None) -> list[Change] | None:
     """Compare a version folder with the one before it. None means that it is the first."""
     earlier = [
         path for path in version_folders(version.parent) if int(path.name) < int(version.name)
     ]
-    return changes(earlier[-1] / METADATA_FILE, version / METADATA_FILE) if earlier else None
+    return (
+        changes(earlier[-1] / METADATA_FILE, version / METADATA_FILE, renaming) if earlier else None
+    )
 
 
 def publish(staged: Path, base: Path) -> Path:

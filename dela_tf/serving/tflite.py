@@ -30,6 +30,7 @@ from dela_tf.layers.tensors import Block, rows_per_batch
 from dela_tf.lite.file import FORMAT_VERSION, interpreter_class
 from dela_tf.run.run import Run, run_of
 from dela_tf.serving import signatures, tflite_check
+from dela_tf.serving.publishing import changes, notice_breaks
 from dela_tf.serving.servable import Exportable, Servable
 
 QUANTIZATIONS = ("dynamic", "float16", "int8")
@@ -167,16 +168,23 @@ def export_tflite(
         "quantize": quantize,
         "check": tflite_check.record(content),
     }
-    with atomic_file(path) as staged:
+    with (
+        atomic_file(path) as staged,
+        atomic_file(beside := path.with_suffix(".tflite.json")) as new,
+    ):
         staged.write_bytes(content)
-        write_json(path.with_suffix(".tflite.json"), sidecar, indent=None)
+        write_json(new, sidecar, indent=None)
+        notice_breaks("The file", changes(beside, new, servable.run.schema.options.renaming))
     return {"path": path, "bytes": len(content), **report}
 
 
 def _for_lite(run: Run) -> dict[str, object]:
     """Return what `dela_tf.lite` needs to read data, and to judge it, as the run does."""
     described = dict.fromkeys(run.schema.options.descriptions, "") or None
-    options = replace(run.schema.options, label_descriptions=described, image_root=None)
+    own = run.schema.options
+    options = replace(own, label_descriptions=described, label_map=None)
+    if own.renaming:  # No retired name goes into an export.
+        options = replace(options, labels=own.renaming.names(own.labels), label_names=())
     kept = ("rows", "label_frequencies", "usual_novelty", "guarantee")
     record = {key: value for key, value in run.record.items() if key in kept}
     known = {

@@ -16,6 +16,7 @@ from dela_tf.data.conform import (
     conform,
     conform_features,
     from_memory,
+    relabelled,
     with_described_labels,
     without_skipped_rows,
 )
@@ -43,6 +44,12 @@ def training_data(
         return with_described_labels(from_memory(X, y, options))
     kind = type(X).__name__
     require(y is None, "y", f"left out with a {kind}", "labels")
+    if options.label_map and isinstance(X, Dataset):
+        own = ReadOptions(label_map=options.label_map).over(X.options)
+        X, options = (
+            relabelled(X.replace(options=own), own.renaming),
+            replace(options, label_map=None),
+        )
     if options.descriptions and isinstance(X, Dataset):
         own = ReadOptions(label_descriptions=options.label_descriptions)
         X, options = (

@@ -19,7 +19,7 @@ from dela_tf.data.matrices import (
     numbered,
     stack_rows,
 )
-from dela_tf.data.meanings import Wording, label_texts, worded
+from dela_tf.data.meanings import Wording, label_texts, spoken, worded
 from dela_tf.data.row_keys import data_digest, independent_units
 from dela_tf.data.tables.columns import IMAGE, WORDS, text_lengths
 from dela_tf.data.tables.names import match
@@ -119,6 +119,7 @@ class Task:
             options,
             date_orders=schema.conventions.date_orders if schema.conventions else {},
             named_columns=tuple(match(named, list(schema.kinds or ()), "", required=False)),
+            retired_texts=list(map(spoken, schema.options.renaming.old_names)),
             label_texts=label_texts(schema.label_names, schema.options.descriptions)
             if options.meanings and _has_meaning(schema)
             else (),
@@ -142,7 +143,7 @@ class Task:
                 "Every row has the weight 0, so there is nothing to learn; correct them."
             )
         rules = {name: getattr(split, name) for name in split.RULES}
-        preparation = {k: v for k, v in vars(options).items() if k != "label_texts"}
+        preparation = {k: v for k, v in vars(options).items() if not k.endswith("_texts")}
         if described := schema.options.descriptions:
             preparation["label_descriptions"] = hashlib.sha256(
                 to_json(described).encode()

@@ -4,7 +4,7 @@ import gc
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import keras
 import tensorflow as tf
@@ -42,10 +42,10 @@ def run_epochs(
     callbacks: Sequence[keras.callbacks.Callback],
     initial_epoch: int,
     checkpoint: Checkpoint | None,
-    strategy: tf.distribute.Strategy | None,
+    fitting: "FitOptions",
 ) -> dict[str, list[float]]:
     """Leave a prepared model with its best epoch's weights, and return the logs of each epoch."""
-    x, y, validation = task.x, task.y, task.validation
+    x, y, validation, strategy = task.x, task.y, task.validation, fitting.strategy
     own: list[keras.callbacks.Callback] = [StopOnDivergence()]
     # Loss scaling wraps the optimizer.
     adam: keras.Optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
@@ -70,9 +70,8 @@ def run_epochs(
         history = fit_replicas(strategy, model, x, y, task.weights, callbacks=own, **schedule)
     else:
         held = {"validation_data": task.dense_validation} if model.fits_by_solver else {}
-        history = model.fit(
-            x, y, sample_weight=task.weights, callbacks=own, verbose=0, **schedule, **held
-        )
+        given = {"x": x, "y": y, "sample_weight": task.weights, **schedule, **held}
+        history = model.fit(**given | fitting.keras_arguments, callbacks=own, verbose=0)
     if validation is not None and settings.calibrate and model.heads is not None:
         model.rescale_logits(*scale(model, validation))
     return (checkpoint or history).history
@@ -88,6 +87,7 @@ class FitOptions:
     resume: bool = False
     strategy: tf.distribute.Strategy | None = None
     checkpoint_seconds: float = 0.0
+    keras_arguments: Options = field(default_factory=dict)  # They replace ours in `model.fit`.
 
 
 def train(
@@ -144,7 +144,7 @@ def trained_network(
                     ProgressBar(settings.monitor, len(task.validation[1]) if task.validation else 0)
                 ),
             ]
-        history = run_epochs(model, task, settings, callbacks, initial_epoch, saver, strategy)
+        history = run_epochs(model, task, settings, callbacks, initial_epoch, saver, fitting)
     return _without_optimizer(model, task), history
 
 

@@ -77,7 +77,7 @@ def warm_model(earlier: MultiLabelModel, task: Task, plan: Plan) -> MultiLabelMo
             "over."
         )
         return model
-    new, old = _network_weights(model), _network_weights(earlier)
+    new, old = network_weights(model), network_weights(earlier)
     alike = type(model) is type(earlier) and len(new) == len(old)
     axes = _feature_axes(model) if alike else []
     if alike and model.num_labels == earlier.num_labels:
@@ -108,17 +108,18 @@ def warm_model(earlier: MultiLabelModel, task: Task, plan: Plan) -> MultiLabelMo
 def _feature_axes(model: MultiLabelModel) -> list[int | None]:
     """Find the axis of each weight that runs over the features, by building two narrow copies."""
     if model.backbone is not None:
-        return [None] * len(_network_weights(model))
+        return [None] * len(network_weights(model))
     shapes = []
     for width in (2, 3):
         (probe := type(model).from_config(model.get_config())).build((None, width))
-        shapes.append([weight.shape for weight in _network_weights(probe)])
+        shapes.append([weight.shape for weight in network_weights(probe)])
     return [
         next(iter(np.flatnonzero(np.subtract(a, b)).tolist()), None)
         for a, b in zip(*shapes, strict=True)
     ]
 
 
-def _network_weights(model: MultiLabelModel) -> list[keras.Variable]:
+def network_weights(model: MultiLabelModel) -> list[keras.Variable]:
+    """Return the weights that gradient descent has trained."""
     direct = {id(weight) for weight in model.direct.weights} if model.direct else set()
     return [weight for weight in model.trainable_weights if id(weight) not in direct]

@@ -116,9 +116,12 @@ def test_times_are_ordered_as_dates_where_they_are_dates(read, times):
 def test_a_url_is_not_taken_for_a_folder(tmp_path, dela, monkeypatch):
     monkeypatch.chdir(tmp_path)
     tickets(50).to_csv("t.csv", index=False)
-    for data, out in (("t.csv", "s3://bucket/run"), ("https://example.org/t.csv", "run")):
+    for data, out, said in (
+        ("t.csv", "s3://bucket/run", "is a URL"),
+        ("memory://none/t.csv", "run", "memory://none/t.csv does not exist"),
+    ):
         refused = dela("train", data, "--label-list", "tags", "--out", out)
-        assert refused.code == 2 and "is a URL" in refused.err
+        assert refused.code == 2 and said in refused.err
     assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
 
 

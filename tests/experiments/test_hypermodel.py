@@ -1,6 +1,8 @@
+import keras
 import keras_tuner
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import dela_tf
 from dela_tf import metrics
@@ -85,3 +87,36 @@ def test_a_stock_tuner_searches_on_text_and_its_embedding(tmp_path, text_preset)
     assert fitted.trained_.record["settings"]["beta"] == best["beta"]
     score = tuner.oracle.get_best_trials()[0].score
     assert fitted.validation_metrics_["average_precision"] == pytest.approx(score, abs=1e-3)
+
+
+@pytest.mark.parametrize("objective", ["average_precision", "loss"])
+def test_a_stock_tuner_runs_on_tf_data_and_stops_by_val_loss(tmp_path, objective):
+    batches = tf.data.Dataset.from_tensor_slices((X, Y)).shuffle(200, seed=0).batch(50).repeat()
+    held, logged = tf.data.Dataset.from_tensor_slices(HELD).batch(32), []
+    hypermodel = HyperModel("dela", batches.take(4), objective=objective)
+    tuner = keras_tuner.RandomSearch(
+        hypermodel, hypermodel.objective, max_trials=1, directory=tmp_path
+    )
+    callbacks = [
+        keras.callbacks.EarlyStopping("val_loss", min_delta=100, patience=2),
+        keras.callbacks.LambdaCallback(
+            on_epoch_end=lambda _, logs: logged.append(logs["val_loss"])
+        ),
+    ]
+    tuner.search(
+        batches, validation_data=held, epochs=20, steps_per_epoch=4, callbacks=callbacks, verbose=0
+    )
+    (trial,) = tuner.oracle.trials.values()
+    assert trial.status == "COMPLETED" and len(logged) == 3 and logged[2] < logged[0]
+    assert objective != "loss" or trial.score == pytest.approx(min(logged))
+
+
+def test_a_search_takes_a_validation_split_and_row_weights():
+    hypermodel, hp = HyperModel("bce", X, Y, options={"seed": 0}), keras_tuner.HyperParameters()
+    plain, weighted = (
+        hypermodel.fit(
+            hp, hypermodel.build(hp), X, Y, validation_split=0.2, epochs=1, sample_weight=weights
+        ).history
+        for weights in (None, np.full(200, 2.0))
+    )
+    assert weighted["val_loss"][0] == pytest.approx(2 * plain["val_loss"][0], rel=0.1)

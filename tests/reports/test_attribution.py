@@ -47,3 +47,8 @@ def test_calibration_and_confusions_leave_unknown_labels_out():
         {"cells": 3, "score": pytest.approx(0.95), "share": 1 / 3},
     ]
     assert confusions(y, scores > 0.5, "abc") == [{"missed": "a", "given": "b", "rows": 2}]
+
+
+def test_a_rows_drivers_from_a_data_frame(table_classifier):
+    table = table_task(40)[0].assign(city=["Oslo", *["NA"] * 39])
+    assert row_drivers(table_classifier, table, 0)["=north"][0].name.startswith("city")

@@ -107,4 +107,6 @@ if __name__ == "__main__":
     report(
         "encoder_parity",
         {"encoders": read_json(RESULTS / "encoder_parity.json")["encoders"] | found},
+        "PYTHON",
+        *names,
     )

@@ -151,7 +151,7 @@ def setfit(folder: Path) -> dict[str, Figures]:
 def write_draws(folder: Path) -> None:
     """Write the labelled rows of each draw for SetFit."""
     table = pd.read_csv(DATA / "text/banking_train.csv", keep_default_na=False)
-    for rows in SIZES[1:]:
+    for rows in SIZES:
         for draw in range(DRAWS):
             labelled = ~drawn(banking()[0], rows, draw).sparse_labels.unlabelled
             table[labelled].to_csv(folder / f"banking-{rows}-{draw}.csv", index=False)

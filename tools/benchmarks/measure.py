@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shlex
 import statistics
 import subprocess
 import sys
@@ -84,17 +85,31 @@ def cached(path: Path, compute: Callable[..., Any], *arguments: Any) -> Any:
     return read_json(path)
 
 
-def report(name: str, figures: dict[str, Any]) -> None:
-    """Print the figures, and write them to `docs/results/NAME.json` with the machine's outline."""
-    result = {"machine": f"{os.cpu_count()} cores, {platform.machine()}", **figures}
+def provenance(*arguments: str) -> dict[str, str]:
+    """Return the commit and the command of the benchmark that is running."""
+    git = ["git", "-C", str(RESULTS), "rev-parse", "--short", "HEAD"]
+    module = getattr(sys.modules["__main__"].__spec__, "name", "")
+    return {
+        "commit": subprocess.run(git, capture_output=True, text=True).stdout.strip(),
+        "command": shlex.join(["python", "-m", module, *arguments]),
+    }
+
+
+def report(name: str, figures: dict[str, Any], *arguments: str) -> None:
+    """Print the figures, and write them to `docs/results/NAME.json` with where they come from."""
+    result: dict[str, object] = {"machine": f"{os.cpu_count()} cores, {platform.machine()}"}
+    result |= {"measured": provenance(*arguments), **figures}
     write_json(RESULTS / f"{name}.json", result)
     print(to_json(result))
 
 
 def run_cases(name: str, cases: Sequence[str], measure: Callable[[str, Path], object]) -> None:
-    """Serve a command line `FOLDER [CASE]...`, and report once FOLDER holds every case."""
+    """Serve a command line `FOLDER [CASE]...`. Each case replaces its own figures in the report."""
     (store := Path(sys.argv[1]).absolute()).mkdir(exist_ok=True)
     for case in sys.argv[2:] or cases:
-        print(case, cached(store / f"{case}.json", measure, case, store), flush=True)
-    if all((store / f"{case}.json").exists() for case in cases):
-        report(name, {"cases": {case: read_json(store / f"{case}.json") for case in cases}})
+        source = cached(store / f"{case}.measured.json", provenance, "FOLDER", case)
+        found = cached(store / f"{case}.json", measure, case, store)
+        before = read_json(path) if (path := RESULTS / f"{name}.json").exists() else {}
+        figures = before.get("cases", {}) | {case: found}
+        kept = {each: figures[each] for each in cases if each in figures}
+        report(name, {"measured": before.get("measured", {}) | {case: source}, "cases": kept})

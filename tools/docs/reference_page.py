@@ -1,6 +1,6 @@
-"""Writes.
+"""Writes `docs/reference.md` from the commands and docstrings.
 
-Run `docs/reference.md` from the commands and docstrings: `python -m tools.docs.reference_page`.
+Run `python -m tools.docs.reference_page`.
 """
 
 import inspect
@@ -16,7 +16,9 @@ from dela_tf.reports.tables import markdown
 from tools.benchmarks.measure import RESULTS
 
 PAGE = RESULTS.with_name("reference.md")
-_PARTS = "data datasets metrics encoders models layers losses training experiments serving reports"
+_PARTS = (
+    "data datasets metrics encoders models layers losses training experiments serving reports lite"
+)
 MODULES = ["dela_tf", *(f"dela_tf.{part}" for part in _PARTS.split())]
 _INTRODUCTION = """# Reference
 
@@ -49,7 +51,10 @@ def commands() -> list[str]:
         more = " It takes [the flags for reading](#reading-data)." * bool(reading)
         own = _flags([option for option in options if option.name not in reading])
         sections.append(f"### `{usage}`\n\n{command.help.splitlines()[0]}{more}\n\n{own}")
-    note = "A RUN remembers these, and the commands that take one have only some of them."
+    note = (
+        "A RUN remembers these, but for [those of one file](data.md#tables-as-people-save-them). "
+        "The commands that take a RUN have only some of them."
+    )
     return [*sections, f"### Reading data\n\n{note}\n\n{_flags(list(shared.values()))}"]
 
 

@@ -117,7 +117,11 @@ def figures(records: dict[str, dict[str, Any]], formats: dict[str, str]) -> Tabl
 
 def speed() -> Table:
     """Data sets across, since there are many figures."""
-    runs = {k: v for k, v in read_json(RESULTS / "speed.json").items() if k != "machine"}
+    runs = {
+        k: v
+        for k, v in read_json(RESULTS / "speed.json").items()
+        if k not in ("machine", "measured")
+    }
     formats = {key: ".2f" if value < 10 else ".0f" for key, value in runs["corel5k"].items()}
     return [list(column) for column in zip(*figures(runs, formats), strict=True)]
 
@@ -144,7 +148,6 @@ def headline() -> Table:
     """What the README repeats: test figures beside a peer's."""
     texts = read_json(RESULTS / "text.json")["cases"]
     encoded = read_json(RESULTS / "pretrained.json")["cases"]
-    matrices = {result["dataset"]: result for result in benchmarks("default")}
     rows = [["Data", "Metric", "dela_tf", "Peer"]]
 
     def add(data: str, metric: str, ours: float, peer: str, theirs: float) -> None:
@@ -175,13 +178,18 @@ def headline() -> Table:
     finna, metric = read_json(RESULTS / "extreme.json")["cases"], "precision_at_1"
     ours, theirs = (finna[name][metric] for name in ("dela", "napkinXC"))
     add("Library titles, 24,997 tags", metric, ours, "napkinXC", theirs)
-    corel = matrices["corel5k"]
-    add(
-        "A feature matrix (corel5k), ten folds",
-        AP,
-        corel["mean"][AP],
-        "the DELA paper",
-        corel["paper"][AP],
+    routes = read_json(RESULTS / "latency.json")["routes"]
+    ours, theirs = (
+        routes["lite"]["one_row_ms"],
+        min(r["one_row_ms"] for n, r in routes.items() if "ONNX" in n),
+    )
+    rows.append(
+        [
+            "One banking message",
+            "milliseconds",
+            f"{ours:.1f}",
+            f"{theirs:.1f}, ONNX Runtime's encoder alone",
+        ]
     )
     return rows
 

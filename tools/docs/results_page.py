@@ -1,4 +1,4 @@
-"""Fills the figures of `docs/results.md` and the README: `python -m tools.docs.results_page`."""
+"""Fills the figures of the manual and the README: `python -m tools.docs.results_page`."""
 
 import re
 
@@ -7,7 +7,10 @@ from dela_tf.reports.tables import markdown
 from tools.benchmarks.measure import RESULTS
 from tools.docs import result_tables, workflow_tables
 
-PAGES = (RESULTS.with_suffix(".md"), RESULTS.parents[1] / "README.md")
+PAGES = (
+    *(RESULTS.with_name(f"{name}.md") for name in ("results", "speed", "research")),
+    RESULTS.parents[1] / "README.md",
+)
 
 
 def refreshed(page: str) -> str:

@@ -1,20 +1,47 @@
-"""Like `result_tables`, for the figures on commands, many labels, tuning and decisions."""
+"""Like `result_tables`, for the figures on serving, many labels, tuning and decisions."""
 
 import statistics
 
 from dela_tf.files import read_json
-from dela_tf.reports.tables import Table, number
+from dela_tf.reports.tables import Table, markdown, number
 from tools.benchmarks.measure import RESULTS
 from tools.docs.result_tables import AP, benchmarks, figures
 
 
-def commands() -> Table:
-    """Whole commands against the first release."""
-    rows = [["command", "seconds", "version 0.1.0", "ratio"]]
-    for name, seconds in read_json(RESULTS / "commands.json")["seconds"].items():
-        now, before = seconds["this"], seconds["other"]
-        rows.append([name, f"{now:.1f}", f"{before:.1f}", f"{now / before:.2f}"])
-    return rows
+def latency() -> str:
+    """Every route from a text to its tags, and the size of the light install."""
+    found = read_json(RESULTS / "latency.json")
+    formats = {"one_row_ms": ".2f", "rows_per_second": ".0f", "command_seconds": ".2f", AP: ".4f"}
+    routes = {
+        name.removesuffix(", now"): dict.fromkeys(formats) | route
+        for name, route in found["routes"].items()
+        if not name.endswith("release")
+    }
+    size = f"The light install takes {found['light_install_megabytes']:.0f} MB, with pip itself."
+    return f"{markdown(figures(routes, formats))}\n{size}\n"
+
+
+def server_load() -> str:
+    """The minute under load."""
+    found = read_json(RESULTS / "server_load.json")
+    memory = found["resident_megabytes"]
+    return (
+        f"It answered {found['requests_per_second']:.0f} requests a second, with a median of "
+        f"{found['median_ms']:.0f} ms and a 99th percentile of {found['p99_ms']:.0f} ms. Of "
+        f"{found['requests']:,} valid requests {found['failed']} failed, beside "
+        f"{sum(found['malformed'].values()):,} malformed ones. Its memory lay between "
+        f"{min(memory)} and {max(memory)} MB, and ended at {memory[-1]}.\n"
+    )
+
+
+def ray_shards() -> str:
+    """The three ways to tag the shards."""
+    found = read_json(RESULTS / "ray_shards.json")
+    table = figures(
+        {name: {"seconds": s} for name, s in found["seconds"].items()}, {"seconds": ".0f"}
+    )
+    verdict = "identical" if found["identical"] else "different"
+    return f"{markdown(table)}\nThe outputs of {found['rows']:,} rows are {verdict}.\n"
 
 
 def tuned() -> Table:

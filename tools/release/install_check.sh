@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs the committed code from a wheel and from git, without and then with the `pretrained`
-# extra, and trains with each outside the checkout.
+# Installs the committed code from a wheel and from git, without and then with the extras, and
+# trains with each outside the checkout. The light package then predicts with the last export.
 # Usage: tools/release/install_check.sh python3.11 python3.13
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/../.." && pwd)
@@ -11,7 +11,7 @@ git clone --quiet "$checkout" clone
 "$checkout/.venv/bin/python" -m build --wheel --outdir dist clone >/dev/null
 for python in "$@"; do
   "$python" -m venv --clear env
-  for extra in "" "[pretrained]"; do
+  for extra in "" "[pretrained,tables,tflite,server,remote,ray]"; do
     for source in "file://$scratch/$(echo dist/*.whl)" "git+file://localhost$checkout"; do
       echo "== $python, dela_tf$extra @ $source"
       env/bin/pip install --quiet --no-compile "dela_tf$extra @ $source"
@@ -22,6 +22,13 @@ for python in "$@"; do
     done
     env/bin/pip install --quiet --no-deps dist/*.whl
     env/bin/dela export run --to models
+    [ -z "$extra" ] || env/bin/dela export run --to model.tflite --quantize dynamic
+    [ -z "$extra" ] || env/bin/dela predict model.tflite clone/examples/tickets.csv --out "on-ray-${python##*/}" --ray
     env/bin/pip uninstall --quiet --yes dela_tf
   done
+  echo "== $python, the light package"
+  "$python" -m venv --clear light
+  light/bin/pip install --quiet ./clone/export/lite
+  light/bin/python -c "import importlib.util, dela_tf.server.app; assert not importlib.util.find_spec('tensorflow')"
+  light/bin/dela predict model.tflite clone/examples/tickets.csv --out tagged.csv
 done

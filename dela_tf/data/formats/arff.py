@@ -1,4 +1,4 @@
-"""ARFF files, dense or sparse, with their labels as Mulan or MEKA names them."""
+"""ARFF files, dense or sparse, with their labels as Mulan, MEKA or KEEL names them."""
 
 import re
 from array import array
@@ -17,7 +17,7 @@ from dela_tf.data.conform import as_matrix
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.formats.text import COMPRESSIONS, read_text, unpacked
 from dela_tf.data.tables.columns import NUMBER, RawTable
-from dela_tf.data.tables.indicators import no_labels_error, read_indicators
+from dela_tf.data.tables.indicators import is_binary, no_labels_error, read_indicators
 from dela_tf.data.tables.names import clean_name, unique_names
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.table import find_label_columns, to_dataset
@@ -45,7 +45,7 @@ class Attribute:
 
     def code(self, token: str) -> float:
         """The number that stands for one raw value; NaN for `?`."""
-        if token == "?":
+        if token in ("?", "<null>"):
             return np.nan
         value = unquote(token)
         if self.kind == "numeric":
@@ -74,6 +74,7 @@ class Relation:
     codes: sp.csc_matrix
     lines: list[int]
     sparse: bool
+    roles: dict[str, list[str]]  # KEEL's "input" and "output" attributes.
 
 
 def unquote(token: str) -> str:
@@ -108,6 +109,7 @@ def parse(text: str) -> Relation:
     """Parse a whole file. An error names its line."""
     name, lines, number = "", _lines(text), 0
     attributes: list[Attribute] = []
+    roles: dict[str, list[str]] = {}
     columns, values, ends, numbers, sparse = array("i"), array("d"), [0], [], False
     try:
         for number, line in lines:  # noqa: B007  (the handler reports it)
@@ -116,6 +118,8 @@ def parse(text: str) -> Relation:
                 break
             if keyword == "@relation":
                 name = unquote(line[len(keyword) :].strip())
+            elif (role := keyword[1:].removesuffix("s")) in ("input", "output"):
+                roles[role] = [clean_name(unquote(n)) for n in _split(line[len(keyword) :])]
             else:
                 attributes.append(_attribute(line))
                 limits.check_shape(features=len(attributes))
@@ -133,7 +137,7 @@ def parse(text: str) -> Relation:
         raise InputError("It has no rows after an @data line; it may be cut short.")
     shape = (len(numbers), len(attributes))
     codes = sp.csr_matrix((np.array(values), np.array(columns), ends), shape=shape)
-    return Relation(name, attributes, codes.tocsc(), numbers, sparse)
+    return Relation(name, attributes, codes.tocsc(), numbers, sparse, roles)
 
 
 def _attribute(line: str) -> Attribute:
@@ -230,6 +234,13 @@ def _table(relation: Relation, positions: Any) -> pd.DataFrame:
 def _stated(relation: Relation, request: Request) -> dict[str, Any]:
     """The label options that the file gives. XML wins, since a relation's name can be stale."""
     names = [clean_name(attribute.name) for attribute in relation.attributes]
+    if outputs := relation.roles.get("output"):
+        used = {*relation.roles.get("input", names), *outputs}
+        ignore = [*request.options.ignore, *(name for name in names if name not in used)]
+        levels = [a.levels for a in relation.attributes if clean_name(a.name) == outputs[0]]
+        if len(outputs) == 1 and levels and not is_binary(pd.Series(list(levels[0]) or ["1"])):
+            return {"label_list": outputs[0], "ignore": ignore}
+        return {"labels": outputs, "ignore": ignore}
     if xml := _xml_beside(request.path):
         try:
             nodes = ElementTree.fromstring(b"".join(unpacked(xml, whole=True))).iterfind(

@@ -1,4 +1,4 @@
-"""Reads the labels' descriptions: a table, a JSON object, or a plain list of names."""
+"""Reads the files about labels: their descriptions, and a map of old names to new ones."""
 
 import os
 import re
@@ -13,6 +13,7 @@ from dela_tf.data.formats.json_lines import parse_json
 from dela_tf.data.formats.text import read_text
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.cells import as_text, is_collection
+from dela_tf.data.tables.names import clean_name
 from dela_tf.data.tables.request import Request
 from dela_tf.errors import InputError, listing, quote
 from dela_tf.files import PathLike
@@ -22,13 +23,21 @@ _LABEL_HEADING = re.compile(
     r"(?i)((label|tag|class|category|topic|intent|subject)e?s?[\W_]?)?(name|id|code|key|uri)?s?"
 )
 _TEXT_HEADING = re.compile(r"(?i).*(descr|definition|meaning).*|text|title")
+_OLD_HEADING = re.compile(
+    r"(?i)(old|from|source|before|original|current|label|tag)([\W_]?(label|tag|name)s?)*"
+)
+_NEW_HEADING = re.compile(
+    r"(?i)(new|to|target|after|renamed?|replacement)([\W_]?(label|tag|name|to)s?)*"
+)
 _FEWEST_WORDS_OF_A_SENTENCE = 3
 
 
 def read_options(given: Mapping[str, object]) -> ReadOptions:
-    """Return the options of these keyword arguments, with any descriptions read and checked."""
+    """Return the options of these keyword arguments, with any files about labels read."""
     if (described := given.get("label_descriptions")) is not None:
         given = {**given, "label_descriptions": _read(described)}
+    if (mapped := given.get("label_map")) is not None:
+        given = {**given, "label_map": _read_map(mapped)}
     return ReadOptions(**given)  # type: ignore[arg-type]
 
 
@@ -56,12 +65,7 @@ def _pairs(path: Path) -> Iterable[tuple[object, object]]:
         return (line.partition("\t")[::2] for line in read_text(path).split("\n"))
     if suffix == ".json":
         return _items(parse_json(read_text(path), 1))
-    if (form := sources.format_of(path)) not in ("delimited", "xlsx"):
-        raise InputError(f"Descriptions cannot be read from {form}; save them as CSV.")
-    request = Request(path, suffix, ReadOptions(header=False))
-    pieces = sources.reader_of(path).pieces(request)
-    cells = [list(map(as_text, row)) for raw in pieces for row in raw.cells.to_numpy()]
-    if not cells:
+    if not (cells := _cells(path)):
         return ()
     first, *rows = zip(*filter(any, zip(*cells, strict=True)), strict=True)
     texts = [k for k, name in enumerate(first) if _TEXT_HEADING.fullmatch(name)]
@@ -95,4 +99,56 @@ def _checked(pairs: Iterable[tuple[object, object]]) -> dict[str, str]:
     if not found:
         raise InputError("The descriptions name no label; list at least one.")
     limits.check_shape(labels=len(found))
+    return found
+
+
+def _cells(path: Path) -> list[list[str]]:
+    """Return a small table's rows, with any heading."""
+    if (form := sources.format_of(path)) not in ("delimited", "xlsx"):
+        raise InputError(f"A file about labels cannot be read as {form}; save it as CSV.")
+    request = Request(path, sources.unpacked_name(path).suffix.lower(), ReadOptions(header=False))
+    pieces = sources.reader_of(path).pieces(request)
+    return [list(map(as_text, row)) for raw in pieces for row in raw.cells.to_numpy()]
+
+
+def _read_map(given: object) -> dict[str, str]:
+    """Return each old name's new one, from a dict or a file."""
+    if isinstance(given, str | os.PathLike):
+        if not (path := remote.local(given)).is_file():
+            raise InputError(f"{path} is not a file; --label-map takes one.")
+        with sources.errors_with_path(path):
+            is_json = sources.unpacked_name(path).suffix.lower() == ".json"
+            return (
+                _read_map(parse_json(read_text(path), 1))
+                if is_json
+                else _map_of(_map_rows(_cells(path)))
+            )
+    if not hasattr(given, "items"):
+        raise InputError(f"A label map is a dict of old names to new ones; got {quote(given)}.")
+    return _map_of(given.items())
+
+
+def _map_rows(rows: list[list[str]]) -> list[tuple[str, str]]:
+    first = rows[0] if rows else []
+    old, new = (
+        [k for k, name in enumerate(first) if heading.fullmatch(name)]
+        for heading in (_OLD_HEADING, _NEW_HEADING)
+    )
+    if len(old) == len(new) == 1:
+        return [(row[old[0]], row[new[0]]) for row in rows[1:]]
+    if not rows or any(any(row[2:]) for row in rows) or (len(first) < 2):
+        raise InputError("A label map needs two columns; head them old,new.")
+    return [(row[0], row[1]) for row in rows]
+
+
+def _map_of(pairs: Iterable[tuple[object, object]]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in pairs:
+        old, new = map(clean_name, pair)
+        if any(map(is_collection, pair)) or not old:
+            raise InputError(
+                f"{quote(pair)} is not an old name and a new one; correct the label map."
+            )
+        if found.setdefault(old, new) != new:
+            raise InputError(f"The label {quote(old)} has two new names; keep one.")
     return found

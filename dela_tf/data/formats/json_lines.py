@@ -8,6 +8,7 @@ import pandas as pd
 
 from dela_tf.data import limits
 from dela_tf.data.dataset import Dataset
+from dela_tf.data.formats import coco
 from dela_tf.data.formats.grid import notice_empty
 from dela_tf.data.formats.text import read_text, text_blocks
 from dela_tf.data.tables.annotations import plain_record
@@ -16,6 +17,7 @@ from dela_tf.data.tables.names import respelt, unique_names
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.table import Survey, to_dataset
 from dela_tf.errors import InputError, listing
+from dela_tf.files import Json
 
 __all__ = ["Survey", "pieces", "read", "to_dataset"]
 
@@ -25,9 +27,26 @@ _FEW_KEYS = 100  # With more, those that a model does not read are dropped at on
 def read(request: Request) -> Dataset:
     """One object is one row. Nested objects become columns such as `user.age`."""
     text = read_text(request.path, request.options.encoding)
-    if text.lstrip().startswith("["):
-        return to_dataset(_table(dict(enumerate(parse_json(text, 1), 1)), "row", request), request)
-    return to_dataset(_line_table(text, 1, request), request)
+    first, _, rest = text.strip().partition("\n")
+    is_lines = first.startswith("{") and first.rstrip().endswith("}") and rest
+    if is_lines or not (
+        first.startswith("[") or first.strip() == "{" or not rest or request.suffix == ".json"
+    ):
+        return to_dataset(_line_table(text, 1, request), request)
+    document = parse_json(text, 1)
+    if coco.recognises(document):
+        return coco.read(document, request)
+    return to_dataset(_table(dict(enumerate(_rows(document, request), 1)), "row", request), request)
+
+
+def _rows(document: Json, request: Request) -> list[Json]:
+    """Return a list, or the one list of objects that an API's answer wraps, or a lone row."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    lists = [v for v in document.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
+    known = {name.partition(".")[0].casefold() for name in request.known_columns}
+    is_row = known & {key.casefold() for key in document} or "annotations" in document
+    return lists[0] if len(lists) == 1 and not is_row else [document]
 
 
 def pieces(request: Request) -> Iterator[RawTable]:
@@ -58,7 +77,7 @@ def _table(records: dict[int, Any], unit: str, request: Request) -> RawTable:
     for number, record in records.items():
         if not isinstance(record, dict):
             raise InputError(f'{unit.capitalize()} {number} is not an object like {{"a": 1}}.')
-        cells = list(_flattened(plain_record(record), whole))
+        cells = list(_flattened(plain_record(record, request.options.label_list), whole))
         keys = tuple(key for key, _ in cells)
         if keys not in spellings:
             names = unique_names(keys)

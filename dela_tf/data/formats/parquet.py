@@ -16,6 +16,7 @@ from dela_tf.data.tables.names import clean_name, is_frame_index
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.table import Survey, to_dataset
 from dela_tf.errors import InputError
+from dela_tf.files import Json
 
 __all__ = ["Survey", "pieces", "read", "to_dataset", "unpacked_size"]
 
@@ -89,14 +90,21 @@ def _table(batches: list[pa.RecordBatch], schema: pa.Schema, first_row: int) -> 
 
 
 def _class_names(schema: pa.Schema) -> dict[str, tuple[str, ...]]:
-    """Return the names that Hugging Face stored for each column of class numbers."""
-    found = {}
+    """Return the names that Hugging Face stored for class numbers, by their dotted path."""
+
+    def within(feature: Json, path: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:
+        if isinstance(feature, list):
+            yield from within(feature[0], path)
+        elif feature.get("_type") == "ClassLabel":
+            yield ".".join(path), tuple(map(clean_name, feature["names"]))
+        elif "_type" in feature:
+            yield from within(feature.get("feature", {}), path)
+        else:
+            yield from (pair for key, own in feature.items() for pair in within(own, (*path, key)))
+
     try:
-        features = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"]
-        for column, feature in features.items():
-            inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
-            if inner.get("_type") == "ClassLabel":
-                found[column] = tuple(map(clean_name, inner["names"]))
+        return dict(
+            within(json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"], ())
+        )
     except (LookupError, ValueError, TypeError, AttributeError):
-        pass  # Another writer's metadata, or none.
-    return found
+        return {}  # Another writer's metadata, or none.

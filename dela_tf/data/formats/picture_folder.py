@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 import pandas as pd
 
 from dela_tf.data.dataset import Dataset
+from dela_tf.data.formats.sources import SPLITS
 from dela_tf.data.meanings import spelt_as
 from dela_tf.data.tables.columns import IMAGE, RawTable, is_used
 from dela_tf.data.tables.request import Request
@@ -14,23 +15,12 @@ from dela_tf.errors import InputError, listing
 from dela_tf.files import checksum
 
 _PICTURES, _TAGS = "image", "labels"
-_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
 
 
 def read(request: Request, names: list[str]) -> Dataset:
     """Read the pictures at the relative paths `names`, which also identify the rows."""
-    like, options = request.like, request.options
-    used = (
-        {name: kind for name, kind in (like.kinds or {}).items() if is_used(kind)}
-        if like
-        else {_PICTURES: IMAGE}
-    )
-    if list(used.values()) != [IMAGE]:
-        raise InputError(
-            "A folder of pictures suits a model whose only input is one picture; for this one, "
-            "give a table with its columns."
-        )
-    (column,) = used
+    options = request.options
+    column = picture_column(request)
     table = pd.DataFrame({column: names}, dtype=object)
     if request.with_labels:
         table = _tagged(request, names, column)
@@ -49,6 +39,22 @@ def read(request: Request, names: list[str]) -> Dataset:
     )
 
 
+def picture_column(request: Request) -> str:
+    """Name the column for a source that holds nothing but pictures."""
+    like = request.like
+    used = (
+        {name: kind for name, kind in (like.kinds or {}).items() if is_used(kind)}
+        if like
+        else {_PICTURES: IMAGE}
+    )
+    if list(used.values()) != [IMAGE]:
+        raise InputError(
+            "Pictures alone suit a model whose only input is one picture; for this one, "
+            "give a table with its columns."
+        )
+    return next(iter(used))
+
+
 def _tagged(request: Request, names: list[str], column: str) -> pd.DataFrame:
     """Return each picture once, with the folders that hold a copy of it. Loose ones have None."""
     options, joint = request.options, request.options.hierarchy or "/"
@@ -58,10 +64,11 @@ def _tagged(request: Request, names: list[str], column: str) -> pd.DataFrame:
     known = [
         *spelt_as(options.descriptions, found),
         *(request.like.label_names if request.like else ()),
+        *(options.renaming.old_names if request.like and request.like.label_names else ()),
     ]
     if known and not set(found) & set(known):  # They are albums or dates.
         tags, found = [""] * len(names), []
-    if splits := [tag for tag in found if tag.lower() in _SPLITS and tag not in known]:
+    if splits := [tag for tag in found if tag.lower() in SPLITS and tag not in known]:
         raise InputError(
             f"Its folders {listing(splits)} are not tags; name one of them as the data."
         )

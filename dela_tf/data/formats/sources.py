@@ -7,9 +7,9 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from dela_tf.data.conform import conform, with_described_labels, with_hierarchy
+from dela_tf.data.conform import conform, relabelled, with_described_labels, with_hierarchy
 from dela_tf.data.dataset import Dataset
-from dela_tf.data.formats.text import COMPRESSIONS
+from dela_tf.data.formats.text import COMPRESSIONS, unpacked
 from dela_tf.data.hierarchy import with_parent_names
 from dela_tf.data.matrices import is_numbered
 from dela_tf.data.tables.pictures import SUFFIXES
@@ -32,6 +32,11 @@ _READERS = {
 }
 _BINARY = ("matlab", "npz", "parquet", "xlsx")
 _STREAMED = ("delimited", "json_lines", "libsvm", "plain", "parquet", "tfrecord")
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 _SHARD_NUMBER = re.compile(r"-\d+-of-\d+$")
 
 
@@ -72,7 +77,7 @@ def files_of(path: Path) -> list[Path]:
     if not files:
         raise InputError(f"The folder {path} holds no files; check that it is the right one.")
     kinds = {unpacked_name(file).suffix.lower(): file for file in files}
-    if len(kinds) > 1 or not is_streamable(files[0]):
+    if len(kinds) > 1 or _READERS.get(next(iter(kinds))) not in _STREAMED:
         raise InputError(
             f"{path} is a folder with {listing(_within(file, path) for file in kinds.values())}; "
             "name one file, or keep only shards of one format in it (CSV, TSV, JSON Lines, LIBSVM, "
@@ -112,7 +117,34 @@ def _natural_order(path: Path) -> list[str]:
 
 def is_streamable(file: Path) -> bool:
     """Whether the file's format can be read piece by piece."""
-    return _READERS.get(unpacked_name(file).suffix.lower()) in _STREAMED
+    suffix = unpacked_name(file).suffix.lower()
+    if suffix in (".json", ".dat") and file.is_file():
+        with errors_with_path(file):
+            return not is_one_document(file)
+    return _READERS.get(suffix) in _STREAMED
+
+
+def is_one_document(file: Path) -> bool:
+    """Say whether a text file is KEEL's, or is JSON that has no whole object on each line."""
+    head = next(unpacked(file), b"").replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \r\n\t")
+    first, *rest = head.split(b"\n", 1)
+    if first.startswith(b"{"):
+        return not first.rstrip().endswith(b"}") or not b"".join(rest).strip()
+    return first.lower().startswith((b"[", b"@relation"))
+
+
+def refuse_splits(folder: Path, files: list[Path]) -> None:
+    """Refuse a folder with the files of several splits, since a model would see its test rows."""
+    found = {}
+    for name in (_within(file, folder) for file in files if file != folder):
+        words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+        found[frozenset(SPLITS[word] for word in words if word in SPLITS)] = name
+    found.pop(frozenset(), None)
+    if len(found) > 1:
+        raise InputError(
+            f"{folder} holds the files of several splits, such as {listing(found.values())}; name "
+            "the file or the folder of one split, or each file if they are to be joined."
+        )
 
 
 @contextmanager
@@ -134,14 +166,19 @@ def errors_with_path(path: Path) -> Iterator[None]:
 
 def finished(data: Dataset, request: Request) -> Dataset:
     """What a reader returned, under the user's label names and in the form of `like`."""
-    names, found = list(data.options.label_names), data.label_names
+    names, found, renaming = (
+        list(data.options.label_names),
+        data.label_names,
+        request.options.renaming,
+    )
     separator = request.options.hierarchy
     if len(set(names)) < len(names):
         raise InputError("--label-names holds a name twice; make them all different.")
     if (
         names
         and data.has_labels
-        and set(found) not in (set(names), set(with_parent_names(names, separator)))
+        and set(found) not in (set(names), set(with_parent_names(renaming.names(names), separator)))
+        and not (request.like and found == request.like.label_names and not is_numbered(found))
     ):
         if len(names) != len(found) or not (is_numbered(found) or not data.options.header):
             raise InputError(
@@ -149,6 +186,9 @@ def finished(data: Dataset, request: Request) -> Dataset:
                 "needs one name for each numbered label."
             )
         data = data.replace(label_names=names)
+    if data.has_labels and not request.like:
+        renaming.check_used(data.label_names)
+    data = relabelled(data, renaming)
     if like := request.like:
         data = conform(data, like)
     elif request.options.roles and all(v is None for v in (data.weights, data.groups, data.times)):

@@ -6,7 +6,7 @@ to TensorFlow, so files and the SavedModel read a date alike.
 
 import functools
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pandas as pd
 
@@ -27,6 +27,7 @@ BY_ORDER = {
     "mdy": (_DAY_OR_MONTH_FIRST, r"= \3 \1 \2;"),
     "ymd": (r"^(\d\d)[-/.](\d\d?)[-/.](\d\d?)\b", r"= \1 \2 \3;"),
 }
+_SPACED_DOTS = (r"^(\d+)\. (\d\d?)\. (\d+)\.?", r"\1.\2.\3")
 _CENTURIES = ("19", "20")
 _MONTH_AND_YEAR = re.compile(r"(0?[1-9]|1[0-2])(?:[-/.]|(?=\d{4}$))((?:19|20)\d\d?)")
 _TIME = r"(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?([ap]m)?"
@@ -38,10 +39,19 @@ def rewrites(order: str | None) -> list[tuple[str, str]]:
     """Return the patterns and replacements that turn a date in lower case into `FIELDS`."""
     return [
         (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", ""),
+        _SPACED_DOTS,
+        (
+            "^([0-9]{4})[\u5e74\ub144] ?([0-9]+)[\u6708\uc6d4] ?([0-9]+)[\u65e5\uc77c] ?",
+            r"\1-\2-\3 ",
+        ),
+        (r"^(\d{4})[-/](\d\d?)$", r"\1-\2-1"),
+        (rf"^{_MONTH},? (\d{{4}})$", r"1 \1 \2"),
+        (" at ", " "),
+        (" $", ""),
         (r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)", r"= \1 \2 \3;"),
         (r"^(\d{4})(\d\d)(\d\d)\b", r"= \1 \2 \3;"),
         *([BY_ORDER[order]] if order else []),
-        (rf"^{_DAY}\.?[ -]{_MONTH},?[ -]{_YEAR}", r"= \3 \2 \1;"),
+        (rf"^{_DAY}\.?[ /-]{_MONTH},?[ /-]{_YEAR}", r"= \3 \2 \1;"),
         (rf"^{_MONTH} {_DAY},? {_YEAR}", r"= \3 \1 \2;"),
         *((f" {name} ", f" {number} ") for number, name in enumerate(_MONTHS, 1)),
         (rf";[t, ]+{_TIME}{_ZONE}$", r" \1 \2 0\3 0\4"),
@@ -69,9 +79,22 @@ def parse(text: str, order: str | None) -> datetime | None:
         return None
 
 
+def _counted(text: str) -> datetime | None:
+    """Read a spreadsheet's days from 1954 to 2064, or Unix seconds or milliseconds up to 2033."""
+    if re.fullmatch(r"[2-5]\d{4}(\.\d+)?", text):
+        return datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86_400))
+    if found := re.fullmatch(r"(1\d{9}|[3-9]\d{8})(\.\d+)?|(1\d{9})\d{3}", text):
+        return datetime(1970, 1, 1) + timedelta(seconds=int(found[1] or found[3]))
+    return None
+
+
 def order_of(column: Column, known: str | None = None) -> str | None:
     """Return the `known` order, or else the one that a column shows. None if it needs none."""
-    texts = [text for text in column.filled.unique() if re.match(_DAY_OR_MONTH_FIRST, text)]
+    texts = [
+        text
+        for text in column.filled.unique()
+        if re.match(_DAY_OR_MONTH_FIRST, re.sub(*_SPACED_DOTS, text))
+    ]
     if known or not texts:
         return known
     readings = {order: tuple(parse(text, order) for text in texts) for order in DATE_ORDERS}
@@ -89,7 +112,7 @@ def to_dates(column: Column, known_order: str | None = None) -> pd.Series:
     column = with_marked_dates(column, known_order)
     order, found = order_of(column, known_order), {}
     for text in column.texts.unique():
-        if moment := parse(text, order):
+        if moment := parse(text, order) or _counted(text):
             found[text] = moment.isoformat()
         elif re.fullmatch(NO_DATE, text.lower()):
             found[text] = ""

@@ -46,7 +46,9 @@ from dela_tf.errors import InputError, listing, notify, quote
 
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})"
-    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d\d?:\d\d.*)?"
+    r"|\d\d?[-/ ][A-Za-z]{3,9}[-/ ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4}|\d\d?\. \d\d?\. \d{4}"
+    "|[0-9]{4}\u5e74[0-9]{1,2}\u6708[0-9]{1,2}\u65e5"
+    r")((T|,? (at )?)\d\d?:\d\d.*)?"
 )
 _ZERO_PADDED = re.compile(r"0\d+")
 _WITH_UNIT = re.compile(r"[+-]?\d[\d.,]*\s?[^\W\d]{1,4}|[A-Z]{3} [+-]?\d[\d.,]*")
@@ -89,7 +91,9 @@ def infer_kinds(
     free = [name for name in names if name not in settled]
     copies = label_copies({name: table[name] for name in free}, y) if y else []
     special = dict.fromkeys(copies, LABEL_COPY)
-    special |= dict.fromkeys(existing_pictures(table, free, picture_root(options)), IMAGE)
+    special |= dict.fromkeys(
+        existing_pictures(table, free, picture_root(options), not options.image), IMAGE
+    )
     plain = {name: settled.get(name) or _infer(table[name], name in special) for name in names}
     kinds = plain | special
     kinds |= dict.fromkeys(missing_pictures(table, kinds, free), IMAGE)

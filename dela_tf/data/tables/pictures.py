@@ -3,30 +3,32 @@
 import hashlib
 import io
 import os
-import posixpath
+import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from dela_tf import remote
 from dela_tf.data.limits import MAX_PIXELS
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.cells import as_text, place
 from dela_tf.data.tables.columns import IMAGE, Column, is_used
+from dela_tf.data.tables.names import is_frame_index, is_named_like_id
+from dela_tf.data.tables.picture_files import SUFFIXES, any_exists, located, refuse_merged_folders
 from dela_tf.errors import InputError, listing, notify, quote
-from dela_tf.files import PathLike, checksum, origin, url_of
+from dela_tf.files import PathLike, checksum, url_of
 from dela_tf.remote import RemoteFile
 
-FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP")
-SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp")
+FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 Source = Path | RemoteFile | bytes | np.ndarray | Image.Image
 
 _CHECKED_SIDE = 32  # A JPEG is checked at reduced size, which still reads all of it.
+_NAMES_A_PICTURE = re.compile(r"(?i)image|img|photo|pic|file|name")
 _ROWS_PER_ROUND, _LISTED_FAULTS = 512, 5
 
 
@@ -87,7 +89,7 @@ class Picture:
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(f"does not exist (looked for {self.source!s})") from None
         except UnidentifiedImageError:
-            raise InputError("is not a JPEG, PNG, WebP, GIF or BMP picture") from None
+            raise InputError("is not a JPEG, PNG, WebP, GIF, BMP, TIFF or AVIF picture") from None
         except Image.DecompressionBombError:
             raise InputError(f"is past the limit of {MAX_PIXELS:,} pixels") from None
         except (OSError, SyntaxError, ValueError, EOFError) as error:
@@ -100,25 +102,12 @@ def as_picture(cell: object, root: PathLike) -> Picture:
         return cell
     if isinstance(cell, bytes) and cell.lower().endswith(tuple(s.encode() for s in SUFFIXES)):
         cell = os.fsdecode(cell)  # TFRecord stores paths as bytes too.
+    if isinstance(cell, Real):  # An id.
+        cell = as_text(cell)
     if isinstance(cell, str | os.PathLike) and (name := os.fsdecode(cell).strip()):
-        return Picture(_located(name, root), name)
+        return Picture(located(name, root), name)
     whole = isinstance(cell, np.ndarray | Image.Image) or (isinstance(cell, bytes) and cell)
     return Picture(cell if whole else None)  # type: ignore[arg-type]
-
-
-def _located(name: str, root: PathLike) -> Path | RemoteFile:
-    """Return the file that a cell names, by a URL or by a path from `root`."""
-    if (url := url_of(name)) and url.partition(":")[0] in (*remote.OBJECT_STORES, "http", "https"):
-        return RemoteFile(url)
-    slashed = name.replace("\\", "/")
-    if not url_of(root):
-        for path in (Path(root, os.path.expanduser(name)), Path(root, slashed)):
-            if os.path.exists(path):
-                return path.absolute()
-    if place := url_of(root) or origin(Path(root)):
-        scheme, _, folder = place.partition("://")
-        return RemoteFile(f"{scheme}://{posixpath.normpath(f'{folder}/{slashed}')}")
-    return path.absolute()
 
 
 def is_picture(cell: object) -> bool:
@@ -138,6 +127,8 @@ def _check_size(width: int, height: int) -> None:
 def _plain(image: Image.Image) -> Image.Image:
     _check_size(*image.size)
     image = ImageOps.exif_transpose(image)
+    if image.mode == "F":
+        image = Image.fromarray(_eight_bits(np.asarray(image)))
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey instead of scaling it.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     return image.convert("RGBA" if image.has_transparency_data else "RGB")
@@ -170,18 +161,30 @@ def names_pictures(column: Column) -> bool:
     return sum(name.lower().endswith(SUFFIXES) for name in names) > 0.9 * len(names)
 
 
-def existing_pictures(table: Mapping[str, Column], free: list[str], root: PathLike) -> list[str]:
-    """Return those of the `free` columns that hold the paths of pictures which exist."""
+def existing_pictures(
+    table: Mapping[str, Column], free: list[str], root: PathLike, tries_ids: bool
+) -> list[str]:
+    """Return those of the `free` columns that name pictures which exist.
 
-    def exists(name: str) -> bool:
-        cells = (cell for cell in table[name].filled[:20] if not url_of(cell))  # Not unasked.
-        sources = (as_picture(cell, root).source for cell in cells)
-        return any(
-            remote.listing(s.url) if isinstance(s, RemoteFile) else os.path.isfile(str(s))
-            for s in sources
+    Ids without an extension count only if no column has paths, and if each of the first is found.
+    """
+    if paths := [
+        n for n in free if names_pictures(table[n]) and any_exists(table[n].filled[:20], root)
+    ]:
+        return paths
+
+    def are_ids(cells: pd.Series) -> bool:
+        names = [] if is_frame_index(cells.name) else list(map(as_text, cells[:20].tolist()))
+        found = (located(n, root) if 0 < len(n) < 200 and not url_of(n) else n for n in names)
+        return len(set(names)) > 2 and all(
+            isinstance(f, Path) and f.suffix.lower() in SUFFIXES and os.path.isfile(f)
+            for f in found
         )
 
-    return [name for name in free if names_pictures(table[name]) and exists(name)]
+    named = (
+        name for name in free * tries_ids if is_named_like_id(name) or _NAMES_A_PICTURE.search(name)
+    )
+    return [name for name in named if are_ids(table[name].cells)][:1]
 
 
 def missing_pictures(
@@ -208,6 +211,7 @@ def to_pictures(column: Column, options: ReadOptions) -> np.ndarray:
     """Return a `Picture` per row, after decoding each new one to see that it is whole."""
     cells, root = column.cells.tolist(), picture_root(options)
     pictures = [as_picture(cell, root) for cell in cells]
+    refuse_merged_folders((picture.name, picture.source) for picture in pictures)
     new = [row for row, cell in enumerate(cells) if not isinstance(cell, Picture)]
     faults: dict[int, str] = {}
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -40,4 +40,6 @@ class Request:
         """Convert each row's tags to labels, under the names that this request settles."""
         names = self.options.label_names
         rows = named(rows, names) if names else rows
-        return tag_labels(rows, (self.like and self.like.label_names) or names or None)
+        return tag_labels(
+            rows, (self.like and self.like.label_names) or names or None, self.options.renaming
+        )

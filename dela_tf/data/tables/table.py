@@ -13,9 +13,10 @@ from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import is_numbered
 from dela_tf.data.meanings import spelt_as
 from dela_tf.data.options import ReadOptions
-from dela_tf.data.tables.annotations import bookkeeping_columns, labelling_columns
+from dela_tf.data.tables.annotations import accepted_rows, bookkeeping_columns, labelling_columns
 from dela_tf.data.tables.cells import as_text, is_collection, text_column
 from dela_tf.data.tables.columns import IDENTIFIER, IMAGE, NUMBER, Column, RawTable, is_used
+from dela_tf.data.tables.gathering import with_repeats_joined, with_tags_gathered
 from dela_tf.data.tables.indicators import (
     is_binary,
     label_columns,
@@ -23,6 +24,7 @@ from dela_tf.data.tables.indicators import (
     read_indicators,
 )
 from dela_tf.data.tables.names import is_named_like_id, match, respelt, with_clean_names
+from dela_tf.data.tables.picture_files import remembered_root, roots_to_remember
 from dela_tf.data.tables.pictures import holds_pictures
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.roles import read_roles, role_columns, without_roles
@@ -41,8 +43,10 @@ def find_label_columns(names: Sequence[str], request: Request) -> list[str]:
     if not request.with_labels and like and not options.label_count:
         known = set(wanted)
         return [name for name in names if name in known]
-    if like and not like.label_names and options.labels:  # Each file may have labels of its own.
-        return match(options.labels, names, "--labels", required=False)
+    # In an update each file may have labels of its own, and after a renaming either name.
+    if like and options.labels and (options.renaming or not like.label_names):
+        renamed = options.renaming.names(options.labels)
+        return match([*options.labels, *renamed], names, "--labels", required=False)
     if not options.label_list:
         return label_columns(names, options)
     adds_labels = (
@@ -52,7 +56,7 @@ def find_label_columns(names: Sequence[str], request: Request) -> list[str]:
     )
     found = match(wanted, names, "--label-list", required=not adds_labels)
     if len(found) > 1:
-        raise InputError(f"--label-list takes one column, not {listing(found)}; see --labels.")
+        raise InputError(f"--label-list takes one column here, not {listing(found)}; see --labels.")
     return found
 
 
@@ -61,9 +65,9 @@ def to_dataset(raw: RawTable, request: Request, labels: Labels | None = None) ->
 
     `labels` are those of a table that is read without them, by which their copies are found.
     """
+    raw, request = prepared(raw, request) if len(raw) else (raw, request)
     if not len(raw):
         raise InputError("It has no rows of data; check that it is the right file.")
-    raw, request = prepared(raw, request)
     names, options, like = list(raw.cells), request.options, request.like
     held, y, blanks, vectors = find_label_columns(names, request), None, None, False
     if request.with_labels:
@@ -72,7 +76,8 @@ def to_dataset(raw: RawTable, request: Request, labels: Labels | None = None) ->
     roles = role_columns(names, options, required=like is None) if has_roles else {}
     features = raw.cells.drop(columns=held)
     folder = request.path if request.path.is_dir() else request.path.parent
-    rooted = replace(options, image_root=options.image_root or folder)
+    root = options.image_root or (remembered_root(features, like, folder) if like else folder)
+    rooted = replace(options, image_root=root)
     if like is None:
         features = features.drop(columns=match(options.ignore, names, "--ignore"))
         table = infer_schema(
@@ -91,7 +96,13 @@ def to_dataset(raw: RawTable, request: Request, labels: Labels | None = None) ->
         kinds=table.kinds,
         ids=_identifiers(raw.cells, request, table.kinds, table.conventions),
         options=options,
-        conventions=like.conventions if like else replace(table.conventions, tag_vectors=vectors),
+        conventions=like.conventions
+        if like
+        else replace(
+            table.conventions,
+            tag_vectors=vectors,
+            picture_roots=roots_to_remember(options.image_root, folder),
+        ),
         blanks=blanks,
     )
     return without_skipped_rows(
@@ -133,7 +144,7 @@ def read_labels(
 
 
 def _notice_new_columns(features: pd.DataFrame, request: Request) -> None:
-    known = {*request.known_columns, *labelling_columns(features)}
+    known = {*request.known_columns, *labelling_columns(features, request.options)}
     if request.like and request.like.kinds and (new := [n for n in features if n not in known]):
         notify(
             f"Left out the new columns {listing(new)}, since the inputs stay as they were. If they "
@@ -141,12 +152,19 @@ def _notice_new_columns(features: pd.DataFrame, request: Request) -> None:
         )
 
 
+def tidied(table: pd.DataFrame, request: Request) -> pd.DataFrame:
+    """Return a table with distinct names, its tags in one column, and only rows with an answer."""
+    table = with_tags_gathered(with_clean_names(with_repeats_joined(table, request)), request)
+    return accepted_rows(table, request.options) if request.with_labels else table
+
+
 def prepared(raw: RawTable, request: Request) -> tuple[RawTable, Request]:
     """Spell the columns as the model does, and settle what the table's writer implies."""
-    table, options, like = with_clean_names(raw.cells), request.options, request.like
+    options, like = request.options, request.like
     options = replace(options, delimiter=raw.delimiter or options.delimiter)
     if implied := raw.label_list:
         options = replace(options, label_list=implied, labels=(), label_count=None)
+    table = tidied(raw.cells, replace(request, options=options))
     if options.descriptions and request.with_labels and not options.locates_labels:
         options = _with_described_columns(table, options)
     if like is None:
@@ -170,7 +188,7 @@ def _with_described_columns(table: pd.DataFrame, options: ReadOptions) -> ReadOp
     def count(names: list[str]) -> int:
         return len(set(names) & set(spelt_as(options.descriptions, names)))
 
-    others = {*options.named_inputs, *options.ignore, *labelling_columns(table)}
+    others = {*options.named_inputs, *options.ignore, *labelling_columns(table, options)}
     inputs = [name for name in table if name not in others]
     described = spelt_as(options.descriptions, inputs)
     if indicators := [n for n in inputs if n in described and is_binary(table[n])]:
@@ -192,7 +210,11 @@ def tag_column_of(raw: RawTable, column: str, request: Request) -> TagColumn:
     options, like = request.options, request.like
     stated = raw.class_names.get(column, ())
     known = like.label_names if like else None
-    if set(stated) & set(known) if known else stated and (like or not options.label_names):
+    if (
+        set(options.renaming.names(stated)) & set(known)
+        if known
+        else stated and (like or not options.label_names)
+    ):
         options = replace(options, label_names=stated)
     vectors = bool(like and like.conventions and like.conventions.tag_vectors)
     return read_tags(raw.cells[column], options, known, vectors)

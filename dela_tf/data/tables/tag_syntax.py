@@ -135,6 +135,11 @@ def question_joined_tags(name: str, rows: Sequence[Sequence[str]]) -> None:
     if len(single) < _NEARLY_ALL * sum(map(bool, rows)):
         return
     tags = set(single)
+    pieces = Counter(piece for tag in tags for piece in split(tag, " + "))
+    if any(
+        pieces[piece] > 1 for tag in tags if " + " in masked(tag) for piece in split(tag, " + ")
+    ):
+        raise unclear_separator(name, [" + "])
     joiners = Counter(mark for tag in sorted(tags) for mark in _JOINER.findall(masked(tag)))
     tried = [mark for mark, _ in joiners.most_common(_JOINERS_TRIED)]
     tried += [mark.strip() for mark in tried if not _WITHIN_NAMES.fullmatch(mark.strip())]

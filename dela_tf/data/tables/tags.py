@@ -1,7 +1,7 @@
 """From a column that holds each row's tags, however they are joined or wrapped, to labels."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,12 +10,14 @@ import pandas as pd
 
 from dela_tf.data import limits
 from dela_tf.data.dataset import Blanks
+from dela_tf.data.label_map import LabelMap
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import numbered
 from dela_tf.data.options import ReadOptions
-from dela_tf.data.tables.cells import as_text, is_collection, place
+from dela_tf.data.tables.cells import as_text, place
 from dela_tf.data.tables.indicators import indicator_value
 from dela_tf.data.tables.names import clean_name, notice_lookalikes
+from dela_tf.data.tables.nested_tags import is_nested, plain_tags
 from dela_tf.data.tables.tag_syntax import (
     ANY_COMMA,
     SEPARATORS,
@@ -49,8 +51,10 @@ def named(rows: list[Tags], names: Sequence[str]) -> list[Tags]:
     return [None if row is None else [lookup[tag] for tag in row] for row in rows]
 
 
-def tag_labels(rows: list[Tags], names: Sequence[str] | None = None) -> Labels:
-    """Convert each row's tags to labels. Given `names`, other tags are left out."""
+def tag_labels(rows: list[Tags], names: Sequence[str] | None, renaming: LabelMap) -> Labels:
+    """Convert each row's tags to labels. Given `names`, rename them and leave out all others."""
+    if names is not None and renaming:
+        rows, names = [row and renaming.names(row) for row in rows], renaming.names(names)
     seen = _distinct(rows)
     if names is None:
         names = sorted(seen, key=lambda tag: (0, len(tag), tag) if tag.isdecimal() else (1, 0, tag))
@@ -86,7 +90,7 @@ class TagColumn(NamedTuple):
         """Convert the tags to a trained model's `known` labels, or else to those that occur."""
         names = self.options.label_names
         tags = named(self.distinct, names) if names else self.distinct
-        return tag_labels(tags, known or names or None)[self.codes]
+        return tag_labels(tags, known or names or None, self.options.renaming)[self.codes]
 
 
 def read_tags(
@@ -103,7 +107,10 @@ def read_tags(
         known: A trained model's labels, which settle what a cell leaves open.
         vectors: Whether that model's training file held vectors.
     """
-    labels, name = frozenset(known or ()), str(column.name)
+    labels, name = (
+        frozenset([*known, *options.renaming.old_names] if known else ()),
+        str(column.name),
+    )
     cells, codes = _distinct_cells(column, options, labels)
     unknown = np.flatnonzero(np.array([cell is None for cell in cells], bool)[codes])
     blank = np.array([sum(as_text(cell) == "" for cell in column.iloc[unknown].tolist())])
@@ -132,28 +139,41 @@ def _distinct_cells(
     """Unpack each distinct cell once. Return those, and each row's position among them."""
     cells: list[Cell] = []
     seen: dict[str, int] = {}
-    codes, has_choices = np.empty(len(column), np.intp), False
+    codes, nested = np.empty(len(column), np.intp), dict[int, object]()
     for row, raw in enumerate(column.tolist()):
         codes[row] = seen.setdefault(raw, len(cells)) if isinstance(raw, str) else len(cells)
         if codes[row] < len(cells):
             continue
         cell = unpacked(raw, known)
-        if isinstance(cell, Mapping) and list(cell) == ["choices"]:  # As Label Studio writes them.
-            cell, has_choices = cell["choices"], True
-        if isinstance(cell, str):
+        if is_nested(cell):
+            nested[len(cells)] = cell
+            cells.append(None)
+        elif isinstance(cell, str):
             unknown = cell in (*_UNKNOWN, options.unknown) or not (cell or options.blank_is_no)
             cells.append(None if unknown else cell)
-        elif isinstance(cell, list | tuple | set | frozenset | np.ndarray) and not any(
-            map(is_collection, cell)
-        ):
+        elif isinstance(cell, list | tuple | set | frozenset | np.ndarray):
             cells.append(list(map(as_text, cell)))
         else:
             raise InputError(
                 f"Column {column.name!r}, {place(column, row)}: {quote(raw)} is not a plain list "
                 'of tags; write it like ["a", "b"].'
             )
-    # Beside such objects, a plain text is one choice.
-    return [[c] if has_choices and isinstance(c, str) else c for c in cells], codes
+    are_responses = "response" in str(column.name).lower()
+    try:
+        found = dict(
+            zip(
+                nested,
+                plain_tags(list(nested.values()), options.hierarchy or "/", are_responses),
+                strict=True,
+            )
+        )
+    except InputError as error:
+        where = place(column, int(np.isin(codes, list(nested)).argmax()))
+        raise InputError(f"Column {column.name!r}, from {where}: {error}") from None
+    # Beside objects, a plain text is one tag, as Label Studio writes a lone choice.
+    return [
+        found.get(k, [c] if found and isinstance(c, str) else c) for k, c in enumerate(cells)
+    ], codes
 
 
 def _unwrapped(cells: list[Cell], known: frozenset[str]) -> list[Cell]:
@@ -218,7 +238,7 @@ def _from_vectors(
 ) -> tuple[list[Tags], ReadOptions]:
     lengths = sorted({len(row) for row in rows if row is not None})
     names = options.label_names or numbered(lengths[0])
-    if lengths != [len(names)] or (known and not set(names) & set(known)):
+    if lengths != [len(names)] or (known and not set(options.renaming.names(names)) & set(known)):
         raise InputError(
             f"Column {name!r} holds vectors of {' or '.join(map(str, lengths[:3]))} values; they "
             "need one length, and --label-names must then give a name for each place."

@@ -105,7 +105,9 @@ def text_tower(folder: str, hub: ModuleType) -> Callable[[list[str]], np.ndarray
     _port(tower.head, [_pair(weights, "head")])
     tokenizer = hub.tokenizers.SentencePieceTokenizer(Path(folder, "spiece.model").read_bytes())
     split = tf.function(tokenizer.tokenize, input_signature=[tf.TensorSpec((None,), tf.string)])
-    embed = tf.function(lambda ids: unit_length(tower({"token_ids": ids})), autograph=False)
+    embed = tf.function(
+        lambda ids: unit_length(tower({"token_ids": ids})), jit_compile=True, autograph=False
+    )
 
     def encode(texts: list[str]) -> np.ndarray:
         plain = [" ".join(_PUNCTUATION.sub("", text.lower()).split()) for text in texts]

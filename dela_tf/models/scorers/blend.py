@@ -128,7 +128,7 @@ class Blend(MultiLabelFitting):
     def scores(self, batch: Batch) -> np.ndarray:
         """Predict a batch. Keras would trace it for many numbers of tokens, and search them all."""
         blocks = batch if isinstance(batch, dict) else {FEATURES: batch}
-        forms = tuple(
+        forms: tuple[Json, ...] = tuple(
             (name, type(block), *(block.vectors if isinstance(block, Tokens) else block).shape[1:])
             for name, block in blocks.items()
         )

@@ -44,7 +44,7 @@ class SparseLinearScorer(VoteScorer):
 
 
 def _batches(rows: Rows) -> Iterator[tuple[sp.coo_matrix, sp.coo_matrix, np.ndarray]]:
-    """Yield the features, the labels and the weights of shuffled rows. Rows without tags weigh 0."""
+    """Yield shuffled rows' features, labels and weights. A row without tags weighs 0."""
     for epoch in range(_EPOCHS):
         order = np.random.default_rng(epoch).permutation(len(rows.y))
         for start in range(0, len(order), _ROWS_A_CHUNK):
