@@ -25,7 +25,7 @@ from dela_tf.encoders.base import (
     Tensors,
 )
 from dela_tf.encoders.pretrained.embedding import chosen_encoders
-from dela_tf.layers.tensors import row_ids, to_matrix
+from dela_tf.layers.tensors import row_ids
 from dela_tf.preprocessing.terms import LONGEST_WORD, UNSPACED, Terms, TermSpec
 
 _SPACE = r"[\p{Z}\p{Cc}]+"
@@ -159,15 +159,8 @@ class TermEncoder(ColumnEncoder[TermSpec]):
     ) -> Iterator[tuple[Self, Matrix]]:
         embedded = {} if options.terms else chosen_encoders(kinds, options.encoders)
         for name in (name for name in cls.own_columns(kinds) if name not in embedded):
-            spec, counts = _blank_spec(name, kinds[name], options), TermCounts()
-            if options.vocabulary == LARGE_VOCABULARY:
-                if encoder := cls._of_tables([table], spec, options):
-                    yield encoder, encoder.encode(table)
-                continue
-            found, rows = _terms_by(spec, base.utf8(table[name]))
-            counts.add(found, rows, len(table))
-            if encoder := cls._of_counts(counts, spec, options):
-                yield encoder, to_matrix(encoder._weights(found, rows, len(table)))
+            if encoder := cls._of_tables([table], _blank_spec(name, kinds[name], options), options):
+                yield encoder, encoder.encode(table)
 
     def refitted(self, tables: Iterable[pd.DataFrame], options: EncodingOptions) -> Self:
         if options.vocabulary != LARGE_VOCABULARY:
@@ -231,7 +224,14 @@ class TermEncoder(ColumnEncoder[TermSpec]):
 
     def graph(self, inputs: Tensors) -> tf.SparseTensor:
         found, rows = _terms_by(self.spec, texts := inputs[self.columns[0]])
-        return self._weights(found, rows, tf.size(texts, tf.int64))
+        height = tf.size(texts, tf.int64)
+        terms, width = self.table.lookup(found), self.width
+        cells, _, counts = tf.unique_with_counts(tf.boolean_mask(rows * width + terms, terms >= 0))
+        rows, terms = cells // width, cells % width
+        weights = (1 + tf.math.log(tf.cast(counts, tf.float32))) * tf.gather(self.idf, terms)
+        squares = tf.math.unsorted_segment_sum(tf.square(weights), rows, height)
+        weights *= self.spec["row_length"] * tf.math.rsqrt(tf.gather(squares, rows))
+        return tf.SparseTensor(tf.stack([rows, terms], axis=1), weights, [height, width])
 
     def describe(self, texts: Sequence[str]) -> Matrix | None:
         is_prose = self.spec["kind"] == WORDS
@@ -276,16 +276,6 @@ class TermEncoder(ColumnEncoder[TermSpec]):
         tokens = tf.strings.split(spaced_tokens(texts, self.spec["kind"]))
         unknown = tf.cast(self.table.lookup(tokens.flat_values) < 0, tf.float32)
         return tf.math.unsorted_segment_mean(unknown, row_ids(tokens), tf.size(texts))
-
-    def _weights(self, found: tf.Tensor, rows: tf.Tensor, height: tf.Tensor) -> tf.SparseTensor:
-        """Weigh the result of `terms_of` for `height` rows."""
-        terms, width = self.table.lookup(found), self.width
-        cells, _, counts = tf.unique_with_counts(tf.boolean_mask(rows * width + terms, terms >= 0))
-        rows, terms = cells // width, cells % width
-        weights = (1 + tf.math.log(tf.cast(counts, tf.float32))) * tf.gather(self.idf, terms)
-        squares = tf.math.unsorted_segment_sum(tf.square(weights), rows, height)
-        weights *= self.spec["row_length"] * tf.math.rsqrt(tf.gather(squares, rows))
-        return tf.SparseTensor(tf.stack([rows, terms], axis=1), weights, [height, width])
 
     def describe_for_client(self, encoding: dict[str, object]) -> None:
         base.append_to(encoding, "texts", {"column": self.columns[0], **self.spec})

@@ -16,7 +16,9 @@ def predict(path: Path, rows: list[object]) -> tuple[np.ndarray, list[list[str]]
     """Return the scores, (rows, labels), and each row's label names."""
     tagger = lite.load(path)  # A program that calls this often should keep the tagger.
     scores = tagger.predict_proba(rows)
-    return scores, tagger.decision.names(scores, tagger.label_names_)
+    return scores, [
+        np.compress(row, tagger.label_names_).tolist() for row in tagger.decision.apply(scores)
+    ]
 
 
 if __name__ == "__main__":

@@ -55,7 +55,8 @@ def raw_inputs(folder, x):
 def test_every_signature_agrees_with_the_classifier(cases, exported, kind, rows):
     classifier, x, folder = cases[kind][0], cases[kind][1][:rows], exported(kind)
     names = metadata(folder)["signatures"]
-    assert set(names) == {"serving_default", "top_k", "examples", *["sparse"] * (kind == "matrix")}
+    usual = {"serving_default", "top_k", "examples", "monitored"}
+    assert set(names) == {*usual, *["sparse"] * (kind == "matrix")}
     calls = [(name, requests.request_for(name, raw_inputs(folder, x))) for name in names]
     scores = classifier.predict_proba(x)
     for name, outputs in zip(names, session_call(folder, calls), strict=True):
@@ -228,7 +229,8 @@ def test_warm_up_and_checks_hold_no_training_row(cases, exported):
 
 def test_the_printed_request_is_valid_and_paths_stay_text(exported, tmp_path):
     folder = shutil.copytree(exported("table"), tmp_path / "my $(models), v:2" / "1")
-    serve, query = map(shlex.split, serving_commands(folder).values())
+    serve, own, query = map(shlex.split, serving_commands(folder).values())
+    assert own == ["dela", "serve", str(folder.parent), "--name", "my_models_v_2"]
     assert f'type=bind,"source={folder.parent}",target=/models/my_models_v_2,readonly' in serve
     (row,) = json.loads(query[-1])["instances"]
     (answer,) = session_call(folder, [("serving_default", {k: [v] for k, v in row.items()})])

@@ -71,7 +71,7 @@ class Relation:
 
     name: str
     attributes: list[Attribute]
-    codes: sp.csc_matrix
+    codes: "sp.csc_matrix"
     lines: list[int]
     sparse: bool
     roles: dict[str, list[str]]  # KEEL's "input" and "output" attributes.
