@@ -3,7 +3,8 @@
 import hashlib
 import math
 import os
-import queue
+import threading
+from collections import defaultdict, deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,6 +21,8 @@ from dela_tf.run import migrations
 
 FORMAT_VERSION = 2  # Of the JSON files in both kinds of export.
 _TOKENS_A_BATCH, _FLOATS_A_BATCH = 512, 600_000  # Such batches stay in the processor's cache.
+_MOST_THREADS_A_BATCH = 4
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _MOST_TOKENS_TO_KEEP = 4096  # An interpreter never gives back the memory of its largest batch.
 Runner = Callable[..., dict[str, np.ndarray]]
 Answer = tuple[np.ndarray, np.ndarray]  # The scores, (rows, labels), and `far`, (rows,).
@@ -39,7 +42,8 @@ def interpreter_class() -> type:
 class LiteFile:
     """A file's `content`, and the `facts` in the JSON file beside it.
 
-    An interpreter serves one batch at a time, so each thread borrows its own.
+    An interpreter serves one batch at a time, so each thread borrows its own. Several batches take
+    a core each. A lone batch of tokens or pixels is spread over a few, unless another already is.
     """
 
     def __init__(self, content: bytes, facts: Json, threads: int | None = None) -> None:
@@ -47,8 +51,10 @@ class LiteFile:
         self.table = TableInputs(facts) if facts["encoding"] else None
         shapes = (spec["shape"][1:] for spec in facts["inputs"].values())
         floats = sum(math.prod(shape) for shape in shapes if all(shape)) + len(facts["labels"])
+        self._has_encoder = any("column" in spec for spec in facts["inputs"].values())
         self._rows_a_batch = max(1, _FLOATS_A_BATCH // floats)
-        self._idle: queue.SimpleQueue[Runner] = queue.SimpleQueue()
+        self._idle: defaultdict[int, deque[Runner]] = defaultdict(deque)  # By their threads.
+        self._spread = threading.Lock()  # Held by the one call that has the cores to itself.
 
     @classmethod
     def open(cls, path: Path, threads: int | None = None) -> Self:
@@ -104,24 +110,32 @@ class LiteFile:
             np.maximum(tokens * most, _TOKENS_A_BATCH), _TOKENS_A_BATCH * most
         )
 
-        def answer(batch: np.ndarray) -> None:
-            outputs = self._invoke(inputs(batch), keeps=tokens[batch[0]] <= _MOST_TOKENS_TO_KEEP)
+        def answer(batch: np.ndarray, threads: int = 1) -> None:
+            outputs = self._invoke(inputs(batch), threads, tokens[batch[0]] <= _MOST_TOKENS_TO_KEEP)
             scores[batch], far[batch] = outputs["scores"], outputs.get("far", False)
 
-        if len(batches) > 1 and (threads := self.threads or os.cpu_count()) != 1:
-            with ThreadPoolExecutor(threads) as pool:
+        cores = self.threads or _CORES
+        if len(batches) > 1 and cores > 1:
+            with ThreadPoolExecutor(cores) as pool:
                 list(pool.map(answer, batches))
+        elif len(batches) == 1 and self._has_encoder and self._spread.acquire(blocking=False):
+            try:
+                answer(batches[0], min(cores, _MOST_THREADS_A_BATCH))
+            finally:
+                self._spread.release()
         else:
             list(map(answer, batches))
         return scores, far
 
-    def _invoke(self, inputs: dict[str, np.ndarray], keeps: bool) -> dict[str, np.ndarray]:
+    def _invoke(
+        self, inputs: dict[str, np.ndarray], threads: int, keeps: bool
+    ) -> dict[str, np.ndarray]:
         try:
-            runner = self._idle.get_nowait()
-        except queue.Empty:
-            interpreter = interpreter_class()(model_content=self.content, num_threads=1)
+            runner = self._idle[threads].pop()
+        except IndexError:
+            interpreter = interpreter_class()(model_content=self.content, num_threads=threads)
             runner = interpreter.get_signature_runner()
         outputs = runner(**inputs)
         if keeps:
-            self._idle.put(runner)
+            self._idle[threads].append(runner)
         return outputs

@@ -112,7 +112,7 @@ def load(
 
     Args:
         path: The file, or its URL.
-        threads: How many batches of one call run at once. By default, one for each core.
+        threads: How many cores one call may use. By default, all.
         image_root, skip_bad_images: As for `dela_tf.read`.
     """
     with remote.borrowed(path, is_model=True) as copy:

@@ -1,6 +1,6 @@
 """Tag one row with a TFLite export: `python litert_client.py model.tflite '{"note": "hello"}'`.
 
-It needs no TensorFlow; `pip install ./export/lite` is enough.
+It needs no TensorFlow; the light package in `export/lite` is enough.
 """
 
 import json

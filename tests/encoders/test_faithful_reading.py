@@ -20,6 +20,7 @@ from dela_tf.data.tables.lists import to_lists
 from dela_tf.encoders import EncodingOptions, InputEncoder, ListEncoder
 from dela_tf.encoders.pretrained import decoding
 from dela_tf.encoders.pretrained.presets import load_preset
+from dela_tf.preprocessing.token_ids import Tokenizer
 from tests.tiny_encoders import write_picture_task
 
 
@@ -191,3 +192,8 @@ def test_a_folder_with_only_tokenizer_json(kind, tmp_path):
     part.save(tmp_path / "e")
     loaded = type(part).load(part.spec, {s: tmp_path / f"e{s}" for s in (".keras", ".zip")})
     assert ids.tolist() == loaded.token_ids(pd.DataFrame({"t": ["ab a"]}))[0].tolist() == expected
+    part.describe_for_client(encoding := {})
+    assert (
+        Tokenizer(json.loads(json.dumps(encoding))["token_ids"][0])(["ab a"])[0].tolist()
+        == expected
+    )

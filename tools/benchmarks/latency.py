@@ -70,21 +70,14 @@ def onnx(threads: int, workers: int = 1) -> Tagging:
     return encode
 
 
-def light_install(folder: Path) -> tuple[Path, float]:
-    """Install the light package in a new environment. Return its command and its megabytes."""
+def light_install(folder: Path) -> Path:
+    """Install the light package in a new environment, and return its command."""
     subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-    subprocess.run(
-        [folder / "bin/pip", "install", "-q", RESULTS.parents[1] / "export/lite"], check=True
-    )
-    if (
-        subprocess.run(
-            [folder / "bin/python", "-c", "import tensorflow"], capture_output=True
-        ).returncode
-        == 0
-    ):
+    source = RESULTS.parents[1] / "export/lite"
+    subprocess.run([folder / "bin/pip", "install", "-qq", "--no-compile", source], check=True)
+    if any(folder.glob("lib/*/site-packages/tensorflow*")):
         raise SystemExit("The light install has TensorFlow.")
-    files = (path for path in (folder / "lib").rglob("*") if path.is_file())
-    return folder / "bin/dela", sum(path.stat().st_size for path in files) / 1e6
+    return folder / "bin/dela"
 
 
 def command_seconds(*command: object, cwd: Path) -> float:
@@ -106,11 +99,12 @@ def measure(folder: Path, release: Path) -> dict[str, object]:
             run_dela("train", TRAINING, *flags, checkout=checkout)
     if not path.exists():
         run_dela("export", folder / "now", "--to", path, "--quantize", "dynamic")
-    light, megabytes = light_install(folder / "env")
+    light = light_install(folder / "env")
     tagger, cores = lite.load(path), os.cpu_count() or 1
     texts = (test := read(TEST, like=tagger.schema)).table["text"].tolist()
     routes: dict[str, Tagging] = {
         "lite": tagger.predict_labels,
+        "lite, one thread": lite.load(path, threads=1).predict_labels,
         "ONNX Runtime, one thread": onnx(1),
         "ONNX Runtime, all cores in one batch": onnx(cores),
         "ONNX Runtime, a batch on each core": onnx(1, cores),
@@ -143,7 +137,8 @@ def measure(folder: Path, release: Path) -> dict[str, object]:
             "average_precision": score,
             "command_seconds": whole,
         }
-    return {"routes": found, "light_install_megabytes": megabytes}
+    size = sum(file.stat().st_size for file in (folder / "env/lib").rglob("*") if file.is_file())
+    return {"routes": found, "light_install_megabytes": size / 1e6}
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ def latency() -> str:
         for name, route in found["routes"].items()
         if not name.endswith("release")
     }
-    size = f"The light install takes {found['light_install_megabytes']:.0f} MB, with pip itself."
+    size = f"After use, the light install takes {found['light_install_megabytes']:.0f} MB with pip."
     return f"{markdown(figures(routes, formats))}\n{size}\n"
 
 

@@ -28,7 +28,7 @@ for python in "$@"; do
   done
   echo "== $python, the light package"
   "$python" -m venv --clear light
-  light/bin/pip install --quiet ./clone/export/lite
+  light/bin/pip install --quiet --no-compile ./clone/export/lite
   light/bin/python -c "import importlib.util, dela_tf.server.app; assert not importlib.util.find_spec('tensorflow')"
   light/bin/dela predict model.tflite clone/examples/tickets.csv --out tagged.csv
 done
