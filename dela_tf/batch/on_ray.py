@@ -36,11 +36,11 @@ def on_ray(address: str, job: Job, shards: Sequence[Shard]) -> list[Outcome]:
     own = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"} if address == LOCAL else {}
     if own:  # Despite its name, this keeps every port on loopback on any system.
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    import ray
+    import ray.data
 
     ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)  # type: ignore[arg-type]
     try:
-        logging.getLogger("ray.data").setLevel(logging.ERROR)
+        logging.disable(logging.WARNING)  # Ray Data sets its own level anew for each dataset.
         ray.data.DataContext.get_current().enable_progress_bars = False
         workers = max(1, min(len(shards), int(ray.cluster_resources().get("CPU", 1))))
         rows = ray.data.from_items([s._asdict() for s in shards], override_num_blocks=len(shards))
@@ -53,3 +53,4 @@ def on_ray(address: str, job: Job, shards: Sequence[Shard]) -> list[Outcome]:
         return [pickle.loads(row["outcome"]) for row in outcomes.iter_rows()]
     finally:
         ray.shutdown()
+        logging.disable(logging.NOTSET)

@@ -1,7 +1,9 @@
 """Watches a model's place, and loads each new version beside the one in use."""
 
+import ctypes
 import gc
 import logging
+import platform
 import re
 import threading
 from typing import NamedTuple
@@ -84,13 +86,22 @@ class Versions:
             if candidate == self._loaded:
                 return
             if candidate not in self._failed and self._tried(candidate):
-                gc.collect()  # The old model holds cycles.
                 return
 
     def watch(self, stopped: threading.Event) -> None:
         """Refresh until `stopped` is set."""
+        seen = self._loaded
         while not stopped.wait(_SECONDS_FOR_A_URL if url_of(self._place) else _SECONDS):
+            if seen != (seen := self._loaded):  # By now the old model's requests are over.
+                _release_memory()
             try:
                 self.refresh()
             except (InputError, OSError) as error:
                 log.warning("Cannot look for a new version: %s", error)
+
+
+def _release_memory() -> None:
+    """Free an old model. The GNU C library would keep its memory for the threads that used it."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
