@@ -124,7 +124,8 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except ModuleNotFoundError as error:
-        note(f"Error: This needs the package {error.name}; {remedy_for(error)}.")
+        package = str(error.name).partition(".")[0]
+        note(f"Error: This needs the package {package}; {remedy_for(error)}.")
         sys.exit(2)
     except (InputError, VerificationError, OSError) as error:
         note(f"Error: {error}")

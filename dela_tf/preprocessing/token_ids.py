@@ -1,6 +1,7 @@
 """Texts as a pretrained network's token ids, and batches of those."""
 
 import base64
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -81,8 +82,14 @@ def _word_pieces(spec: Json) -> Callable[[str], list[int]]:
         True, True, spec["strip_accents"], spec["lowercase"]
     )
     bert.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    compiled = bert.compile()
-    return lambda text: list(compiled.encode(text).ids)
+    compiled, dropped = bert.compile(), ("Cf", "Mn") if spec["strip_accents"] else ("Cf",)
+
+    def encode(text: str) -> list[int]:
+        if not text.isascii():  # The library's tables lack the marks of recent years.
+            text = "".join(c for c in text if unicodedata.category(c) not in dropped)
+        return list(compiled.encode(text).ids)
+
+    return encode
 
 
 def _byte_pairs(spec: Json) -> Callable[[str], list[int]]:

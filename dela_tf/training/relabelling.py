@@ -102,10 +102,19 @@ def _selected(part: _Part, labels: list[int]) -> _Part:
         return copy
     own = (lambda model: model.weights) if isinstance(part, PoolingScorer) else network_weights
     for weight, probe, source in zip(own(copy), own(wider), own(part), strict=True):
-        values, growth = source.numpy(), np.subtract(probe.shape, weight.shape)
-        for axis in np.flatnonzero(growth == 1):  # Whatever else lies on a label axis comes after.
-            rest: range = range(part.num_labels, values.shape[axis])
-            values = values.take([*np.minimum(labels, part.num_labels - 1), *rest], axis)
-        if values.shape == tuple(weight.shape):
-            weight.assign(values)
+        values = source.numpy()
+        for axis, size in enumerate(weight.shape):
+            others = size - len(labels)  # Whatever else lies on a label axis comes after.
+            if (
+                probe.shape[axis] == size + 1
+                and values.shape[axis] - part.num_labels == others >= 0
+            ):
+                own_labels = np.minimum(labels, part.num_labels - 1)
+                values = values.take([*own_labels, *part.num_labels + np.arange(others)], axis)
+        start, shared = (
+            np.array(weight.numpy()),
+            tuple(map(slice, map(min, weight.shape, values.shape))),
+        )
+        start[shared] = values[shared]
+        weight.assign(start)
     return copy

@@ -89,7 +89,7 @@ def warm_model(earlier: MultiLabelModel, task: Task, plan: Plan) -> MultiLabelMo
             "sizes in --set, or train without --from."
         )
     for weight, source, axis in zip(new, old, axes, strict=True):
-        values = weight.numpy()
+        values = np.array(weight.numpy())  # A scalar weight gives no array.
         targets, sources = (
             [np.arange(size) for size in map(min, weight.shape, source.shape)] for _ in range(2)
         )

@@ -224,6 +224,10 @@ def test_a_pictures_boxes_are_its_tags(write, pictures):
             write("a.csv", f"file,width,height,class,xmin,ymin,xmax,ymax\n{rows}"),
             {"label_list": "class"},
         ),
+        (
+            write("b.csv", f"file,w,h,class,X1,Y1,X2,Y2\n{rows}pics/2.png,,,door|lamp,,,,\n"),
+            {"label_list": "class"},
+        ),
         (write("a.json", json.dumps(coco)), {}),
         (write("b.json", json.dumps(coco, indent=2)), {}),
     ):
@@ -286,3 +290,9 @@ def test_a_name_that_could_be_two_pictures_is_refused(write, pictures):
 )
 def test_dates_as_tools_write_them(text, moment):
     assert to_dates(Column(pd.Series([text], dtype=object))).tolist() == [f"{moment}:00"]
+
+
+def test_a_tools_columns_are_known_under_a_retyped_header(write):
+    rows = "".join(f"{text},{tags[0]},{k},1,2.5\n" for k, (text, tags) in enumerate(PAIRS))
+    path = write("a.csv", f"Text,Topic,Annotation Id,ANNOTATOR,Lead Time\n{rows}")
+    assert inputs_of(dela_tf.read(path, label_list="topic")) == ["Text"]

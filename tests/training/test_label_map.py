@@ -3,12 +3,13 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import dela_tf
 from dela_tf import Classifier, InputError, Stream
 from dela_tf.data import ReadOptions
 from dela_tf.training.relabelling import relabelled_run
-from tests.samples import tickets
+from tests.samples import matrix_task, tickets
 
 MERGED = {"damage": "problem", "delay": "problem", "billing": ""}
 
@@ -106,3 +107,12 @@ def test_no_retired_name_outlives_a_merge_and_a_drop(
     )
     assert len(files) > 8 and json.loads(figures.out)["macro_auc"] > 0.8
     assert [name for name in MERGED if name.encode() in written] == []
+
+
+@pytest.mark.parametrize("model", ["c2ae", "clif"])
+def test_a_model_whose_layers_follow_its_labels_survives_a_drop(model):
+    x, y = matrix_task(200)
+    y = pd.DataFrame(y, columns=list("abcdef"))
+    first = Classifier(model, epochs=1, random_state=0).fit(x, y)
+    second = clone(first).set_params(label_map={"a": "", "b": "z"}).fit(x, y, start_from=first)
+    assert second.label_names_ == list("zcdef") and second.predict_proba(x).shape == (200, 5)

@@ -151,4 +151,6 @@ def _map_of(pairs: Iterable[tuple[object, object]]) -> dict[str, str]:
             )
         if found.setdefault(old, new) != new:
             raise InputError(f"The label {quote(old)} has two new names; keep one.")
+    if not found:
+        raise InputError("The label map names no label; list at least one, or leave it out.")
     return found

@@ -20,7 +20,7 @@ from dela_tf.errors import InputError, listing, notify
 from dela_tf.files import Json
 
 _SUGGESTED = ("row", "predicted", "uncertainty")  # From `dela suggest`.
-_LABEL_STUDIO = ("annotation_id", "annotator", "created_at", "updated_at", "lead_time")
+_LABEL_STUDIO = ("annotationid", "annotator", "createdat", "updatedat", "leadtime")
 
 _CANCELLED = "was_cancelled"
 _PRODIGY = re.compile(
@@ -43,8 +43,11 @@ _FEWEST_ITEMS_PER_ROW = 0.15  # With fewer, rows are alike by chance.
 def labelling_columns(table: pd.DataFrame, options: ReadOptions) -> list[str]:
     """Return the columns that tell of the labelling, which no new row will have."""
     names, found = set(table.columns), list[str]()
-    if {"annotation_id", "annotator"} <= names:
-        found = [name for name in _LABEL_STUDIO if name in table]
+    studio = {
+        key: name for name in table if (key := re.sub(r"[\W_]", "", name).lower()) in _LABEL_STUDIO
+    }
+    if {"annotationid", "annotator"} <= studio.keys():
+        found = list(studio.values())
     elif set(_SUGGESTED) <= names:
         found = list(_SUGGESTED)
     elif "Comments" in table and table["Comments"].map(is_collection).all():
@@ -167,16 +170,22 @@ def _results(results: Json) -> dict[str, list[Json]]:
 
 def repeated_items(data: Dataset) -> np.ndarray | None:
     """Number each row's item, if one-tag rows repeat their inputs, and a picture or an id."""
-    names = _item_names(data) if _has_single_tags(data) else None
-    if names is None or (names == "").any():
+    has_boxes = data.has_labels and any(
+        _CORNER.fullmatch(n) or _BOX.fullmatch(n) for n in data.options.ignore
+    )
+    has_boxes &= IMAGE in (data.kinds or {}).values()
+    names = _item_names(data) if has_boxes or _has_single_tags(data) else None
+    if names is None:
         return None
+    # A row without a name is an item of its own.
+    names = np.where(names == "", np.arange(len(names)).astype(object), names)
     items, ids = pd.factorize(names)
     if len(ids) == len(data):
         return None
     several_tags = len(pd.MultiIndex.from_arrays([items, _tags(data)]).unique()) > len(ids)
     inputs = pd.MultiIndex.from_arrays([items, input_hashes(data)])
     if len(inputs.unique()) == len(ids):
-        return items if several_tags else None
+        return items if several_tags or has_boxes else None
     kinds = {name: kind for name, kind in (data.kinds or {}).items() if is_used(kind)}
     varying = [
         name for name in kinds if data.table[name].map(str).groupby(items).nunique().max() > 1
