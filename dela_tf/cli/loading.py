@@ -75,21 +75,21 @@ def open_data(
     """Like `load_data`, but a stream if that is asked for, or if the data is too large."""
     from dela_tf.data import Stream, limits
     from dela_tf.data.formats import sources
-    from dela_tf.data.stream import is_large
+    from dela_tf.data.stream import SAMPLE_ROWS, rows_if_small
 
     if url_of(source):
         source = str(remote.local(source))
-    path = Path(source).expanduser()
+    path, rows = Path(source).expanduser(), None
     if not _is_path(source):
         if stream:
             raise InputError(f"The data set {source} fits in memory; leave out --stream.")
     elif sources.pictures_in(path):
         pass  # Pictures are decoded a batch at a time in any case.
-    elif stream or (stream is None and is_large(path)):
+    elif stream or (stream is None and (rows := rows_if_small(path)) is None):
         return Stream(path, like=like, with_labels=with_labels, scratch=scratch, **reading)
-    elif stream is None and like is None and sources.is_streamable(sources.files_of(path)[0]):
+    elif like is None and rows and rows >= SAMPLE_ROWS:
         crowd = Stream(path, with_labels=with_labels, scratch=scratch, **reading)
-        if crowd.is_crowded():
+        if crowd.is_crowded(rows):
             return crowd
     data = load_data(source, reading, like, with_labels)
     crowded = like is None and len(data) * len(data.label_names) > limits.MAX_LABEL_CELLS

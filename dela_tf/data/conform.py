@@ -326,14 +326,8 @@ def with_described_labels(data: Dataset, in_use: bool = True) -> Dataset:
     """
     if not (data.options.descriptions and data.has_labels):
         return data
-    described = spelt_as(data.options.descriptions, data.label_names)
+    described = spelt_as(data.options.descriptions, data.label_names, must_meet=in_use)
     known = set(data.label_names)
-    if known and not known & set(described) and in_use:
-        raise InputError(
-            f"None of the described labels, {listing(described)}, is among the data's, "
-            f"{listing(data.label_names)}; spell them alike, or name numbered ones in "
-            "--label-names."
-        )
     new = [name for name in described if name not in known]
     y = data.sparse_labels.appended(new, unknown=not in_use or bool(data.options.labels))
     options = replace(data.options, label_descriptions=described)

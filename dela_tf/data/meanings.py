@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from dela_tf.data.matrices import Matrix
 from dela_tf.data.tokens import TokenVectors
+from dela_tf.errors import InputError, listing
 
 _CODE = re.compile(r"[A-Za-z]?\d+|[A-Za-z\d]*\d\d[A-Za-z\d]*")
 _BREAK = re.compile(r"[\s_/|>:.]+|(?<=[a-z])(?=[A-Z][a-z])|-(?=\d)")
@@ -46,13 +47,24 @@ def label_texts(names: Sequence[str], descriptions: Mapping[str, str]) -> list[l
     return [named, *[described] * (described != named)] if any(named) else []
 
 
-def spelt_as(descriptions: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
-    """Return the descriptions under those of the `names` that differ only by case or by `_`."""
+def spelt_as(
+    descriptions: Mapping[str, str], names: Sequence[str], must_meet: bool = False
+) -> dict[str, str]:
+    """Return the descriptions under those of the `names` that differ only by case or by `_`.
+
+    If they `must_meet`, descriptions that fit none of the names are refused.
+    """
     exact, loose = set(names), {_loosely(name): name for name in names if name not in descriptions}
-    return {
+    described = {
         name if name in exact else loose.get(_loosely(name), name): text
         for name, text in descriptions.items()
     }
+    if must_meet and exact and described and exact.isdisjoint(described):
+        raise InputError(
+            f"None of the described labels, {listing(described)}, is among the data's, "
+            f"{listing(names)}; spell them alike, or name numbered ones in --label-names."
+        )
+    return described
 
 
 def _loosely(name: str) -> str:

@@ -77,16 +77,19 @@ class Reservoir:
         return self._form.with_cells(table), positions
 
 
-def is_large(path: Path) -> bool:
-    """Say whether a file or folder is better streamed than read whole."""
+def rows_if_small(path: Path) -> int | None:
+    """Count the lines or rows of a file or folder, or give None if it is better streamed.
+
+    A format that cannot be streamed counts as having none.
+    """
     files, size, rows = sources.files_of(path), 0, 0
     for file in files if sources.is_streamable(files[0]) else ():
         with sources.errors_with_path(file):
             for more_bytes, more_rows in _sizes(file):
                 size, rows = size + more_bytes, rows + more_rows
                 if size > _LARGE_BYTES or rows > _MANY_ROWS:
-                    return True
-    return False
+                    return None
+    return rows
 
 
 def _sizes(file: Path) -> Iterator[tuple[int, int]]:
@@ -177,18 +180,15 @@ class Stream:
         names, options = list(self.options.label_names or label_names), sample.schema.options
         options.renaming.check_used(names)
         names = options.renaming.names(names)
-        if described := spelt_as(options.descriptions, names):
+        if described := spelt_as(options.descriptions, names, must_meet=True):
             names = list(dict.fromkeys([*names, *described]))
             options = replace(options, label_descriptions=described)
         names = with_parent_names(names, self.options.hierarchy)
         schema = replace(sample.schema, label_names=names, options=options)
         return Overview(schema, reservoir.seen, sample, positions)
 
-    def is_crowded(self) -> bool:
-        """Say, from the first piece and a count of lines, whether the label cells are too many."""
-        rows = sum(count for file in self._files for _, count in _sizes(file))
-        if rows < SAMPLE_ROWS:
-            return False
+    def is_crowded(self, rows: int) -> bool:
+        """Say, from the first piece, whether so many `rows` have too many label cells."""
         survey, (piece, source) = (
             self._reader.Survey(self._request(self._files[0], None)),
             next(self._pieces(None)),

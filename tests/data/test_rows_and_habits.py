@@ -155,7 +155,7 @@ def test_varying_keys_are_refused_for_training_and_passed_over_in_prediction(wri
 def test_size_is_that_of_the_unpacked_rows(write, monkeypatch):
     short_rows = write("a.csv.gz", gzip.compress(b"x,tags\n" + b"1,a\n" * 4_000_000))
     noise = write("b.csv.gz", gzip.compress(np.random.default_rng(0).bytes(2_000_000)))
-    assert stream.is_large(short_rows) and not stream.is_large(noise)
+    assert stream.rows_if_small(short_rows) is None and stream.rows_if_small(noise) < 10_000
     monkeypatch.setattr(limits, "MAX_STREAMED_ROWS", 3_000_000)
     monkeypatch.setattr(Stream, "_pieces", None)  # It is refused before any row is parsed.
     with pytest.raises(InputError, match="3,000,000 rows"):

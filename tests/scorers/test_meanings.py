@@ -238,6 +238,8 @@ def test_descriptions_find_their_labels_and_column(write):
     assert data.labels.tolist() == [[1, 0, 0], [0, 1, 0]]
     with pytest.raises(InputError, match="None of the described labels"):
         dela_tf.read(path, label_list="topic", label_descriptions=["other"])
+    with pytest.raises(InputError, match="None of the described labels"):
+        _ = dela_tf.Stream(path, label_list="topic", label_descriptions=["other"]).schema
 
 
 def test_term_match_is_a_sparse_product_for_dense_and_sparse_rows():

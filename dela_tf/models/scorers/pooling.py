@@ -31,16 +31,12 @@ _PENALTY, _TOKENS_A_STEP = 0.01, 16_384
 _GUESS_SPREAD, _GUESS_PENALTY, _FEWEST_ROWS_TO_GUESS = 6.0, 0.1, 100
 
 
-class Pull(NamedTuple):
-    """A query is pulled towards `name_factor` times its label's mean token, by an L2 `penalty`."""
-
-    name_factor: float
-    penalty: float
-
-
 @register("pooling")
-class PoolingScorer(Scorer[Pull]):
-    """A `LabelPooling` for each block of token vectors. `widths` gives their widths by name."""
+class PoolingScorer(Scorer[float]):
+    """A `LabelPooling` for each block of token vectors. `widths` gives their widths by name.
+
+    The setting is the multiple of its label's mean token towards which a query is pulled.
+    """
 
     def build_weights(self, **options: Json) -> None:
         self.token_blocks = tuple(options["widths"])
@@ -59,16 +55,14 @@ class PoolingScorer(Scorer[Pull]):
         scorer.starts = _Starts(scorer, rows)
         return scorer
 
-    def settings(self, rows: Rows) -> list[Pull]:
+    def settings(self, rows: Rows) -> list[float]:
         named = any(wording.tokens for wording in rows.wordings)
-        return [Pull(factor, _PENALTY) for factor in (_NAME_FACTOR, 0.0)[not named :]]
+        return [_NAME_FACTOR, 0.0] if named else [0.0]
 
-    def fit(self, rows: Rows, setting: Pull) -> None:
-        queries, bias = self.starts.weights[setting.name_factor]
+    def fit(self, rows: Rows, setting: float) -> None:
+        queries, bias = self.starts.weights[setting]
         rows, prior = rows.with_tokens(), [*queries, bias]
-        weights = (
-            _descend(rows, self.token_blocks, prior, setting.penalty) if len(rows.y) else prior
-        )
+        weights = _descend(rows, self.token_blocks, prior, _PENALTY) if len(rows.y) else prior
         self.assign(weights[:-1], weights[-1])
         self.usual.assign(np.full(self.num_labels, self.starts.usual))
 
@@ -108,7 +102,7 @@ class _Starts:
             own = [_mean_tokens(w.tokens) for w in rows.wordings if w.block == block and w.tokens]
             mixed = (mean * _DESCRIPTION_SHARE**k for k, mean in enumerate(own))
             directions.append(unit(sum(mixed, np.zeros((labels, width), np.float32))))
-        for factor in {setting.name_factor for setting in scorer.settings(rows)}:
+        for factor in scorer.settings(rows):
             scorer.assign(queries := [factor * each for each in directions], np.zeros(labels))
             centre = (logits := scorer.predicted(usual)).mean(axis=0)
             weights = [
