@@ -32,7 +32,7 @@ _Encoder = TypeVar("_Encoder", bound="type[ColumnEncoder]")
 # The typical length of an encoded row. One length for all data lets one L2 penalty suit it all.
 ROW_LENGTH = 3.0
 # Many labels need many terms: parts of words where rows are few, and else rare words.
-PLAIN_VOCABULARY, SUBWORD_VOCABULARY, LARGE_VOCABULARY = "plain", "subwords", "large"
+PLAIN_VOCABULARY, SUBWORD_VOCABULARY, LARGE_VOCABULARY = "plain", "subwords", "telling"
 ENCODERS: dict[str, "type[ColumnEncoder]"] = {}
 
 

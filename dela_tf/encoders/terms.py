@@ -34,12 +34,16 @@ _SINGLE = rf"([^\p{{L}}\p{{M}}\p{{N}}' ]|[{UNSPACED}])"
 
 _MOST_REMEMBERED = 2_000_000
 
-MOST_TERMS = {PLAIN_VOCABULARY: 10_000, SUBWORD_VOCABULARY: 100_000, LARGE_VOCABULARY: 200_000}
+_LARGE = (LARGE_VOCABULARY, "large")  # A stored training may take the commonest terms instead.
+MOST_TERMS = {PLAIN_VOCABULARY: 10_000, SUBWORD_VOCABULARY: 100_000} | dict.fromkeys(
+    _LARGE, 200_000
+)
 _LONGEST_NGRAM = {WORDS: 2, CHARACTERS: 4}
 _STEM = 4
 _SUBWORDS = (4, 5)
 _PAIR_WEIGHT = 0.5  # Pairs are rare, so their IDF would drown the words that they are made of.
 _FEWEST_ROWS_TO_PRUNE = 100
+_TELLING_IDF = 5.0  # A word in under 0.7% of the rows takes nothing from its pairs' worth.
 _CHARACTERS_A_BATCH = 8_000_000
 _TERMS_PER_SAMPLE_TEXT = 6
 
@@ -108,6 +112,21 @@ class TermCounts:
         best = best[self._counts[best] >= fewest_rows]
         return tf.gather(self._terms, best), self._counts[best]
 
+    def most_telling(self, most: int, fewest_rows: int = 1) -> tuple[tf.Tensor, np.ndarray]:
+        """Do as `commonest` does, but let rare words oust the pairs that add little to their words.
+
+        Such a pair has a very common word, or is in nearly every row that has its rarer word.
+        """
+        terms, counts = self.commonest(len(self._counts), fewest_rows)
+        words, height = tf.strings.split(terms, " "), len(counts)
+        ids = tf.unique(tf.concat([terms, words.flat_values], 0)).idx.numpy()[height:]
+        own, starts = counts[np.minimum(ids, height - 1)], words.row_starts().numpy()
+        commoner, rarer = (each.reduceat(own, starts) for each in (np.maximum, np.minimum))
+        rarity = np.minimum(1, np.log(self.rows / commoner) / _TELLING_IDF)
+        worth = np.where(words.row_lengths() > 1, rarity**2 * (1 - counts / (rarer + 1)), 1)
+        best = np.sort(np.argsort(-counts * worth, kind="stable")[:most])
+        return tf.gather(terms, best), counts[best]
+
 
 def _terms_by(spec: TermSpec, texts: tf.Tensor | np.ndarray) -> tuple[tf.Tensor, tf.Tensor]:
     texts = base.rewritten(tf.convert_to_tensor(texts), spec["placeholders"])
@@ -163,7 +182,7 @@ class TermEncoder(ColumnEncoder[TermSpec]):
                 yield encoder, encoder.encode(table)
 
     def refitted(self, tables: Iterable[pd.DataFrame], options: EncodingOptions) -> Self:
-        if options.vocabulary != LARGE_VOCABULARY:
+        if options.vocabulary not in _LARGE:
             return self
         return self._of_tables(tables, self.spec, options) or self
 
@@ -197,7 +216,9 @@ class TermEncoder(ColumnEncoder[TermSpec]):
     ) -> Self | None:
         """Return an encoder of the commonest terms, if there are any, and of the labels' words."""
         most = most or int(options.max_features or MOST_TERMS[options.vocabulary])
-        terms, rows_with = counts.commonest(most, 2 if counts.rows >= _FEWEST_ROWS_TO_PRUNE else 1)
+        selects = options.vocabulary == LARGE_VOCABULARY and spec["kind"] == WORDS
+        choose = counts.most_telling if selects else counts.commonest
+        terms, rows_with = choose(most, 2 if counts.rows >= _FEWEST_ROWS_TO_PRUNE else 1)
         if not (vocabulary := [term.decode() for term in terms.numpy()]):
             return None
         if spec["kind"] == WORDS and not options.max_features:

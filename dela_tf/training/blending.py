@@ -22,6 +22,8 @@ from dela_tf.training.plan import Plan
 from dela_tf.training.task import Task
 from dela_tf.training.validation import Validation, validation_cells
 
+_RIVALRY_ROUNDS = 3
+
 
 class Blended(NamedTuple):
     """A blend, each scorer's share of it by name, and the setting that each companion got."""
@@ -134,10 +136,15 @@ def weighed(
     rarity = (prior := prior_logits(rows.y)).mean() - prior
     extra = [rarity[cells.label]] * any(each.counts_frequencies for each in companions)
 
-    def fitted(some: list[np.ndarray]) -> Weights:
-        return fit_weights(
-            taught_cells, [term[taught] for term in some + extra], among_equals=not lead
-        )
+    def fitted(some: list[np.ndarray], *last: np.ndarray) -> Weights:
+        own = [term[taught] for term in some + extra]
+        return fit_weights(taught_cells, [*own, *last], among_equals=not lead)
+
+    def totals(found: Weights) -> np.ndarray:
+        """Return the log-sum-exp of each taught cell's row."""
+        own = found.factors[: len(terms + extra)] @ np.stack(terms + extra)[:, taught] + found.shift
+        odds = taught_cells.weight * np.exp(np.clip(own, -500, 500))
+        return np.log(np.bincount(taught_cells.row, odds)[taught_cells.row])
 
     for companion in companions:
         best = min(trials(companion), key=lambda trial: fitted([*terms, trial.logits]).cost)
@@ -147,9 +154,13 @@ def weighed(
     idle = fitted(terms).idle[first : len(terms)]
     useful = [k for k, labels in enumerate(alone) if labels.any() or not idle[k]]
     terms = terms[:first] + [terms[first + k] for k in useful]
-    found, count = fitted(terms), len(terms)
+    found, count, rivalry = fitted(terms), len(terms), 0.0
+    if lead and extra and cells.whole.all() and taught.any():
+        for _ in range(_RIVALRY_ROUNDS):  # The totals depend on the weights.
+            found = fitted(terms, (before := totals(found)).mean() - before)
+        rivalry = float(found.factors[-1])
     factors = np.repeat(found.factors[:count, None], cells.width, axis=1)
-    bias = found.shift + found.factors[count:].sum() * rarity
+    bias = found.shift + found.factors[count : count + len(extra)].sum() * rarity
     for place, labels in enumerate((alone[k] for k in useful), first):
         if labels.any() and not labels.all():
             factors[:, labels], bias[labels] = np.eye(count)[:, [place]], 0
@@ -160,16 +171,24 @@ def weighed(
         bias, titles = bias + factors[0] * lead.shift, [lead.title, *titles]
         factors[0] *= lead.scale
     shares = (found.shares[:count] / found.shares[:count].sum()).tolist()
-    model = _weighted(lead.network if lead else None, kept, factors, bias)
+    model = _weighted(lead.network if lead else None, kept, factors, bias, rivalry > 0)
+    if model.rivals:
+        model.rivalry.assign(rivalry * ~np.any(alone, axis=0))
+        model.usual_total.assign(usual := (excess := totals(found)).mean())
+        logits[taught] -= rivalry * (excess - usual)
     return Blended(
         model, dict(zip(titles, shares, strict=True)), [settings[k] for k in useful]
     ), logits
 
 
 def _weighted(
-    network: MultiLabelModel | None, companions: list[Scorer], factors: ArrayLike, bias: ArrayLike
+    network: MultiLabelModel | None,
+    companions: list[Scorer],
+    factors: ArrayLike,
+    bias: ArrayLike,
+    rivals: bool = False,
 ) -> Blend:
-    model = Blend(network, companions)
+    model = Blend(network, companions, rivals)
     model.factors.assign(np.broadcast_to(factors, model.factors.shape))
     model.bias.assign(np.broadcast_to(bias, model.num_labels))
     return model

@@ -173,6 +173,7 @@ class KeepBest(keras.callbacks.Callback):
         sign = gain_sign(self.monitor)
         merit = (sign * np.nan_to_num(logs[f"val_{self.monitor}"]), -logs["val_cross_entropy"])
         if self._best is None or merit > self._best:
+            self._weights = []  # The earlier copy goes before the next is made.
             self._best, self.best_epoch, self._weights = merit, epoch, self.model.get_weights()
         elif self.patience is not None and epoch - self.best_epoch >= self.patience:
             self.model.stop_training = self._stopped = True

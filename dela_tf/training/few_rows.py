@@ -96,11 +96,14 @@ def with_new_labels(earlier: Run, task: Task) -> Run:
             f"{listing(task.schema.label_names[kept:])}; describe them in words that its training "
             "texts hold, or label some rows."
         )
-    model = Blend(old.network, [*old.companions, scorer])
+    model = Blend(old.network, [*old.companions, scorer], old.rivals)
     factors = np.zeros(model.factors.shape, np.float32)
     factors[:-1, :kept], factors[-1, kept:] = old.factors.numpy(), 1
     model.factors.assign(factors)
     model.bias.assign(np.pad(old.bias.numpy(), (0, new := model.num_labels - kept)))
+    if old.rivals:
+        model.rivalry.assign(np.pad(old.rivalry.numpy(), (0, new)))
+        model.usual_total.assign(old.usual_total.numpy())
     notify("The new labels come from their names alone, and nothing about them was validated.")
     frequencies = [*earlier.record["label_frequencies"], *[0.0] * new]
     (record := earlier.record.copy()).pop("guarantee", None)

@@ -110,7 +110,8 @@ def _selected(part: _Part, labels: list[int]) -> _Part:
                 and values.shape[axis] - part.num_labels == others >= 0
             ):
                 own_labels = np.minimum(labels, part.num_labels - 1)
-                values = values.take([*own_labels, *part.num_labels + np.arange(others)], axis)
+                rest = np.arange(part.num_labels, values.shape[axis])
+                values = values.take(np.concatenate([own_labels, rest]), axis)
         start, shared = (
             np.array(weight.numpy()),
             tuple(map(slice, map(min, weight.shape, values.shape))),

@@ -216,7 +216,8 @@ def _without_optimizer(model: MultiLabelModel, task: Task) -> MultiLabelModel:
     """Return an uncompiled copy, which is a third of the size and computes in float32."""
     copy = type(model).from_config({**model.get_config(), "dtype": "float32"})
     copy.build(input_shape(task.x))
-    copy.set_weights(model.get_weights())
+    for own, trained in zip(copy.weights, model.weights, strict=True):
+        own.assign(trained.numpy())  # One at a time, since the tables of a sparse step are large.
     copy.jit_compile = False
     return copy
 

@@ -55,3 +55,20 @@ def test_data_in_memory_with_very_many_label_cells_holds_out_few_rows(titles, mo
     sides = split.Split(0.1).hold_out(dela_tf.read(titles, label_list="tags"))
     training, held = (side.rows for side in sides)
     assert (len(training), len(held)) == (575, 25)
+
+
+def test_rare_words_and_phrases_oust_pairs_that_add_little_to_their_words():
+    texts = ["of cats"] * 300 + ["of"] * 300 + ["black hole", "black", "hole", "quasar"] * 3
+    counts = terms.TermCounts()
+    counts.add(*terms.terms_of(tf.constant(texts), "words", 2, 99), len(texts))
+    assert b"of cats" in counts.commonest(6)[0].numpy()
+    found, rows_with = counts.most_telling(6)
+    assert dict(zip(found.numpy(), rows_with, strict=True)) == {
+        b"of": 600,
+        b"cats": 300,
+        b"black": 6,
+        b"hole": 6,
+        b"black hole": 3,
+        b"quasar": 3,
+    }
+    assert not len(terms.TermCounts().most_telling(6)[1])

@@ -3,6 +3,7 @@ import pytest
 import scipy.sparse as sp
 import tensorflow as tf
 
+import dela_tf
 from dela_tf import Classifier, metrics, serving
 from dela_tf.models.scorers import Rows, SparseLinearScorer, VoteScorer
 from dela_tf.models.scorers.votes import count_votes
@@ -54,3 +55,27 @@ def test_the_sparse_linear_model_learns_that_copies_of_a_feature_say_the_same():
         scorer.fit(rows, scorer.settings(rows)[0])
         best.append(scorer.logits(tf.constant(kinds)).numpy().argmax(axis=1).tolist())
     assert best == [[0, 1, 0], [0, 1, 1]]
+
+
+def test_binary_votes_count_rows_whatever_the_values():
+    rows = Rows(x=sp.csr_matrix([[9.0], [1], [1]]), y=np.eye(2, dtype="f")[[0, 1, 1]])
+    scorer = VoteScorer.for_rows(rows, votes=2)
+    assert any(setting.binary for setting in scorer.settings(rows))
+    np.testing.assert_allclose(scorer.counts(rows, True).shares().toarray(), [[1 / 5, 2 / 5]])
+    np.testing.assert_allclose(scorer.counts(rows, False).shares().toarray(), [[9 / 22, 2 / 22]])
+
+
+def test_a_row_that_suggests_many_labels_gives_each_less(tmp_path, exports_checked_here):
+    random = np.random.default_rng(0)
+    y = np.eye(100, dtype="f")[random.integers(100, size=3000)]
+    hints = np.maximum(y, random.random(y.shape) < random.choice([0, 0.08], (3000, 1)))
+    x = sp.hstack([hints, sp.csr_matrix((3000, 1900))], "csr", "f")
+    fitted = Classifier(epochs=1, options={"shortlist": 16}, random_state=0).fit(x, y)
+    fitted.save(tmp_path / "run")
+    asked = np.zeros((2, 2000), "f")
+    asked[0, 0] = asked[1, :9] = 1
+    scores = dela_tf.load(tmp_path / "run").predict_proba(asked)
+    np.testing.assert_array_equal(scores, fitted.predict_proba(asked))
+    assert scores[0, 0] > 0.5 > 3 * scores[1, 0]
+    assert 0.5 < scores[1].sum() < 1.5
+    assert serving.export_tflite(fitted, tmp_path)["mean_difference"] < 1e-6

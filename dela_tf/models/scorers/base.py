@@ -82,11 +82,14 @@ class Rows:
             memo={},
         )
 
-    def sparse_chunks(self, size: int) -> Iterator[tuple[sp.csr_matrix, sp.csr_matrix]]:
+    def sparse_chunks(
+        self, size: int, binary: bool = False
+    ) -> Iterator[tuple[sp.csr_matrix, sp.csr_matrix]]:
         """Yield the positive features of some rows, times their weights, and their labels."""
         for start in range(0, len(self.y), size):
             rows = slice(start, start + size)
             features, labels = to_csr(self.x[rows]).maximum(0), self.y[rows]
+            features = features.sign() if binary else features
             positives = labels.positives if isinstance(labels, Labels) else to_csr(labels) == 1
             weighted = features if self.weights is None else sp.diags(self.weights[rows]) @ features
             yield weighted, to_csr(positives)

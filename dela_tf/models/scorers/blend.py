@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import keras
 import numpy as np
 import tensorflow as tf
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from dela_tf.data.matrices import FEATURES, Blocks
 from dela_tf.errors import InputError, require
@@ -61,8 +61,9 @@ def fit_weights(
 
     def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         moved, change = parameters @ stacked, parameters - mean
-        entropy = cells.weight @ (np.logaddexp(0, moved) - truth * moved)
-        slope = stacked @ (cells.weight * (expit(moved) - truth))
+        softplus = np.maximum(moved, 0) + np.log1p(np.exp(-np.abs(moved)))  # `logaddexp` is slow.
+        entropy = cells.weight @ (softplus - truth * moved)
+        slope = stacked @ (cells.weight * (np.exp(moved - softplus) - truth))
         pull = (_STRONG_PRIOR if among_equals else _PRIOR_STRENGTH) * change
         return entropy + pull @ change, slope + 2 * pull
 
@@ -84,14 +85,23 @@ class Blend(MultiLabelFitting):
     token vectors, it takes the dict of `InputEncoder.__call__` instead. Its logits are the sum of
     `factors * [the network's, each companion's]`, plus `bias`.
 
+    Where labels are `rivals`, each then loses `rivalry` times the excess of the row's log-sum-exp
+    over `usual_total`: a text that suggests many labels does not have them all.
+
     Args:
         network: A built model of the zoo, or None where the rows are too few for one.
         companions: Fitted scorers. Any of the parts may lack the last labels.
+        rivals: Whether any labels are. One whose `rivalry` is 0 takes no part.
     """
 
     backbone = front_ends = seed = None
 
-    def __init__(self, network: MultiLabelModel | None, companions: Sequence[Scorer] = ()) -> None:
+    def __init__(
+        self,
+        network: MultiLabelModel | None,
+        companions: Sequence[Scorer] = (),
+        rivals: bool = False,
+    ) -> None:
         super().__init__(name="blend", dtype="float32", autocast=False)
         self.network, self.companions = network, list(companions)
         parts: list[MultiLabelModel | Scorer] = [*filter(None, [network]), *companions]
@@ -99,6 +109,10 @@ class Blend(MultiLabelFitting):
         shape = len(parts), self.num_labels
         self.factors = self.add_weight(shape, "ones", trainable=False, name="factors")
         self.bias = self.add_weight((self.num_labels,), "zeros", trainable=False, name="bias")
+        self.rivals = rivals
+        if rivals:
+            self.rivalry = self.add_weight(shape[1:], "zeros", trainable=False, name="rivalry")
+            self.usual_total = self.add_weight((), "zeros", trainable=False, name="usual_total")
         self.built, self.jit_compile = True, False
         self._traced = functools.cache(self._trace)
 
@@ -116,7 +130,13 @@ class Blend(MultiLabelFitting):
         terms = [self.network.predicted_logits(inputs[FEATURES])] if self.network else []
         terms += [companion.call(inputs) for companion in self.companions]
         weighted = [self.factors[k] * self._widened(term) for k, term in enumerate(terms)]
-        return total(weighted) + self.bias.value
+        logits = total(weighted) + self.bias.value
+        if not self.rivals:
+            return logits
+        top = tf.stop_gradient(tf.reduce_max(logits, axis=1, keepdims=True))
+        odds = tf.exp(logits - top) * tf.sign(self.rivalry.value)
+        totals = top + tf.math.log(tf.reduce_sum(odds, axis=1, keepdims=True) + 1e-30)
+        return logits - self.rivalry.value * (totals - self.usual_total.value)
 
     def _widened(self, term: tf.Tensor) -> tf.Tensor:
         lacking = self.num_labels - (term.shape[1] or self.num_labels)
@@ -170,7 +190,7 @@ class Blend(MultiLabelFitting):
 
     def get_config(self) -> dict[str, object]:
         parts = {"network": self.network, "companions": list(self.companions)}
-        return keras.saving.serialize_keras_object(parts)
+        return keras.saving.serialize_keras_object({**parts, "rivals": self.rivals})
 
     @classmethod
     def from_config(cls, config: dict[str, Json]) -> Self:

@@ -35,7 +35,7 @@ class CountedNameScorer(Scorer[float]):
     """Adds to a label the log-odds that it gains by each level to which a text covers its name.
 
     Fitting is one sparse product a chunk, so it suits streams. The setting is the weight of
-    the cosine beside that, which says how much of the text the name makes up.
+    the covered share itself beside that, which counts for more where other scorers know the odds.
     """
 
     def build_weights(self, **options: Json) -> None:
@@ -65,7 +65,7 @@ class CountedNameScorer(Scorer[float]):
         return scorer
 
     def settings(self, rows: Rows) -> list[float]:
-        return [2.0, 8.0]
+        return [2.0, 8.0, 30.0]
 
     def fit(self, rows: Rows, setting: float) -> None:
         if self.title not in rows.memo:
@@ -90,10 +90,10 @@ class CountedNameScorer(Scorer[float]):
         return self.unseen
 
     def logits(self, features: Block) -> tf.Tensor:
-        cosines, covered = self.match.call(features)
+        covered = self.match.call(features)[1]
         reached = (tf.clip_by_value((covered - level) / _RAMP + 1, 0.0, 1.0) for level in _LEVELS)
         gains = [share * self.gains[k] for k, share in enumerate(reached)]
-        return total([*gains, cosines * self.slopes.value, self.bias.value])
+        return total([*gains, covered * self.slopes.value, self.bias.value])
 
     def _counts(self, rows: Rows) -> Iterator[np.ndarray]:
         """Yield each chunk's `Matches` as one array."""

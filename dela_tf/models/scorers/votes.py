@@ -16,7 +16,7 @@ from dela_tf.models.scorers.base import Rows, Scorer, register
 
 _ROWS_A_CHUNK, _MOST_COUNTS, _COUNTS_A_SORT, _SPARE = 50_000, 20_000_000, 2_000_000, 2
 _FACTORS = (1.0, 30.0, 10.0, 3.0, 0.3)
-_BALANCE = 0.6
+_BALANCE, _PRIOR_ROWS = 0.6, 2.0
 Chunk = tuple[sp.csr_matrix, sp.csr_matrix]
 
 
@@ -25,8 +25,8 @@ class Counts(NamedTuple):
 
     Attributes:
         together: The sum of the feature over the label's rows, (features, labels).
-        totals: Its sum over all rows, (features,). The median feature's is added to each, so that
-            a feature seen once says less.
+        totals: Its sum over all rows, (features,). A prior is added to each, so that a feature
+            seen once says less.
     """
 
     together: sp.csr_matrix
@@ -55,10 +55,11 @@ _FORMS: tuple[Form, ...] = (Counts.root_shares, Counts.shares, Counts.balanced_s
 
 
 class Strength(NamedTuple):
-    """How counts become votes: `factor * form(counts)`."""
+    """How counts become votes: `factor * form(counts)`. If `binary`, rows count, not values."""
 
     form: Form
     factor: float
+    binary: bool = False
 
     def of(self, counts: Counts) -> sp.csr_matrix:
         """Return each feature's vote for each label, (features, labels)."""
@@ -76,15 +77,17 @@ class VoteScorer(Scorer[Strength]):
         self.table.build((None, self.num_features))
 
     def settings(self, rows: Rows) -> list[Strength]:
-        return list(itertools.starmap(Strength, itertools.product(_FORMS, _FACTORS)))
+        by_value = itertools.starmap(Strength, itertools.product(_FORMS, _FACTORS))
+        return [*by_value, *(Strength(Counts.shares, factor, True) for factor in _FACTORS[1:3])]
 
     def fit(self, rows: Rows, setting: Strength) -> None:
-        self.load(setting.of(self.counts(rows)))
+        self.load(setting.of(self.counts(rows, setting.binary)))
 
-    def counts(self, rows: Rows) -> Counts:
+    def counts(self, rows: Rows, binary: bool) -> Counts:
         """Count these rows, or recall their counts."""
-        if (key := f"counts of {self.table.votes}") not in rows.memo:
-            rows.memo[key] = count_votes(rows.sparse_chunks(_ROWS_A_CHUNK), self.table.votes)
+        if (key := f"{'binary ' * binary}counts of {self.table.votes}") not in rows.memo:
+            chunks = rows.sparse_chunks(_ROWS_A_CHUNK, binary)
+            rows.memo[key] = count_votes(chunks, self.table.votes, _PRIOR_ROWS if binary else None)
         return cast(Counts, rows.memo[key])
 
     def load(self, strengths: sp.csr_matrix) -> None:
@@ -103,15 +106,18 @@ class VoteScorer(Scorer[Strength]):
         return self.table(features)
 
 
-def count_votes(chunks: Iterable[Chunk], votes: int) -> Counts:
-    """Count features against labels, and keep each feature's `votes` strongest."""
+def count_votes(chunks: Iterable[Chunk], votes: int, prior: float | None = None) -> Counts:
+    """Count features against labels, and keep each feature's `votes` strongest.
+
+    The `prior` is by default the median feature's total.
+    """
     together, totals = 0, np.zeros(1)
     for x, y in chunks:
         together = (x.T.tocsr() @ y + together).tocsr()
         if together.nnz > _MOST_COUNTS:
             together = _strongest(together, _SPARE * votes)
         totals = totals + np.asarray(x.sum(axis=0)).ravel()
-    prior = np.median(totals[totals > 0]) if totals.any() else 1.0
+    prior = prior or (np.median(totals[totals > 0]) if totals.any() else 1.0)
     return Counts(_strongest(together, votes), totals + prior)
 
 
