@@ -1,9 +1,6 @@
 """Watches a model's place, and loads each new version beside the one in use."""
 
-import ctypes
-import gc
 import logging
-import platform
 import re
 import threading
 from typing import NamedTuple
@@ -11,6 +8,7 @@ from typing import NamedTuple
 from dela_tf import remote
 from dela_tf.errors import InputError
 from dela_tf.files import url_of, with_origins
+from dela_tf.memory import release_memory
 from dela_tf.run.folder import MANIFEST
 from dela_tf.server.models import Model, open_model
 
@@ -93,15 +91,8 @@ class Versions:
         seen = self._loaded
         while not stopped.wait(_SECONDS_FOR_A_URL if url_of(self._place) else _SECONDS):
             if seen != (seen := self._loaded):  # By now the old model's requests are over.
-                _release_memory()
+                release_memory()
             try:
                 self.refresh()
             except (InputError, OSError) as error:
                 log.warning("Cannot look for a new version: %s", error)
-
-
-def _release_memory() -> None:
-    """Free an old model. The GNU C library would keep its memory for the threads that used it."""
-    gc.collect()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)

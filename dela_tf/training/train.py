@@ -1,6 +1,5 @@
 """The one way from a task and a plan to a run."""
 
-import gc
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
@@ -11,6 +10,7 @@ import tensorflow as tf
 
 from dela_tf.errors import InputError, listing, notify
 from dela_tf.files import PathLike, portable_encoder, to_json
+from dela_tf.memory import release_memory
 from dela_tf.metrics.cells import Cells, ScoredChunks
 from dela_tf.metrics.decisions import Decision
 from dela_tf.metrics.diagnosis import diagnose, label_frequencies
@@ -110,7 +110,7 @@ def train(
     started = time.perf_counter()
     network, history = trained_network(task, plan, start, fitting or FitOptions(), initial_epoch)
     if network.has_sparse_step:
-        gc.collect()  # The compiled model's objects refer to each other, and keep large tables.
+        release_memory()  # The compiled model has large tables.
     return build_run(task, plan, blend(network, task, plan), history, started)
 
 
@@ -217,7 +217,7 @@ def _without_optimizer(model: MultiLabelModel, task: Task) -> MultiLabelModel:
     copy = type(model).from_config({**model.get_config(), "dtype": "float32"})
     copy.build(input_shape(task.x))
     for own, trained in zip(copy.weights, model.weights, strict=True):
-        own.assign(trained.numpy())  # One at a time, since the tables of a sparse step are large.
+        own.assign(trained)  # One at a time, since the tables of a sparse step are large.
     copy.jit_compile = False
     return copy
 

@@ -79,3 +79,11 @@ def test_a_row_that_suggests_many_labels_gives_each_less(tmp_path, exports_check
     assert scores[0, 0] > 0.5 > 3 * scores[1, 0]
     assert 0.5 < scores[1].sum() < 1.5
     assert serving.export_tflite(fitted, tmp_path)["mean_difference"] < 1e-6
+
+
+def test_counts_in_chunks_are_the_strongest_of_the_whole_product():
+    x, y = (sp.random(90, width, 0.2, "csr", "f", random_state=width) for width in (333, 12))
+    counts = count_votes([(x[k : k + 30], y[k : k + 30]) for k in (0, 30, 60)], 3)
+    whole = (x.T @ y).toarray()
+    strongest = whole * (whole >= np.sort(whole)[:, [-3]])
+    np.testing.assert_allclose(counts.together.toarray(), strongest, rtol=1e-5)

@@ -1,6 +1,7 @@
 """Co-occurrence scores: each feature votes for the labels with which it occurs most."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, cast
 
@@ -14,7 +15,7 @@ from dela_tf.layers.sparse import FeatureVotes
 from dela_tf.layers.tensors import Block
 from dela_tf.models.scorers.base import Rows, Scorer, register
 
-_ROWS_A_CHUNK, _MOST_COUNTS, _COUNTS_A_SORT, _SPARE = 50_000, 20_000_000, 2_000_000, 2
+_ROWS_A_CHUNK, _MOST_COUNTS, _BANDS, _SPARE = 50_000, 20_000_000, 64, 2
 _FACTORS = (1.0, 30.0, 10.0, 3.0, 0.3)
 _BALANCE, _PRIOR_ROWS = 0.6, 2.0
 Chunk = tuple[sp.csr_matrix, sp.csr_matrix]
@@ -111,20 +112,23 @@ def count_votes(chunks: Iterable[Chunk], votes: int, prior: float | None = None)
 
     The `prior` is by default the median feature's total.
     """
-    together, totals = 0, np.zeros(1)
+    bands: dict[int, sp.csr_matrix] = {}  # By their first feature. Only one is copied at a time.
+    totals = np.zeros(1)
     for x, y in chunks:
-        together = (x.T.tocsr() @ y + together).tocsr()
-        if together.nnz > _MOST_COUNTS:
-            together = _strongest(together, _SPARE * votes)
+        by_feature, height = x.T.tocsr(), math.ceil(x.shape[1] / _BANDS)
+        for first in range(0, x.shape[1], height):
+            bands[first] = by_feature[first : first + height] @ y + bands.get(first, 0)
+        if sum(band.nnz for band in bands.values()) > _MOST_COUNTS:
+            for first, band in bands.items():
+                bands[first] = _strongest(band, _SPARE * votes)
         totals = totals + np.asarray(x.sum(axis=0)).ravel()
     prior = prior or (np.median(totals[totals > 0]) if totals.any() else 1.0)
-    return Counts(_strongest(together, votes), totals + prior)
+    kept = [_strongest(bands.pop(first), votes) for first in list(bands)]
+    return Counts(sp.vstack(kept, "csr"), totals + prior)
 
 
 def _strongest(counts: sp.csr_matrix, most: int) -> sp.csr_matrix:
     """Keep the `most` largest entries of each row."""
-    if counts.nnz > _COUNTS_A_SORT and (half := counts.shape[0] // 2):
-        return sp.vstack([_strongest(counts[:half], most), _strongest(counts[half:], most)], "csr")
     rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
     # The bits of a positive float are ordered as its value, so one sort does for both keys.
     order = np.argsort((rows << 32) - counts.data.astype(np.float32).view(np.int32))
