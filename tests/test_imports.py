@@ -13,7 +13,7 @@ from dela_tf import models
 
 ROOT = Path(dela_tf.__file__).parent
 # A module may import only from its own entry and from earlier ones.
-ORDER = """lazy errors checks files remote check_process data datasets catalogue metrics
+ORDER = """lazy errors checks files remote memory check_process data datasets catalogue metrics
 preprocessing internals layers losses encoders models run lite training serving reports batch
 server classifier experiments cli
 __main__""".split()  # noqa: SIM905
