@@ -10,7 +10,7 @@ _EXTRAS = {
     "tflite": ("ai_edge_litert", "tokenizers", "sentencepiece"),
     "pretrained": ("keras_hub", "tensorflow_text"),
     "server": ("starlette", "uvicorn", "prometheus_client"),
-    "ray": ("ray",),
+    "dask": ("distributed", "dask"),
 }
 
 

@@ -1,6 +1,7 @@
 import gc
 import os
 import random
+import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -16,6 +17,10 @@ from tests.samples import matrix_task, table_task
 # The tests run in two processes; more threads than cores only slow them down.
 for variable in ("TF_NUM_INTRAOP_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
+
+GUARD = Path(__file__).with_name("network_guard")
+runpy.run_path(GUARD / "sitecustomize.py")
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(GUARD), os.getenv("PYTHONPATH")]))
 
 # Tracing makes millions of small objects, and the default collects after every 700.
 gc.set_threshold(100_000)
@@ -60,6 +65,24 @@ def pytest_collection_modifyitems(items):
     # The longest groups start first, so that both processes end together.
     items.sort(key=lambda item: item.path.stem not in LONGEST)
     gc.freeze()  # Or every collection would walk all that TensorFlow imported.
+
+
+@pytest.fixture(scope="session", autouse=True)
+def network_attempts(tmp_path_factory):
+    """The file in which the guard lists every attempt to reach beyond loopback."""
+    (path := tmp_path_factory.mktemp("guard") / "attempts").touch()
+    os.environ["DELA_TEST_ATTEMPTS"] = str(path)
+    return path
+
+
+@pytest.fixture(autouse=True)
+def stays_on_loopback(network_attempts, request, monkeypatch):
+    if request.node.get_closest_marker("downloads"):
+        monkeypatch.setenv("DELA_TEST_HOSTS", "huggingface.co hf.co")
+    yield
+    attempts = network_attempts.read_text()
+    network_attempts.write_text("")
+    assert not attempts, "The test tried to reach beyond loopback."
 
 
 @pytest.fixture(autouse=True)
@@ -161,7 +184,8 @@ def tab():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=path).new_page()
+        loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+        page = playwright.chromium.launch(executable_path=path, args=[loopback]).new_page()
         page.faults, page.addresses = [], []
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda fault: page.faults.append(fault))

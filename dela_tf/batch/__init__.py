@@ -1,1 +1,1 @@
-"""Tags whole files, and folders of shards in one process or on Ray."""
+"""Tags whole files, and folders of shards in one process or on a Dask cluster."""

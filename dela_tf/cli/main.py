@@ -80,8 +80,7 @@ for command in (
     listings.models,
     encoders,
 ):
-    kind = predict.PredictCommand if command is predict.predict else None
-    app.command(cls=kind)(_with_local_paths(command))
+    app.command()(_with_local_paths(command))
 
 
 def _print_version(asked: bool) -> None:

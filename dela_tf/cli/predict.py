@@ -1,7 +1,6 @@
 """`dela predict`."""
 
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -11,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
-from typer.core import TyperCommand
 
 from dela_tf.cli.data_options import Reading, Streaming, reads_data_for_a_run
 from dela_tf.cli.decision_options import Threshold, thresholds
@@ -25,18 +23,6 @@ if TYPE_CHECKING:
     from dela_tf.data import Dataset, Schema, Stream
 
 _STANDARD_INPUT = "-"
-_ADDRESS = re.compile(r"auto|local|ray://.*|[^/]+:\d+")
-
-
-class PredictCommand(TyperCommand):
-    """Lets `--ray` stand without an address, which Typer has no way to declare."""
-
-    def parse_args(self, ctx: typer.Context, args: list[str]) -> list[str]:  # type: ignore[override]
-        pairs = zip(args, [*args[1:], ""], strict=False)
-        return super().parse_args(
-            ctx,
-            ["--ray=local" if a == "--ray" and not _ADDRESS.fullmatch(b) else a for a, b in pairs],
-        )
 
 
 @reads_data_for_a_run
@@ -76,9 +62,9 @@ def predict(
     threshold: Threshold = None,
     at_least_one: Annotated[bool, typer.Option("--at-least-one", help="No empty rows.")] = False,
     stream: Streaming = None,
-    ray: Annotated[
+    dask: Annotated[
         str | None,
-        typer.Option(metavar="[ADDRESS]", help="Tag the shards on Ray, here or at a cluster."),
+        typer.Option(metavar="ADDRESS", help="Tag the shards on this Dask scheduler's cluster."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -97,8 +83,8 @@ def predict(
     if (data and text) or not (data or text or not sys.stdin.isatty()):
         raise InputError("Give either DATA or --text.")
     out = out and os.path.expanduser(out)
-    by_shard = out is not None and (ray or out.endswith("/") or not Path(out).suffix)
-    if (ray or by_shard) and not (out and data and data != _STANDARD_INPUT):
+    by_shard = out is not None and (dask or out.endswith("/") or not Path(out).suffix)
+    if (dask or by_shard) and not (out and data and data != _STANDARD_INPUT):
         raise InputError(
             "Shards are tagged from DATA into a folder; name both, the folder in --out."
         )
@@ -133,14 +119,14 @@ def predict(
     tagging, totals = Tagging(scores, why, far, as_json and model.knows_usual_rows), Totals()
     summary: dict[str, object] = {"out": out}
     if by_shard:
-        from dela_tf.batch.on_ray import on_ray
+        from dela_tf.batch.cluster import on_cluster
 
         if "image_root" in reading:
             reading = {**reading, "image_root": _absolute(reading["image_root"])}
         job = shards.Job(model, tagging, reading, _absolute(str(out)))
         identity = checksum(run if is_lite(run) else run / "run.json")
         totals, skipped = shards.tag_shards(
-            job, found, identity, partial(on_ray, ray) if ray else map
+            job, found, identity, partial(on_cluster, dask) if dask else map
         )
         summary |= {"shards": len(found), "skipped": skipped}
         note(
@@ -163,7 +149,7 @@ def predict(
 
 
 def _absolute(place: str) -> str:
-    """Ray's workers start in another folder."""
+    """Return a place that a cluster's workers find too, from whichever folder they start in."""
     return url_of(place) or os.path.abspath(os.path.expanduser(place))
 
 

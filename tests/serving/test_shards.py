@@ -1,8 +1,10 @@
 import json
-import subprocess
-import sys
+import os
 
 import pytest
+
+from dela_tf.batch.cluster import on_cluster
+from dela_tf.batch.shards import Outcome, Shard
 
 
 @pytest.fixture
@@ -39,13 +41,33 @@ def test_a_rerun_does_only_what_failed_or_changed(messages, dela, shards, tmp_pa
     assert "holds other files" in dela("predict", messages.lite, messages.file, "--out", shards).err
 
 
-def test_ray_writes_what_one_process_does(messages, dela, shards, tmp_path):
+@pytest.fixture(scope="module")
+def scheduler():
+    import dask
+    from distributed import LocalCluster
+
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
+        LocalCluster(n_workers=1, threads_per_worker=1, **loopback) as cluster,
+    ):
+        yield cluster.scheduler_address
+
+
+def test_a_cluster_writes_what_one_process_does(messages, dela, shards, scheduler, tmp_path):
     command = ["predict", messages.lite, shards.parent, "--scores", "--out"]
     dela(*command, tmp_path / "alone")
-    subprocess.run(
-        [sys.executable, "-m", "dela_tf", *command, "ray", "--ray"], cwd=tmp_path, check=True
-    )
-    assert (
-        joined(tmp_path / "ray") == joined(tmp_path / "alone")
-        and len(joined(tmp_path / "ray")) == 90
-    )
+    assert dela(*command, tmp_path / "dask", "--dask", scheduler).code == 0
+    assert joined(tmp_path / "dask") == joined(tmp_path / "alone")
+    assert len(joined(tmp_path / "dask")) == 90
+
+
+def test_a_shard_that_kills_its_workers_fails_alone(scheduler, monkeypatch):
+    def tag(job, place, stamp, output):
+        return os._exit(1) if place == "poison" else Outcome([place])
+
+    monkeypatch.setattr("dela_tf.batch.cluster._tag", tag)
+    places = ("first", "poison", "last")
+    first, poison, last = on_cluster(scheduler, None, [Shard(place, "", "") for place in places])
+    assert (first, last) == (Outcome(["first"]), Outcome(["last"]))
+    assert "Every worker that took poison died" in str(poison.fault)

@@ -34,9 +34,9 @@ def server_load() -> str:
     )
 
 
-def ray_shards() -> str:
+def cluster_shards() -> str:
     """The three ways to tag the shards."""
-    found = read_json(RESULTS / "ray_shards.json")
+    found = read_json(RESULTS / "cluster_shards.json")
     table = figures(
         {name: {"seconds": s} for name, s in found["seconds"].items()}, {"seconds": ".0f"}
     )

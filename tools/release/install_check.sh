@@ -11,7 +11,7 @@ git clone --quiet "$checkout" clone
 "$checkout/.venv/bin/python" -m build --wheel --outdir dist clone >/dev/null
 for python in "$@"; do
   "$python" -m venv --clear env
-  for extra in "" "[pretrained,tables,tflite,server,remote,ray]"; do
+  for extra in "" "[pretrained,tables,tflite,server,remote,dask]"; do
     for source in "file://$scratch/$(echo dist/*.whl)" "git+file://localhost$checkout"; do
       echo "== $python, dela_tf$extra @ $source"
       env/bin/pip install --quiet --no-compile "dela_tf$extra @ $source"
@@ -23,7 +23,7 @@ for python in "$@"; do
     env/bin/pip install --quiet --no-deps dist/*.whl
     env/bin/dela export run --to models
     [ -z "$extra" ] || env/bin/dela export run --to model.tflite --quantize dynamic
-    [ -z "$extra" ] || env/bin/dela predict model.tflite clone/examples/tickets.csv --out "on-ray-${python##*/}" --ray
+    [ -z "$extra" ] || env/bin/dela predict model.tflite clone/examples/tickets.csv --out "shards-${python##*/}/"
     env/bin/pip uninstall --quiet --yes dela_tf
   done
   echo "== $python, the light package"
