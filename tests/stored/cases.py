@@ -21,7 +21,7 @@ class Training:
         return (dela_tf.Stream if self.streamed else dela_tf.read)(self.file, **self.reading)
 
     def classifier(self, epochs=2):
-        return dela_tf.Classifier(epochs=epochs, random_state=0, **self.params)
+        return dela_tf.Classifier(**{"epochs": epochs, "random_state": 0, **self.params})
 
     def rows(self, classifier):
         """The rows whose scores are pinned."""

@@ -52,6 +52,11 @@ _RUNS = {
         {"label_list": "tags", "image": "photo"},
         {"encoder": ["text", "picture"]},
     ),
+    "few-rows": Training(
+        "pictures/table.csv",
+        {"label_list": "tags", "ignore": "photo"},
+        {"encoder": "text", "epochs": None},
+    ),
 }
 _CHECKPOINTS = {
     "repeats": Training("tickets.csv", {**_TICKETS, "ignore": "email"}, {"options": _ALONE}),
