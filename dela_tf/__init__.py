@@ -7,12 +7,12 @@ TensorFlow.
 import pkgutil
 from typing import TYPE_CHECKING
 
-from dela_tf.lazy import on_first_use, register_with_keras
+from dela_tf.support.lazy import on_first_use, register_with_keras
 
 if TYPE_CHECKING:
     from dela_tf.classifier import Classifier, load
     from dela_tf.data import Dataset, Stream, read
-    from dela_tf.errors import DataNotice, InputError
+    from dela_tf.support.errors import DataNotice, InputError
 
 __version__ = "0.3.0"
 __all__ = ["Classifier", "DataNotice", "Dataset", "InputError", "Stream", "load", "read"]
@@ -20,7 +20,7 @@ __all__ = ["Classifier", "DataNotice", "Dataset", "InputError", "Stream", "load"
 _HOMES = {
     **dict.fromkeys(("Classifier", "load"), "classifier"),
     **dict.fromkeys(("Dataset", "Stream", "read"), "data"),
-    **dict.fromkeys(("DataNotice", "InputError"), "errors"),
+    **dict.fromkeys(("DataNotice", "InputError"), "support.errors"),
 }
 _MODULES = [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
 __getattr__ = on_first_use(__name__, _HOMES | {name: name for name in _MODULES})

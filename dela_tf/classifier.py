@@ -3,9 +3,9 @@
 import copy
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from types import MappingProxyType
-from typing import Self, TypeVar
+from typing import Literal, Self
 
 import keras
 import numpy as np
@@ -15,53 +15,48 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from dela_tf import checks, metrics
+from dela_tf import metrics
 from dela_tf.data import Dataset, ReadOptions, Schema, Stream
 from dela_tf.data.conform import GivenLabels, conform_features, conformed_inputs
 from dela_tf.data.formats.descriptions import GivenDescriptions, read_options
 from dela_tf.data.matrices import Features, is_numbered
-from dela_tf.data.tables.columns import IMAGE
 from dela_tf.data.tables.roles import given_roles
-from dela_tf.data.trainable import is_labelled, label_counts
-from dela_tf.encoders import EncodingOptions
-from dela_tf.encoders.base import PLAIN_VOCABULARY
-from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
-from dela_tf.errors import InputError, notify, require
-from dela_tf.files import Json, PathLike, portable, portable_encoder
-from dela_tf.metrics.decisions import DecisionRule, names_of
+from dela_tf.metrics.decisions import names_of
 from dela_tf.metrics.guarantees import Target, Targets
 from dela_tf.metrics.intervals import Bootstrap
-from dela_tf.models import registry
 from dela_tf.models.base import Options
+from dela_tf.models.epochs.callbacks import StopOnSignal
+from dela_tf.models.epochs.loop import FitOptions
+from dela_tf.models.epochs.settings import storable
 from dela_tf.models.scorers import Blend
-from dela_tf.run import decide, migrations
+from dela_tf.run import decide
 from dela_tf.run import folder as run_folder
-from dela_tf.run.predictor import Thresholds
+from dela_tf.run.predictor import Promise, Thresholds
 from dela_tf.run.run import Run, run_of
-from dela_tf.training import recipes
-from dela_tf.training.callbacks import StopOnSignal
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError, require
+from dela_tf.support.files import PathLike, portable, portable_encoder
 from dela_tf.training.checkpoint import stored_settings
-from dela_tf.training.few_rows import cross_validated, with_new_labels
-from dela_tf.training.fine_tuning import check_fine_tunable, fine_tune
 from dela_tf.training.inputs import (
     GivenData,
     GivenValidation,
     conformed,
     training_data,
-    usual_encoders,
+    update_data,
     validation_rows,
     with_given_roles,
 )
-from dela_tf.training.plan import Plan, storable
-from dela_tf.training.relabelling import NEEDS_ROWS, adds_nothing, only_renames, relabelled_run
-from dela_tf.training.split import FEW_ENCODED_ROWS, FEW_ROWS, Split
+from dela_tf.training.options import VALIDATION_FRACTION, TrainingOptions
+from dela_tf.training.plan import Plan, plan_for
+from dela_tf.training.preparation import prepare
 from dela_tf.training.task import Task
-from dela_tf.training.train import FitOptions, train
-from dela_tf.training.updating import as_update, kept_options, update_plan
+from dela_tf.training.train import train
 
-_Rules = TypeVar("_Rules", Split, EncodingOptions)
 _SHORTCUTS = ("epochs", "learning_rate", "batch_size", "beta", "positive_weight")
-_LARGEST_BALANCED_WEIGHT, _VALIDATION_FRACTION = 100.0, 0.1
+_PASSED_ON = (
+    *("model", "recipe", "threshold", "top_k", "at_least_one", "scaling", "max_features"),
+    *("terms", "fine_tune", "validation_fraction"),
+)
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -89,6 +84,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         image_root, skip_bad_images: As for `dela_tf.read`. Paths start in the current folder.
         encoder: A pretrained encoder for the text or the pictures: "default", or a name as
             `dela encoders` describes. A list may hold several, and a dict gives them by column.
+            With None, text gets the default one if the labels are described or the labelled rows
+            are few. With False, it gets none.
         terms: Whether a text's TF-IDF terms are used beside its embedding.
         fine_tune: After training on the frozen encoders, train their weights too.
         date, date_order, category_list, vector, weight, group, split_by_time, hierarchy: As for
@@ -121,7 +118,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     """
 
     trained_: Run
-    _fixed: Mapping[str, Json] = MappingProxyType({})
+    _pinned: Mapping[str, object] = MappingProxyType({})
 
     def __init__(
         self,
@@ -145,7 +142,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         image: Sequence[str] | None = None,
         image_root: PathLike | None = None,
         skip_bad_images: bool = False,
-        encoder: str | Sequence[str] | Mapping[str, str] | None = None,
+        encoder: str | Sequence[str] | Mapping[str, str] | Literal[False] | None = None,
         terms: bool = True,
         fine_tune: bool = False,
         date: Sequence[str] | None = None,
@@ -163,7 +160,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         blank_is_unknown: bool = False,
         label_descriptions: GivenDescriptions | None = None,
         label_map: Mapping[str, str] | PathLike | None = None,
-        validation_fraction: float = _VALIDATION_FRACTION,
+        validation_fraction: float = VALIDATION_FRACTION,
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = False,
     ) -> None:
@@ -243,29 +240,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
             rule = "a whole number with `checkpoint` or `strategy`"
             seeded = isinstance(self.random_state, int | np.integer)
             require(seeded, "random_state", rule, self.random_state)
-        trainer = (
-            self.under(stored_settings(checkpoint, strategy)) if resume and checkpoint else self
-        )
+        pinned = stored_settings(checkpoint, strategy) if resume and checkpoint else {}
+        trainer = self.under(pinned) if pinned else self
         earlier = None if start_from is None else run_of(start_from)
-        given = self._reading().over(
-            X.options if isinstance(X, Dataset | Stream) else ReadOptions()
+        watches = bool(strategy) or any(not isinstance(c, StopOnSignal) for c in callbacks)
+        options = trainer.training_options()
+        task = trainer.prepare(
+            X, y, validation_data, sample_weight, groups, earlier, watches, options
         )
-        if earlier and earlier.schema.label_names != earlier.schema.relabelled(given).label_names:
-            is_renamed, earlier = only_renames(earlier, given), relabelled_run(earlier, given)
-            rows = trainer._update(X, y, earlier)
-            if is_renamed and adds_nothing(earlier, rows):
-                notify("No labelled row is new, so the labels are renamed and nothing is trained.")
-                self.trained_ = earlier
-                return self
-            if not is_renamed and not is_labelled(rows):
-                raise InputError(NEEDS_ROWS)
-        asks_for_epochs = strategy or any(not isinstance(c, StopOnSignal) for c in callbacks)
-        may_fold = not asks_for_epochs and trainer._may_skip_network(earlier)
-        task = trainer.prepare(X, y, validation_data, sample_weight, groups, earlier, may_fold)
         fitting = FitOptions(
             callbacks, self.verbose, checkpoint, resume, strategy, checkpoint_seconds
         )
-        self.trained_ = trainer._trained(task, fitting, earlier)
+        self.trained_ = train(task, plan_for(task, options), fitting)
         return self
 
     def prepare(
@@ -276,104 +262,32 @@ class Classifier(ClassifierMixin, BaseEstimator):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         earlier: Run | None = None,
-        cross_validates: bool = False,
+        needs_network: bool = True,
+        options: TrainingOptions | None = None,
     ) -> Task:
-        """The first half of `fit`: split and encode. Many fits can share the result."""
-        self.check_params()
-        data: Dataset | Stream
+        """Split and encode, which is the first half of `fit`. Many fits can share the result."""
+        options, reading = (
+            options or self.training_options(),
+            self._reading(self.label_descriptions),
+        )
         if earlier is None:
-            reading = self._reading(self.label_descriptions)
-            data = training_data(X, y, reading, own_backbone="backbone" in self.overrides())
+            data = training_data(X, y, reading, own_backbone="backbone" in options.overrides)
         else:
-            data = self._update(X, y, earlier)
-        data = with_given_roles(data, sample_weight, groups)
-        if self._fixed.get("plain_reading"):
-            data = migrations.plainly_read(data)
-        if self._targets() and earlier and earlier.known_rows is None:
-            raise InputError(
-                "The earlier RUN does not record its rows, so no held-out row can carry a target; "
-                "update it without one, and then run `dela calibrate` on newly labelled rows."
-            )
-        self._targets().check_labels(data.schema.label_names)
-        if isinstance(data, Stream) and (self.fine_tune or registry.get(self.model).fits_by_solver):
-            what = "Fine-tuning" if self.fine_tune else self.model
-            notify(f"{what} cannot stream and needs all rows in memory; dela can.")
-            data = data.whole()
-        held = (
-            None
-            if validation_data is None
-            else validation_rows(validation_data, data.schema, self._reading())
-        )
-        if held is not None and self._fixed.get("plain_reading"):
-            held = migrations.plainly_read(held)
-        rows = data.overview.rows if isinstance(data, Stream) else len(data)
-        labels = len(data.schema.label_names)
-        chosen = recipes.with_fixed(self.model, self.overrides(), dict(self._fixed))
-        encoders = usual_encoders(data, self._encoders())
-        options = EncodingOptions(
-            self._scaling(),
-            self.max_features,
-            encoders,
-            self.terms,
-            PLAIN_VOCABULARY
-            if encoders
-            else recipes.vocabulary(self.recipe, self.model, rows, labels, chosen),
-        )
-        inherits = earlier and any(isinstance(p, EmbeddingEncoder) for p in earlier.encoder.parts)
-        is_encoded = encoders or inherits or IMAGE in (data.schema.kinds or {}).values()
-        few = FEW_ENCODED_ROWS if is_encoded else FEW_ROWS
-        cross_validates &= labels <= recipes.MOST_LABELS_IN_FULL
-        known = earlier.known_rows if earlier else None
-        split = Split(
-            self.validation_fraction,
-            self._seed(),
-            bool(self._targets()),
-            known,
-            folds_below=few * cross_validates,
-        )
-        return Task.create(data, held, self._with_rules(options), self._with_rules(split), earlier)
+            data = update_data(X, y, reading, earlier.schema)
+            reading = reading.over(X.options) if isinstance(X, Dataset | Stream) else reading
+        data, held = with_given_roles(data, sample_weight, groups), None
+        if validation_data is not None:
+            held = validation_rows(validation_data, data.schema, self._reading())
+        return prepare(data, held, options, earlier, reading, needs_network)
 
-    def _update(self, X: GivenData, y: GivenLabels | None, earlier: Run) -> Dataset:
-        """Return an update's rows, with the earlier run's inputs and labels."""
-        reading = self._reading(self.label_descriptions)
-        if isinstance(X, Dataset | Stream):
-            return as_update(training_data(X, y, reading, own_backbone=False), earlier, reading)
-        return as_update(
-            conformed(earlier.schema.with_open_labels(), X, y, reading), earlier, reading
-        )
+    def plan(self, task: Task) -> Plan:
+        """Make the recipe and the parameters concrete for `task`."""
+        return plan_for(task, self.training_options())
 
-    def fit_task(
-        self,
-        task: Task,
-        callbacks: Sequence[keras.callbacks.Callback] = (),
-        checkpoint: PathLike | None = None,
-        resume: bool = False,
-        strategy: tf.distribute.Strategy | None = None,
-    ) -> Self:
-        """The second half of `fit`: train on what `prepare` returned."""
-        self.trained_ = self._trained(
-            task, FitOptions(callbacks, self.verbose, checkpoint, resume, strategy)
-        )
+    def fit_task(self, task: Task, callbacks: Sequence[keras.callbacks.Callback] = ()) -> Self:
+        """Train on what `prepare` returned, which is the second half of `fit`."""
+        self.trained_ = train(task, self.plan(task), FitOptions(callbacks, self.verbose))
         return self
-
-    def _trained(self, task: Task, fitting: FitOptions, earlier: Run | None = None) -> Run:
-        if earlier and earlier.record["rows"]["training"] and not len(task.y):
-            return with_new_labels(earlier, task)
-        plan = self.plan(task, earlier)
-        if task.folds is not None:
-            require(not self.fine_tune, "fine_tune", "left out until rows are labelled", True)
-            return cross_validated(task, plan, earlier)
-        if self.fine_tune:
-            check_fine_tunable(task, plan)
-            task = replace(task, may_learn_from_validation=False)
-        if fitting.checkpoint is not None and not fitting.resume:
-            run_folder.fine_tuning_checkpoint(fitting.checkpoint).unlink(missing_ok=True)
-        run = train(task, plan, earlier, fitting=fitting)
-        if self.fine_tune:
-            run = fine_tune(run, task, plan, fitting)
-        if task.calibration is not None and self._targets():
-            run = decide.calibrated(run, task.calibration, self._targets())
-        return run
 
     def predict_proba(self, X: GivenData) -> np.ndarray:
         """Scores in [0, 1], (rows, labels). A table's columns are matched by name."""
@@ -499,8 +413,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         params = storable({**self.get_params(), "options": self.options and storable(self.options)})
         if self.image_root is not None and portable(self.image_root) != os.fspath(self.image_root):
             params["image_root"] = None
-        if (names := list(map(portable_encoder, self._encoders()))) != list(self._encoders()):
-            params["encoder"] = names
+        given = self._encoders() or ()
+        if (names := tuple(map(portable_encoder, given))) != given:
+            params["encoder"] = list(names)
         params["label_descriptions"] = self.label_descriptions and self.schema_.options.descriptions
         params["label_map"] = self.label_map and self.schema_.options.label_map
         self.trained_.save(folder, params)
@@ -551,7 +466,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self.trained_.validation_rows
 
     @property
-    def guarantee_(self) -> dict[str, object] | None:
+    def guarantee_(self) -> Promise | None:
         return self.trained_.record.get("guarantee")
 
     @property
@@ -581,107 +496,51 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         other = super().__sklearn_clone__()
-        return other.under(self._fixed) if self._fixed else other
+        return other.under(self._pinned) if self._pinned else other
 
     def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__({**vars(Classifier()), **state})  # An older pickle lacks parameters.
 
-    def under(self, fixed: Mapping[str, Json]) -> Self:
-        """Return a copy that keeps to what a stored training or a protocol has fixed.
+    def under(self, pinned: Mapping[str, object]) -> Self:
+        """Return a copy that keeps to what a stored training or a protocol has `pinned`.
 
         The keys are fields of `Split`, `EncodingOptions` or `Settings`, or options of the model.
         They take the place of the defaults, but not of the classifier's own parameters.
         """
         other = copy.copy(self)
-        other._fixed = {**self._fixed, **fixed}
+        other._pinned = {**self._pinned, **pinned}
         return other
 
-    def _with_rules(self, defaults: _Rules) -> _Rules:
-        return replace(defaults, **{k: v for k, v in self._fixed.items() if k in defaults.RULES})
-
-    def check_params(self) -> None:
-        """Refuse wrong names and values, so far as that needs no data."""
-        recipes.check_option_names(self.model, self.overrides())
-        checks.choice("scaling", self._scaling(), ("auto", "unit", "none"))
-        checks.fraction("validation_fraction", self.validation_fraction)
-        self._rule()
+    def training_options(self) -> TrainingOptions:
+        """Return the parameters as training takes them. Wrong names and values are refused."""
         self._reading()
-        if self._targets() and (self.top_k or self.at_least_one):
-            raise InputError(
-                "--top-k and --at-least-one would break a precision or recall target; leave them "
-                "out."
-            )
-        for name in ("terms", "fine_tune", "skip_bad_images"):
-            checks.flag(name, getattr(self, name))
-        require(self.terms or self.encoder, "terms", "true unless there is an `encoder`", False)
-        if self.max_features is not None:
-            checks.positive("max_features", self.max_features)
-
-    def _may_skip_network(self, earlier: Run | None) -> bool:
-        """Say whether nothing that was chosen or stored asks for a network or for held-out rows."""
-        usual = (self.model, self.recipe, self.validation_fraction) == (
-            "dela",
-            "default",
-            _VALIDATION_FRACTION,
+        checks.flag("skip_bad_images", self.skip_bad_images)
+        shortcuts = {name: getattr(self, name) for name in _SHORTCUTS}
+        overrides = {
+            **(self.options or {}),
+            **{k: v for k, v in shortcuts.items() if v is not None},
+        }
+        return TrainingOptions(
+            **{name: getattr(self, name) for name in _PASSED_ON},
+            overrides=overrides,
+            encoders=self._encoders(),
+            targets=Targets(self.min_precision, self.min_recall, self.confidence),
+            seed=self._seed(),
+            pinned=self._pinned,
         )
-        asked = self.overrides() or self._fixed or self.fine_tune or self._targets()
-        return usual and not asked and not (earlier and earlier.model.network)
 
     def _reading(self, descriptions: GivenDescriptions | None = None) -> ReadOptions:
         given = {f.name: getattr(self, f.name) for f in fields(ReadOptions) if f.name in vars(self)}
         return read_options({**given, "label_descriptions": descriptions})
 
-    def _targets(self) -> Targets:
-        return Targets(self.min_precision, self.min_recall, self.confidence)
-
-    def _encoders(self) -> tuple[str, ...]:
-        """Return `encoder` as items of the form `[COLUMN=]NAME`."""
+    def _encoders(self) -> tuple[str, ...] | None:
+        """Return `encoder` as items of the form `[COLUMN=]NAME`, or None if the data decides."""
         if isinstance(self.encoder, Mapping):
             return tuple(f"{column}={name}" for column, name in self.encoder.items())
+        if self.encoder is None:
+            return None
         several = isinstance(self.encoder, list | tuple)
-        return tuple(map(str, self.encoder or () if several else filter(None, [self.encoder])))
-
-    def _scaling(self) -> str:
-        return self.scaling or registry.get(self.model).scaling or recipes.get(self.recipe).scaling
-
-    def _threshold(self) -> float | str:
-        if self.threshold is not None:
-            return self.threshold
-        if recipes.reads_candidates(self.model, self.overrides()):
-            return 0.5  # One tuned on candidates would be tuned to return the false ones too.
-        return recipes.get(self.recipe).threshold
-
-    def _rule(self) -> DecisionRule:
-        return DecisionRule(self._threshold(), self.top_k, self.at_least_one)
-
-    def overrides(self) -> Options:
-        """The settings and model options that were chosen over the recipe's."""
-        shortcuts = {name: getattr(self, name) for name in _SHORTCUTS}
-        return {**(self.options or {}), **{k: v for k, v in shortcuts.items() if v is not None}}
-
-    def plan(self, task: Task, earlier: Run | None = None) -> Plan:
-        """Make the recipe and the overrides concrete for `task`, which may update a run."""
-        same_model = earlier is not None and earlier.record["model"] == self.model
-        kept = kept_options(earlier) if earlier and same_model else {}
-        chosen = {"seed": self._seed(), **kept, **self.overrides()}
-        if isinstance(chosen.get("positive_weight"), str):
-            checks.choice("positive_weight", chosen["positive_weight"], ("balanced",))
-            positives, known = label_counts(task.y)
-            odds = (known - positives) / np.maximum(1, positives)
-            chosen["positive_weight"] = np.clip(odds, 1, _LARGEST_BALANCED_WEIGHT).tolist()
-        plan = recipes.plan(self.recipe, self.model, task, chosen, dict(self._fixed))
-        if earlier and earlier.model.network and "patience" not in self._fixed:
-            plan = update_plan(plan)
-        if earlier is not None and task.validation is None and "epochs" not in chosen:
-            plan = replace(
-                plan, settings=replace(plan.settings, epochs=plan.settings.patience or 2)
-            )
-        is_open = self._threshold() == "per-label" and not (
-            self.threshold or self.top_k or self._targets()
-        )
-        return replace(
-            plan, rule=recipes.default_rule(task, self._rule()) if is_open else self._rule()
-        )
+        return tuple(map(str, self.encoder if several else filter(None, [self.encoder])))  # type: ignore[arg-type]
 
     def _seed(self) -> int:
         if isinstance(self.random_state, int | np.integer):

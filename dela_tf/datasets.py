@@ -5,12 +5,12 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dela_tf import checks, files
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.matrices import stack_rows
 from dela_tf.data.reading import read
-from dela_tf.errors import InputError
-from dela_tf.files import check_writable
+from dela_tf.support import checks, files
+from dela_tf.support.errors import InputError
+from dela_tf.support.files import check_writable
 
 __all__ = ["cache_folder", "load", "names"]
 

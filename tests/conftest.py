@@ -104,6 +104,7 @@ def real_data():
 def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DELA_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("DELA_TEXT_ENCODER", "none")  # A test downloads no model unless it asks to.
         yield
 
 
@@ -120,9 +121,10 @@ def picture_preset(tmp_path_factory):
 @pytest.fixture
 def tiny_defaults(text_preset, picture_preset, monkeypatch):
     """The default encoders are tiny ones, so that nothing is downloaded."""
-    from dela_tf import catalogue
+    from dela_tf.embedders import catalogue
 
     monkeypatch.setattr(catalogue, "DEFAULTS", {"text": text_preset, "image": picture_preset})
+    monkeypatch.setenv("DELA_TEXT_ENCODER", str(text_preset))
 
 
 @pytest.fixture

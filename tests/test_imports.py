@@ -13,9 +13,8 @@ from dela_tf import models
 
 ROOT = Path(dela_tf.__file__).parent
 # A module may import only from its own entry and from earlier ones.
-ORDER = """lazy errors checks files remote memory check_process data datasets catalogue metrics
-preprocessing internals layers losses encoders models run lite training serving reports batch
-server classifier experiments cli
+ORDER = """support data datasets metrics features internals layers losses embedders encoders models
+run lite training serving reports batch server classifier experiments cli
 __main__""".split()  # noqa: SIM905
 
 
@@ -35,6 +34,19 @@ def test_imports_point_one_way():
     assert {(path.name, name.rpartition(".")[0]) for path, name in wrong} == {
         ("auto.py", "dela_tf.training.ensemble")
     }
+
+
+def test_training_names_no_particular_scorer():
+    from dela_tf.models.scorers.base import SCORERS
+
+    names = [*(cls.__name__ for cls in SCORERS.values()), *(f'"{title}"' for title in SCORERS)]
+    named = {
+        (path.name, name)
+        for path in (ROOT / "training").glob("*.py")
+        for name in names
+        if name in path.read_text("utf-8")
+    }
+    assert named == {("ensemble.py", '"linear"')}  # There it is the zoo's model of that name.
 
 
 def test_no_modules_import_each_other_in_a_circle():

@@ -6,9 +6,9 @@ import pickle
 from collections.abc import Sequence
 
 from dela_tf.batch.shards import Job, Outcome, Shard
-from dela_tf.errors import InputError
-from dela_tf.files import without_secrets
 from dela_tf.lite import Tagger
+from dela_tf.support.errors import InputError
+from dela_tf.support.files import without_secrets
 
 _SECONDS_TO_CONNECT = 15
 

@@ -13,15 +13,15 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from dela_tf import remote
 from dela_tf.batch.tagging import Tagging, Totals
 from dela_tf.data import Stream, read
 from dela_tf.data.formats import sources
 from dela_tf.data.formats.text import COMPRESSIONS
 from dela_tf.data.writers import write_predictions
-from dela_tf.errors import DataNotice, InputError, NoRowsError, listing, notify
-from dela_tf.files import Json, read_json, to_json, url_of, with_origins
 from dela_tf.run.predictor import Predictor
+from dela_tf.support import remote
+from dela_tf.support.errors import DataNotice, InputError, NoRowsError, listing, notify
+from dela_tf.support.files import Json, read_json, to_json, url_of, with_origins
 
 _JOB = "_done/job.json"
 

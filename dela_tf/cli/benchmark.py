@@ -10,7 +10,7 @@ from dela_tf.cli import model_options as flags
 from dela_tf.cli.data_options import Reading, reads_new_data
 from dela_tf.cli.loading import load_data
 from dela_tf.cli.output import note, print_json, print_table, say
-from dela_tf.errors import InputError
+from dela_tf.support.errors import InputError
 
 _BETAS = (0.0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)
 
@@ -51,6 +51,7 @@ def benchmark(
     seed: flags.Seed = 0,
     max_features: flags.MaxFeatures = None,
     encoder: flags.Encoder = None,
+    no_encoder: flags.NoEncoder = False,
     no_terms: flags.NoTerms = False,
     fine_tune: flags.FineTune = False,
     settings: flags.Set = None,
@@ -58,8 +59,8 @@ def benchmark(
 ) -> None:
     """Cross-validate models by the DELA paper's protocol."""
     from dela_tf.data.trainable import check_trainable
-    from dela_tf.files import check_writable
     from dela_tf.reports import tables
+    from dela_tf.support.files import check_writable
 
     if out is not None:
         check_writable(out / "results.json")
@@ -72,7 +73,7 @@ def benchmark(
         "recipe": recipe,
         "epochs": epochs,
         "random_state": seed,
-        **flags.encoding_flags(max_features, encoder, no_terms, fine_tune),
+        **flags.encoding_flags(max_features, encoder, no_encoder, no_terms, fine_tune),
     }
     variants = [
         (swept, flags.make_classifier(settings, model=name, **common, **swept))

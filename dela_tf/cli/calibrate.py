@@ -9,7 +9,7 @@ from dela_tf.cli import model_options as flags
 from dela_tf.cli.data_options import Reading, reads_data_for_a_run
 from dela_tf.cli.loading import load_data
 from dela_tf.cli.output import print_figures, print_json, say
-from dela_tf.errors import InputError
+from dela_tf.support.errors import InputError
 
 _SHOWN = ("micro_precision", "micro_recall", "micro_f1", "macro_f1")
 

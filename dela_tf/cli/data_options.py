@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from dela_tf.errors import InputError
+from dela_tf.support.errors import InputError
 
 Data = Annotated[
     str, typer.Argument(metavar="DATA", help="A file, a folder of shards, or a data set's name.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dela_tf.cli.output import note
-from dela_tf.errors import InputError, quote
+from dela_tf.support.errors import InputError, quote
 
 if TYPE_CHECKING:
     from dela_tf.classifier import Classifier
@@ -53,7 +53,7 @@ def target(flag: str, given: list[str] | None, per_label: bool = False) -> "Targ
 
 def thresholds(given: list[str] | None) -> "Thresholds | None":
     """Parse `--threshold`."""
-    from dela_tf.files import read_json
+    from dela_tf.support.files import read_json
 
     if given and len(given) == 1 and given[0].lower().endswith(".json"):
         try:

@@ -11,7 +11,7 @@ from dela_tf.cli.decision_options import Threshold, thresholds
 from dela_tf.cli.loading import load_data, open_data, open_model
 from dela_tf.cli.model_options import Json, Predictor
 from dela_tf.cli.output import note, print_json, print_table, say
-from dela_tf.errors import InputError, listing
+from dela_tf.support.errors import InputError, listing
 
 _VERDICTS = {
     "better": "B is better than A",

@@ -9,7 +9,7 @@ from dela_tf.cli.data_options import Reading, reads_data_for_a_run
 from dela_tf.cli.loading import check_output_path, load_with_any_labels
 from dela_tf.cli.model_options import Run
 from dela_tf.cli.output import say
-from dela_tf.errors import InputError
+from dela_tf.support.errors import InputError
 
 
 @reads_data_for_a_run

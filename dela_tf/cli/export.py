@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from dela_tf.check_process import started_early
 from dela_tf.cli.data_options import Reading, reads_data_for_a_run
 from dela_tf.cli.loading import load_run, load_with_any_labels
 from dela_tf.cli.model_options import Json
 from dela_tf.cli.output import note, print_json, print_metrics, say
-from dela_tf.errors import InputError
-from dela_tf.lazy import import_keras_without_extras
+from dela_tf.support.check_process import started_early
+from dela_tf.support.errors import InputError
+from dela_tf.support.lazy import import_keras_without_extras
 
 
 @reads_data_for_a_run

@@ -57,7 +57,7 @@ def inspect(
 
 def _column_row(column: dict[str, Any]) -> list[Any]:
     from dela_tf.data.tables.columns import is_used
-    from dela_tf.errors import quote
+    from dela_tf.support.errors import quote
 
     if "mean" in column:
         values = f"{column['min']:.6g} to {column['max']:.6g}, mean {column['mean']:.6g}"

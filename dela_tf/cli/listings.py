@@ -43,7 +43,7 @@ def encoders(
     as_json: Json = False,
 ) -> None:
     """List the pretrained encoders that we have tested, and show where embeddings are cached."""
-    from dela_tf import catalogue
+    from dela_tf.embedders import catalogue
 
     folder = catalogue.embeddings_folder()
     if clear_cache and folder.is_dir():

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from dela_tf import remote
 from dela_tf.cli.data_options import Reading
 from dela_tf.cli.output import note
-from dela_tf.errors import InputError, listing
-from dela_tf.files import PathLike, check_writable, url_of
-from dela_tf.lazy import import_keras_without_extras
+from dela_tf.support import remote
+from dela_tf.support.errors import InputError, listing
+from dela_tf.support.files import PathLike, check_writable, url_of
+from dela_tf.support.lazy import import_keras_without_extras
 
 if TYPE_CHECKING:
     from dela_tf.data import Dataset, Schema, Stream

@@ -13,7 +13,6 @@ from typing import Annotated, Any
 import typer
 
 import dela_tf
-from dela_tf import remote
 from dela_tf.cli import (
     benchmark,
     demo,
@@ -33,8 +32,9 @@ from dela_tf.cli.output import note, silence_tensorflow
 from dela_tf.cli.serve import serve
 from dela_tf.cli.train import train
 from dela_tf.cli.tune import tune
-from dela_tf.errors import DataNotice, InputError, VerificationError, remedy_for
-from dela_tf.files import check_local
+from dela_tf.support import remote
+from dela_tf.support.errors import DataNotice, InputError, VerificationError, remedy_for
+from dela_tf.support.files import check_local
 
 _MODELS = ("run", "run_a", "run_b", "earlier", "path")  # The arguments that name one to read.
 

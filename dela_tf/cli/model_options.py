@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from dela_tf.errors import InputError, quote
+from dela_tf.support.errors import InputError, quote
 
 if TYPE_CHECKING:
     from dela_tf.classifier import Classifier
@@ -33,6 +33,9 @@ Encoder = Annotated[
     typer.Option(
         metavar="[COLUMN=]NAME", help="A pretrained encoder: `default`, or see `dela encoders`."
     ),
+]
+NoEncoder = Annotated[
+    bool, typer.Option("--no-encoder", help="Read text by its terms alone: quick, and offline.")
 ]
 NoTerms = Annotated[
     bool, typer.Option("--no-terms", help="Use a text's embedding without its TF-IDF terms.")
@@ -77,13 +80,24 @@ def make_classifier(settings: list[str] | None, **flags: Any) -> "Classifier":
     own = Classifier().get_params().keys() - {"options"}
     options = {name: values.pop(name) for name in list(values) if name not in own}
     classifier = Classifier(**values, options=options or None)
-    classifier.check_params()
+    classifier.training_options()
     return classifier
 
 
 def encoding_flags(
-    max_features: float | None, encoder: list[str] | None, no_terms: bool, fine_tune: bool
+    max_features: float | None,
+    encoder: list[str] | None,
+    no_encoder: bool,
+    no_terms: bool,
+    fine_tune: bool,
 ) -> dict[str, object]:
     """Return the flags that choose the encoders as arguments of `make_classifier`."""
-    chosen = {"encoder": encoder or None, "terms": not no_terms, "fine_tune": fine_tune}
-    return {"max_features": max_features, **chosen}
+    if encoder and no_encoder:
+        raise InputError("--encoder and --no-encoder contradict each other; give one of them.")
+    chosen = False if no_encoder else encoder or None
+    return {
+        "max_features": max_features,
+        "encoder": chosen,
+        "terms": not no_terms,
+        "fine_tune": fine_tune,
+    }

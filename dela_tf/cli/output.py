@@ -12,8 +12,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dela_tf.errors import printable
-from dela_tf.files import to_json, with_origins
+from dela_tf.support.errors import printable
+from dela_tf.support.files import to_json, with_origins
 
 _WIDTH_IN_A_PIPE = 240
 

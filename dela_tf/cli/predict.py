@@ -16,8 +16,8 @@ from dela_tf.cli.decision_options import Threshold, thresholds
 from dela_tf.cli.loading import check_output_path, is_lite, open_data, open_model
 from dela_tf.cli.model_options import Json, Predictor
 from dela_tf.cli.output import note, print_json
-from dela_tf.errors import InputError, listing
-from dela_tf.files import checksum, url_of
+from dela_tf.support.errors import InputError, listing
+from dela_tf.support.files import checksum, url_of
 
 if TYPE_CHECKING:
     from dela_tf.data import Dataset, Schema, Stream

@@ -11,8 +11,8 @@ from dela_tf.cli import model_options as flags
 from dela_tf.cli.data_options import Reading, Streaming, reads_new_data
 from dela_tf.cli.loading import load_parts
 from dela_tf.cli.output import note, print_figures, print_json, say
-from dela_tf.errors import InputError
-from dela_tf.lazy import import_keras_without_extras
+from dela_tf.support.errors import InputError
+from dela_tf.support.lazy import import_keras_without_extras
 
 if TYPE_CHECKING:
     from dela_tf.classifier import Classifier
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 _CHECKPOINT_SECONDS = 3.0
-_ENCODING = ("max_features", "encoder", "terms")
+_FLAGS_OF = {"terms": ["no_terms"], "encoder": ["encoder", "no_encoder"]}
 
 
 def save_and_report(
@@ -104,6 +104,7 @@ def train(
     ] = False,
     max_features: flags.MaxFeatures = None,
     encoder: flags.Encoder = None,
+    no_encoder: flags.NoEncoder = False,
     no_terms: flags.NoTerms = False,
     fine_tune: flags.FineTune = False,
     settings: flags.Set = None,
@@ -121,9 +122,9 @@ def train(
     as_json: flags.Json = False,
 ) -> None:
     """Train a model and save it as a RUN."""
-    from dela_tf import files
     from dela_tf.run import folder as run_folder
     from dela_tf.run.folder import locked
+    from dela_tf.support import files
 
     targets = {
         "min_precision": decisions.target("--min-precision", min_precision, per_label),
@@ -162,7 +163,7 @@ def train(
         "confidence": confidence,
         "candidates": candidates or None,
         **targets,
-        **flags.encoding_flags(max_features, encoder, no_terms, fine_tune),
+        **flags.encoding_flags(max_features, encoder, no_encoder, no_terms, fine_tune),
     }
 
     import_keras_without_extras()
@@ -234,21 +235,21 @@ def _inherited(
     from dela_tf.training.relabelling import renamed_target
 
     def is_given(name: str) -> bool:
-        source = context.get_parameter_source("no_terms" if name == "terms" else name)
-        return source is not None and source.name == "COMMANDLINE"
+        sources = map(context.get_parameter_source, _FLAGS_OF.get(name, [name]))
+        return any(source is not None and source.name == "COMMANDLINE" for source in sources)
 
     params = {k: v for k, v in start.get_params().items() if k not in vars(ReadOptions())}
-    options, guarantee = params.pop("options") or {}, start.guarantee_ or {}
-    if guarantee:
-        keys = ("min_precision", "min_recall", "confidence")
-        targets = {name: renamed_target(guarantee[name], renaming) for name in keys}
-        params |= {**targets, "top_k": None, "at_least_one": False}
-    if any(map(is_given, _ENCODING)):
-        note(
-            "Note: An update keeps the earlier RUN's kinds of encoder; train without --from to "
-            "change them."
-        )
-    given = {
-        name: value for name, value in chosen.items() if is_given(name) and name not in _ENCODING
-    }
+    options = params.pop("options") or {}
+    if promise := start.guarantee_:
+        params |= {
+            "min_precision": renamed_target(promise["min_precision"], renaming),
+            "min_recall": renamed_target(promise["min_recall"], renaming),
+            "confidence": promise["confidence"],
+            "top_k": None,
+            "at_least_one": False,
+        }
+    if is_given("max_features"):
+        note("Note: An update keeps the earlier RUN's features; --max-features limits new ones.")
+    given = {name: value for name, value in chosen.items() if is_given(name)}
+    del params["encoder"], params["terms"]  # The RUN holds its encoders, wherever they came from.
     return {**options, **{k: v for k, v in params.items() if v is not None}, **given}

@@ -11,7 +11,7 @@ from dela_tf.cli.data_options import Data, Reading, reads_new_data
 from dela_tf.cli.loading import load_whole_parts
 from dela_tf.cli.output import note, print_table, say
 from dela_tf.cli.train import save_and_report
-from dela_tf.errors import InputError, quote
+from dela_tf.support.errors import InputError, quote
 
 if TYPE_CHECKING:
     from dela_tf.experiments.tuning.search import SearchResult, TrialResult
@@ -51,6 +51,7 @@ def tune(
     seed: flags.Seed = 0,
     max_features: flags.MaxFeatures = None,
     encoder: flags.Encoder = None,
+    no_encoder: flags.NoEncoder = False,
     no_terms: flags.NoTerms = False,
     fine_tune: flags.FineTune = False,
     settings: flags.Set = None,
@@ -75,7 +76,7 @@ def tune(
         "model": model,
         "recipe": recipe,
         "epochs": epochs,
-        **flags.encoding_flags(max_features, encoder, no_terms, fine_tune),
+        **flags.encoding_flags(max_features, encoder, no_encoder, no_terms, fine_tune),
     }
     classifier = flags.make_classifier(settings, **common, random_state=seed, verbose=True)
 

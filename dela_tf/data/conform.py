@@ -35,7 +35,7 @@ from dela_tf.data.tables.pictures import SUFFIXES, is_picture, skipped_rows
 from dela_tf.data.tables.roles import read_roles, role_columns, without_roles
 from dela_tf.data.tables.schema import KINDS_ATTRIBUTE, apply_schema, infer_schema
 from dela_tf.data.tables.tags import read_tags
-from dela_tf.errors import InputError, listing, notify, require
+from dela_tf.support.errors import InputError, listing, notify, require
 
 # What callers may pass: also a dict of columns, a list of records or texts, and lists of tags.
 GivenFeatures: TypeAlias = Features | Mapping[str, ArrayLike] | Sequence[object]

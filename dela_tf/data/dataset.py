@@ -11,11 +11,15 @@ from dela_tf.data import sparse as sp
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import Features, RowIndex, nonzero_count, stack_rows, take_rows
 from dela_tf.data.options import ReadOptions
-from dela_tf.errors import InputError, listing
+from dela_tf.support.errors import InputError, listing
 
 _FEW_ROWS = 5
 
-_BY_ROW = ("x", "ids", "candidates", "weights", "groups", "times", "written_groups")
+_BY_ROW = ("x", "ids", "candidates", "weights", "groups", "times", "written_groups", "sources")
+PERSON, MODEL = (
+    "person",
+    "model",
+)  # A row's source is the first, or the second with any name after it.
 
 
 @dataclass(frozen=True)
@@ -152,6 +156,8 @@ class Dataset:
         times: Each row's time, float64 of shape (rows,). A split holds out the latest rows.
         written_groups: Like `groups`, but with a number for each spelling of a group.
         blanks: What a table showed of its blank label cells.
+        sources: Who labelled each row, as "person" or "model:NAME", (rows,). None means people.
+        files: The names of the files from which labelled rows were read.
     """
 
     x: Features
@@ -169,6 +175,8 @@ class Dataset:
     times: np.ndarray | None = None
     written_groups: np.ndarray | None = None
     blanks: Blanks | None = None
+    sources: np.ndarray | None = None
+    files: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return int(self.x.shape[0])
@@ -188,6 +196,11 @@ class Dataset:
     def stored_labels(self) -> np.ndarray | Labels | None:
         """The labels in whichever form they have now, at no cost."""
         return vars(self)["y"]
+
+    @property
+    def by_model(self) -> np.ndarray:
+        """Booleans of shape (rows,), for the rows that a model labelled."""
+        return np.zeros(len(self), bool) if self.sources is None else self.sources != PERSON
 
     @property
     def has_labels(self) -> bool:
@@ -231,10 +244,14 @@ class Dataset:
 
 def join(parts: Sequence[Dataset]) -> Dataset:
     """Join the rows of data sets that share a schema."""
-    stacked = {}
+    stacked, files = {}, tuple(dict.fromkeys(name for part in parts for name in part.files))
+    if any(part.sources is not None for part in parts):
+        people = (np.full(len(part), PERSON, object) for part in parts)
+        pairs = zip(parts, people, strict=True)
+        parts = [part.replace(sources=own) if part.sources is None else part for part, own in pairs]
     for name in _BY_ROW:
         values = [getattr(part, name) for part in parts]
         stacked[name] = None if any(value is None for value in values) else stack_rows(values)
     labelled = all(part.has_labels for part in parts)
     y = Labels.stack([part.sparse_labels for part in parts]) if labelled else None
-    return parts[0].replace(y=y, **stacked)
+    return parts[0].replace(y=y, files=files, **stacked)

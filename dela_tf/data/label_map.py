@@ -7,7 +7,7 @@ import numpy as np
 from dela_tf.data import sparse as sp
 from dela_tf.data.hierarchy import ancestors
 from dela_tf.data.labels import Labels
-from dela_tf.errors import InputError, listing, notify
+from dela_tf.support.errors import InputError, listing, notify
 
 
 class LabelMap:

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from dela_tf.data import limits
 from dela_tf.data import sparse as sp
 from dela_tf.data.matrices import Matrix, RowIndex, numbered, to_csr
-from dela_tf.errors import require
+from dela_tf.support.errors import require
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +79,13 @@ class Labels:
         columns, values, width = self.cells.indices, self.cells.data, len(self.names)
         unknown = np.bincount(columns[np.isnan(values)], minlength=width) + self.unlabelled.sum()
         return np.bincount(columns, np.nan_to_num(values), width), len(self) - unknown
+
+    def only(self, rows: np.ndarray) -> Self:
+        """Return the labels with every row unlabelled but those marked in (rows,) Booleans."""
+        cells = self.cells.copy()
+        cells.data[~np.repeat(rows, np.diff(cells.indptr))] = 0
+        cells.eliminate_zeros()
+        return replace(self, cells=cells, unlabelled=self.unlabelled | ~rows)
 
     def select(self, columns: Sequence[int]) -> Self:
         """Return the labels at these positions."""

@@ -2,7 +2,7 @@
 
 import os
 
-from dela_tf.errors import InputError, TooManyCellsError
+from dela_tf.support.errors import InputError, TooManyCellsError
 
 MAX_FEATURES = 2_000_000
 MAX_LABELS = 100_000

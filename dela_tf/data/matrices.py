@@ -12,8 +12,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from dela_tf.data import sparse as sp
-from dela_tf.errors import InputError
-from dela_tf.files import PathLike, writing
+from dela_tf.support.errors import InputError
+from dela_tf.support.files import PathLike, writing
 
 if TYPE_CHECKING:
     Matrix: TypeAlias = np.ndarray | sp.csr_matrix

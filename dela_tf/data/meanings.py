@@ -4,9 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from dela_tf.data.dataset import Schema
 from dela_tf.data.matrices import Matrix
+from dela_tf.data.tables.columns import IMAGE, WORDS
 from dela_tf.data.tokens import TokenVectors
-from dela_tf.errors import InputError, listing
+from dela_tf.support.errors import InputError, listing
 
 _CODE = re.compile(r"[A-Za-z]?\d+|[A-Za-z\d]*\d\d[A-Za-z\d]*")
 _BREAK = re.compile(r"[\s_/|>:.]+|(?<=[a-z])(?=[A-Z][a-z])|-(?=\d)")
@@ -45,6 +47,11 @@ def label_texts(names: Sequence[str], descriptions: Mapping[str, str]) -> list[l
     described = [descriptions.get(name) or words for name, words in zip(names, own, strict=True)]
     named = [words or text for words, text in zip(own, described, strict=True)]
     return [named, *[described] * (described != named)] if any(named) else []
+
+
+def has_meaning(schema: Schema) -> bool:
+    """Say whether the inputs hold text or pictures, which a label's words could match."""
+    return bool({WORDS, IMAGE} & set((schema.kinds or {}).values()))
 
 
 def spelt_as(

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from dela_tf import checks
 from dela_tf.data.label_map import LabelMap
-from dela_tf.errors import require
-from dela_tf.files import PathLike
+from dela_tf.support import checks
+from dela_tf.support.errors import require
+from dela_tf.support.files import PathLike
 
 _KINDS = ("text", "category", "number", "image", "date", "category_list", "vector")
 _LISTS = ("labels", "label_names", "ignore", *_KINDS)

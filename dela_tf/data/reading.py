@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from dela_tf import remote
 from dela_tf.data.dataset import Dataset, Schema, join
 from dela_tf.data.formats import picture_folder, sources
 from dela_tf.data.formats.descriptions import read_options
@@ -18,8 +17,9 @@ from dela_tf.data.tables.annotations import merged_items
 from dela_tf.data.tables.columns import IMAGE
 from dela_tf.data.tables.names import match
 from dela_tf.data.tables.request import Request
-from dela_tf.errors import InputError, listing, notify, require
-from dela_tf.files import PathLike, url_of
+from dela_tf.support import remote
+from dela_tf.support.errors import InputError, listing, notify, require
+from dela_tf.support.files import PathLike, url_of
 
 
 def read(

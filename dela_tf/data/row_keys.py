@@ -29,7 +29,7 @@ from dela_tf.data.tables.columns import (
     WORDS,
     is_used,
 )
-from dela_tf.files import to_json
+from dela_tf.support.files import to_json
 
 _COMMON_ROWS, _COMMON_SHARE = 10, 0.01  # An input this frequent, such as "", will be seen again.
 _FEWEST_FREE_VALUES = 20  # Texts or pictures with fewer different values are like categories.

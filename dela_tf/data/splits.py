@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from dela_tf import checks
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.labels import Labels
 from dela_tf.data.row_keys import independent_units
 from dela_tf.data.tables.indicators import checked_indicators
-from dela_tf.errors import InputError, require
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError, require
 
 PROTOCOL_FOLDS = 10
 

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dela_tf import remote
 from dela_tf.data import limits
 from dela_tf.data.dataset import Blanks, Dataset, FileConventions, Schema, join
 from dela_tf.data.formats import plain, sources
@@ -25,8 +24,9 @@ from dela_tf.data.tables.columns import RawTable
 from dela_tf.data.tables.names import respelt
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.table import tidied
-from dela_tf.errors import InputError, NoRowsError, require
-from dela_tf.files import PathLike
+from dela_tf.support import remote
+from dela_tf.support.errors import InputError, NoRowsError, require
+from dela_tf.support.files import PathLike
 
 _MOST_BYTES, _FEWEST_ROWS = 200_000_000, 100
 
@@ -198,6 +198,11 @@ class Stream:
             names = survey.describe(piece.with_cells(piece.cells[:1000]))[1]
         return rows * max(len(names), len(self.options.descriptions)) > limits.MAX_LABEL_CELLS
 
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The name of the file or of the folder, as a `Dataset` has it."""
+        return (self.path.name,)
+
     def chunks(self, like: Schema | None = None, rows: int | None = None) -> Iterator[Dataset]:
         """Yield all rows in order, in the form of `like` or of `schema`.
 
@@ -257,7 +262,7 @@ class Stream:
                 limits.check_bytes(size // 4)
         name = sources.unpacked_name(self.path.absolute()).stem
         options = self.options.over(self.schema.options)
-        return join(parts).replace(name=name, options=options)
+        return join(parts).replace(name=name, options=options, files=self.files)
 
     @cached_property
     def _reader(self) -> ModuleType:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dela_tf.data.matrices import Blocks, RowIndex
-from dela_tf.files import writing
+from dela_tf.support.files import writing
 
 _MOST_BYTES_IN_MEMORY = 200_000_000
 TOKENS_PER_BATCH = 32_768

@@ -8,7 +8,7 @@ import numpy as np
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import DiskMatrix
-from dela_tf.errors import InputError, listing, notify
+from dela_tf.support.errors import InputError, listing, notify
 
 AnyLabels: TypeAlias = np.ndarray | Labels | DiskMatrix
 

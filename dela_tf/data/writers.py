@@ -12,9 +12,9 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
-from dela_tf import remote
-from dela_tf.errors import InputError, listing
-from dela_tf.files import Json, PathLike, atomic_file, to_json
+from dela_tf.support import remote
+from dela_tf.support.errors import InputError, listing
+from dela_tf.support.files import Json, PathLike, atomic_file, to_json
 
 FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")

@@ -6,8 +6,8 @@ from dela_tf.encoders.base import ColumnEncoder, EncodingOptions, Feature, regis
 from dela_tf.encoders.numbers import NumberEncoder
 from dela_tf.encoders.categories import CategoryEncoder
 from dela_tf.encoders.terms import TermEncoder
-from dela_tf.encoders.pretrained.text import TextEmbeddingEncoder
-from dela_tf.encoders.pretrained.pictures import PictureEncoder
+from dela_tf.encoders.text_embedding import TextEmbeddingEncoder
+from dela_tf.encoders.picture_embedding import PictureEncoder
 from dela_tf.encoders.dates import DateEncoder
 from dela_tf.encoders.lists import ListEncoder
 from dela_tf.encoders.vectors import VectorEncoder

@@ -51,16 +51,16 @@ class EncodingOptions:
         fewest_rows: A category is stored only if so many rows have it.
         list_rewrites: What puts bars between the items of a printed list.
         grows: Whether an update's encoders learn new words and categories.
+        rare_terms: Whether a term of a single row joins the vocabulary, where rows are few.
         sparse_streams: Whether a stream with many labels keeps them sparse.
         meanings: Whether labels are matched by their words, texts are read whole and by token, and
             unlabelled rows only serve the encoders.
-        plain_reading: Whether columns and groups are taken as their plain form shows them.
     """
 
     # A stored training fixes these.
-    RULES: ClassVar = (
+    RULES: ClassVar[tuple[str, ...]] = (
         *("vocabulary", "placeholders", "fewest_rows", "list_rewrites"),
-        *("grows", "sparse_streams", "meanings", "plain_reading"),
+        *("grows", "sparse_streams", "meanings"),
     )
 
     scaling: str = "auto"
@@ -76,9 +76,9 @@ class EncodingOptions:
     fewest_rows: int = 2
     list_rewrites: Rewrites = LIST_REWRITES
     grows: bool = True
+    rare_terms: bool = True
     sparse_streams: bool = True
     meanings: bool = True
-    plain_reading: bool = False
 
     def stores(self, column: str, value: str, rows: int) -> bool:
         """Say whether a category that so many rows have may be written into a model."""

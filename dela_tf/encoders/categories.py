@@ -15,7 +15,7 @@ from dela_tf.data.tables.cells import BOOLEAN_WORDS
 from dela_tf.data.tables.columns import CATEGORY, ColumnKind
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
-from dela_tf.preprocessing.categories import (
+from dela_tf.features.categories import (
     UNKNOWN,
     Categories,
     CategorySpec,

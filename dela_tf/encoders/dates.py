@@ -12,7 +12,7 @@ from dela_tf.data.tables import dates
 from dela_tf.data.tables.columns import DATETIME, ColumnKind
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
-from dela_tf.preprocessing.dates import HOURS_A_PART, MINOR, NAMES, DateSpec, date_features
+from dela_tf.features.dates import HOURS_A_PART, MINOR, NAMES, DateSpec, date_features
 
 
 @base.register("dates")

@@ -9,12 +9,12 @@ import tensorflow as tf
 from dela_tf.data.matrices import Features, Matrix, dense_array, take_rows
 from dela_tf.data.tables.privacy import safe_to_show
 from dela_tf.encoders.base import Tensors
+from dela_tf.encoders.embedding import EmbeddingEncoder
 from dela_tf.encoders.input_encoder import InputEncoder
 from dela_tf.encoders.numbers import NumberEncoder
-from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
-from dela_tf.errors import listing, notify
+from dela_tf.features.novelty import FEWEST_ROWS, Usual, notice_far
 from dela_tf.layers.tensors import Block, dense_columns
-from dela_tf.preprocessing.novelty import FEWEST_ROWS, Usual, notice_far
+from dela_tf.support.errors import listing, notify
 
 _EXAMPLES = 3
 

@@ -34,10 +34,10 @@ from dela_tf.encoders.base import (
 )
 from dela_tf.encoders.matrix import MATRIX_INPUT, ArrayEncoder, MatrixEncoder
 from dela_tf.encoders.numbers import fit_numbers
-from dela_tf.errors import InputError, listing, require
-from dela_tf.files import Json, write_json
 from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import Block, densify
+from dela_tf.support.errors import InputError, listing, require
+from dela_tf.support.files import Json, write_json
 
 MAX_ENCODED_FEATURES = 200_000
 _SPARSE_STORAGE_DENSITY = 0.25

@@ -14,8 +14,8 @@ from dela_tf.data.tables.lists import WEAK_SEPARATORS
 from dela_tf.data.tables.privacy import Rewrites
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
+from dela_tf.features.lists import Items, ListSpec
 from dela_tf.layers.tensors import row_ids
-from dela_tf.preprocessing.lists import Items, ListSpec
 
 MOST_ITEMS = 10_000
 _WITHIN_A_PIECE = rf"""[ \t'"]*[{WEAK_SEPARATORS}\[\]{{}}][ \t'"]*|^"|"$"""

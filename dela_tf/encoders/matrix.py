@@ -8,7 +8,7 @@ import tensorflow as tf
 from dela_tf.data.matrices import Features, Matrix, dense_array
 from dela_tf.encoders.base import Arrays, ColumnEncoder, Tensors, register
 from dela_tf.encoders.numbers import NumberEncoder
-from dela_tf.errors import require
+from dela_tf.support.errors import require
 
 MATRIX_INPUT = "features"
 

@@ -24,9 +24,9 @@ from dela_tf.encoders.base import (
     Feature,
     Tensors,
 )
-from dela_tf.encoders.pretrained.embedding import chosen_encoders
+from dela_tf.encoders.embedding import chosen_encoders
+from dela_tf.features.terms import LONGEST_WORD, UNSPACED, Terms, TermSpec
 from dela_tf.layers.tensors import row_ids
-from dela_tf.preprocessing.terms import LONGEST_WORD, UNSPACED, Terms, TermSpec
 
 _SPACE = r"[\p{Z}\p{Cc}]+"
 # A token of its own: any symbol, and each character of a script that is written without spaces.
@@ -218,7 +218,8 @@ class TermEncoder(ColumnEncoder[TermSpec]):
         most = most or int(options.max_features or MOST_TERMS[options.vocabulary])
         selects = options.vocabulary == LARGE_VOCABULARY and spec["kind"] == WORDS
         choose = counts.most_telling if selects else counts.commonest
-        terms, rows_with = choose(most, 2 if counts.rows >= _FEWEST_ROWS_TO_PRUNE else 1)
+        keeps_rare = options.rare_terms and counts.rows < _FEWEST_ROWS_TO_PRUNE
+        terms, rows_with = choose(most, 1 if keeps_rare else 2)
         if not (vocabulary := [term.decode() for term in terms.numpy()]):
             return None
         if spec["kind"] == WORDS and not options.max_features:

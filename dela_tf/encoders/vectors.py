@@ -13,7 +13,7 @@ from dela_tf.data.tables.columns import VECTOR, ColumnKind
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, ColumnEncoder, EncodingOptions, Feature, Tensors
 from dela_tf.encoders.numbers import NumberEncoder, fit_numbers
-from dela_tf.preprocessing.vectors import stacked
+from dela_tf.features.vectors import stacked
 
 
 @base.register("vectors")

@@ -7,13 +7,13 @@ import pandas as pd
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
-from dela_tf import checks
 from dela_tf.classifier import Classifier
 from dela_tf.data import Dataset
 from dela_tf.data.splits import split_rows
 from dela_tf.data.tables.columns import WORDS
-from dela_tf.errors import InputError
 from dela_tf.experiments.copies import fit_copy
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError
 
 _MOST_FITTED_CELLS = 1_000_000
 _EXCERPT_LENGTH = 120

@@ -12,15 +12,16 @@ import numpy as np
 from sklearn.base import clone
 
 import dela_tf
-from dela_tf import checks, metrics
+from dela_tf import metrics
 from dela_tf.classifier import Classifier
 from dela_tf.data import Dataset
 from dela_tf.data.row_keys import data_digest
 from dela_tf.data.splits import PROTOCOL_FOLDS, Fold, benchmark_folds
-from dela_tf.errors import InputError, require
 from dela_tf.experiments.copies import chosen_params, digest, fit_copy
-from dela_tf.files import PathLike, read_json, write_json
 from dela_tf.metrics import PAPER_METRICS
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError, require
+from dela_tf.support.files import PathLike, read_json, write_json
 
 if TYPE_CHECKING:
     from dela_tf.experiments.tuning.search import SearchResult

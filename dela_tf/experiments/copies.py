@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from dela_tf.classifier import Classifier
 from dela_tf.data import Dataset
-from dela_tf.files import to_json
+from dela_tf.support.files import to_json
 
 
 def chosen_params(classifier: Classifier) -> dict[str, Any]:

@@ -8,9 +8,9 @@ import numpy as np
 from dela_tf.data import Dataset
 from dela_tf.data.conform import conform
 from dela_tf.data.limits import rows_per_chunk
-from dela_tf.errors import InputError
 from dela_tf.metrics.comparison import Comparison, PairedRows, compare_scores
 from dela_tf.run.run import Fitted, Run, run_of
+from dela_tf.support.errors import InputError
 
 
 def compare(

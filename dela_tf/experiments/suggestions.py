@@ -10,7 +10,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 from sklearn.random_projection import SparseRandomProjection
 
-from dela_tf import checks
 from dela_tf.data import Dataset, Stream
 from dela_tf.data.conform import conform
 from dela_tf.data.dataset import Schema, join
@@ -20,9 +19,10 @@ from dela_tf.data.stream import chunks_of
 from dela_tf.data.tables.columns import is_used
 from dela_tf.data.tables.pictures import skipped_rows
 from dela_tf.data.writers import label_joiner
-from dela_tf.errors import InputError, notify, require
-from dela_tf.files import to_json
 from dela_tf.run.run import Fitted, Run, run_of
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError, notify, require
+from dela_tf.support.files import to_json
 
 MOST_SUGGESTIONS = 5000
 _POOL, _DIMENSIONS = 5, 256

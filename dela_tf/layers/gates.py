@@ -6,9 +6,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dela_tf import checks
 from dela_tf.layers.dense import Seeds, fan_in_uniform
 from dela_tf.layers.tensors import with_slope
+from dela_tf.support import checks
 
 if TYPE_CHECKING:
     import tensorflow_probability as tfp

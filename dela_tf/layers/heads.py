@@ -7,9 +7,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dela_tf import checks
 from dela_tf.layers.dense import fan_in_uniform
 from dela_tf.layers.tensors import densify
+from dela_tf.support import checks
 
 _MARGIN = 0.1  # Beyond the extreme score, for a row with only one kind of label.
 

@@ -34,6 +34,14 @@ class Match(keras.layers.Layer):
         """Create the weights."""
         raise NotImplementedError
 
+    def select_labels(self, labels: np.ndarray) -> Self:
+        """Return a copy for the labels at these positions, (labels,)."""
+        raise NotImplementedError
+
+    def with_features(self, features: np.ndarray) -> Self:
+        """Return a match for other features, given each one's present position or -1."""
+        return self
+
     def _table(self, name: str, *shape: int, dtype: str = "float32") -> keras.Variable:
         return self.add_weight(shape, "zeros", dtype, trainable=False, name=name)
 
@@ -63,6 +71,20 @@ class TermMatch(Match):
         starts = np.searchsorted(terms, np.arange(features + 1))
         match.set_weights([starts, terms, labels, np.sqrt(squares), squares])
         return match
+
+    @property
+    def term_weights(self) -> sp.csr_matrix:
+        """Each label's weights, of length 1, as a matrix of shape (labels, features)."""
+        cells = self.labels.numpy(), self.terms.numpy()
+        return sp.csr_matrix((self.cosines.numpy(), cells), (self.num_labels, self.sizes[0]))
+
+    def select_labels(self, labels: np.ndarray) -> Self:
+        return self.of(self.term_weights[labels], 0, self.sizes[0])
+
+    def with_features(self, features: np.ndarray) -> Self:
+        moved = sp.csr_matrix(self.term_weights[:, features].multiply(features >= 0))
+        moved.eliminate_zeros()
+        return self.of(moved, 0, len(features))
 
     def call(self, features: Block) -> list[tf.Tensor]:
         if not isinstance(features, tf.SparseTensor):
@@ -108,6 +130,18 @@ class EmbeddingMatch(Match):
         match.vectors.assign(centred_labels(vectors))
         return match
 
+    def select_labels(self, labels: np.ndarray) -> Self:
+        (match := type(self)(len(labels), list(self.sizes))).vectors.assign(
+            self.vectors.numpy()[labels]
+        )
+        return match
+
+    def with_features(self, features: np.ndarray) -> Self:
+        first = int(np.argmax(features == self.sizes[0]))
+        match = type(self)(self.num_labels, [first, self.sizes[1]])
+        match.set_weights(self.get_weights())
+        return match
+
     def call(self, features: Block) -> list[tf.Tensor]:
         rows = dense_columns(features, *self.sizes)
         scale = tf.math.rsqrt(tf.reduce_sum(rows * rows, axis=1, keepdims=True) + 1e-6)
@@ -133,6 +167,13 @@ class TokenMatch(Match):
         np.maximum.at(highest, labels, weights)
         shares = weights / np.bincount(labels, weights)[labels]
         match.set_weights([vectors, labels, shares, weights / highest[labels]])
+        return match
+
+    def select_labels(self, labels: np.ndarray) -> Self:
+        vectors, owners, shares, strengths = self.get_weights()
+        own, kept = np.nonzero(labels[:, None] == owners)
+        match = type(self)(len(labels), [len(kept), self.sizes[1]])
+        match.set_weights([vectors[kept], own, shares[kept], strengths[kept]])
         return match
 
     def call(self, tokens: Tokens) -> list[tf.Tensor]:

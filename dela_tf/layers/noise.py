@@ -6,7 +6,7 @@ from typing import NamedTuple
 import keras
 import tensorflow as tf
 
-from dela_tf import checks
+from dela_tf.support import checks
 
 LOG_VARIANCE_LIMIT = 20.0
 

@@ -13,11 +13,11 @@ from typing import Self
 import numpy as np
 
 from dela_tf.data.matrices import FEATURES, Matrix, dense_array
-from dela_tf.errors import InputError, require
-from dela_tf.files import Json, read_json
+from dela_tf.features.token_ids import batches_by_length
 from dela_tf.lite.inputs import Columns, TableInputs
-from dela_tf.preprocessing.token_ids import batches_by_length
 from dela_tf.run import migrations
+from dela_tf.support.errors import InputError, require
+from dela_tf.support.files import Json, read_json
 
 FORMAT_VERSION = 2  # Of the JSON files in both kinds of export.
 _TOKENS_A_BATCH, _FLOATS_A_BATCH = 512, 600_000  # Such batches stay in the processor's cache.

@@ -7,14 +7,14 @@ from typing import TypeAlias
 import numpy as np
 
 from dela_tf.data.matrices import FEATURES
-from dela_tf.files import Json
-from dela_tf.preprocessing.categories import Categories
-from dela_tf.preprocessing.dates import date_features
-from dela_tf.preprocessing.lists import Items
-from dela_tf.preprocessing.pixels import fitted_pixels
-from dela_tf.preprocessing.terms import Terms
-from dela_tf.preprocessing.token_ids import Tokenizer, padded
-from dela_tf.preprocessing.vectors import stacked
+from dela_tf.features.categories import Categories
+from dela_tf.features.dates import date_features
+from dela_tf.features.lists import Items
+from dela_tf.features.pixels import fitted_pixels
+from dela_tf.features.terms import Terms
+from dela_tf.features.token_ids import Tokenizer, padded
+from dela_tf.features.vectors import stacked
+from dela_tf.support.files import Json
 
 Columns: TypeAlias = Mapping[str, Sequence[Json]]  # Each column's conformed cells.
 

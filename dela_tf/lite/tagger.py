@@ -7,20 +7,20 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from dela_tf import checks, remote
 from dela_tf.data import Dataset, ReadOptions, Schema, Stream
 from dela_tf.data.conform import GivenFeatures, conform_features, conformed_inputs, plain_columns
 from dela_tf.data.limits import rows_per_chunk
 from dela_tf.data.matrices import FEATURES, Features, Matrix, numbered
 from dela_tf.data.stream import chunks_of
 from dela_tf.data.tables.columns import VECTOR
-from dela_tf.files import PathLike
+from dela_tf.features.novelty import notice_far
 from dela_tf.lite.file import Answer, LiteFile
 from dela_tf.lite.inputs import Columns
 from dela_tf.metrics.decisions import Decision, names_of
-from dela_tf.preprocessing.novelty import notice_far
 from dela_tf.run.known_rows import KnownRows
 from dela_tf.run.predictor import ROWS_A_CHUNK, Predictor, Record, Scored, check_finite
+from dela_tf.support import checks, remote
+from dela_tf.support.files import PathLike
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -34,14 +34,18 @@ class Cells(NamedTuple):
         """Keep every known cell of (rows, labels) labels and scores."""
         return cls._where((~np.isnan(y)).astype(np.float32), y, scores)
 
+    @staticmethod
+    def keeps_all(shape: tuple[int, int]) -> bool:
+        """Say whether `of_chunks` keeps every known cell of a (rows, labels) matrix."""
+        return shape[0] * shape[1] <= _MOST_CELLS_IN_FULL or shape[1] <= _TOP + _SAMPLED
+
     @classmethod
     def of_chunks(cls, chunks: ScoredChunks, shape: tuple[int, int]) -> Self:
         """Keep all cells of a small matrix.
 
         Of a large one, keep each row's positives, its top scores and a sample of the rest.
         """
-        rows, width = shape
-        in_full = rows * width <= _MOST_CELLS_IN_FULL or width <= _TOP + _SAMPLED
+        width, in_full = shape[1], cls.keeps_all(shape)
         random, parts, first = np.random.default_rng(0), [cls.of(*np.zeros((2, 0, width), "f"))], 0
         for y, scores in chunks:
             part = cls.of(y, scores) if in_full else cls._top(y, scores, random)

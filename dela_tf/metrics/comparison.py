@@ -7,11 +7,11 @@ from typing import Any, Literal, NamedTuple, TypedDict
 import numpy as np
 import pandas as pd
 
-from dela_tf import checks
-from dela_tf.errors import InputError
 from dela_tf.metrics import PAPER_METRICS
 from dela_tf.metrics.intervals import Bootstrap, interval
 from dela_tf.metrics.summary import gain_sign, top_count
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError
 
 LEVEL = 0.05
 FEWEST_DATASETS = 6  # With five, even five wins give a two-sided p of 0.0625.

@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dela_tf import checks
-from dela_tf.errors import InputError, listing, require
 from dela_tf.metrics.cells import Cells
 from dela_tf.metrics.inputs import checked
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError, listing, require
 
 CHILD_SHARE = np.float32(0.999)  # A child stays below its parent, so that the two never tie.
 

@@ -13,9 +13,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.special import betaincinv, stdtrit
 
-from dela_tf import checks
 from dela_tf.metrics.cells import Cells
 from dela_tf.metrics.decisions import Decision, by_label
+from dela_tf.support import checks
 
 Target: TypeAlias = float | Mapping[str, float] | None
 NEVER = 1.0  # No score is above this threshold.

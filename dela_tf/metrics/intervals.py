@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dela_tf import checks
 from dela_tf.data import sparse as sp
 from dela_tf.data.matrices import to_csr
 from dela_tf.metrics.inputs import ratio
 from dela_tf.metrics.ranking import ranking_by_row
 from dela_tf.metrics.sets import precision_recall_f1
+from dela_tf.support import checks
 
 # Rows are dealt into buckets, and the buckets are resampled. With no more rows than buckets
 # that is the plain bootstrap; with more it has the same variance, in constant memory.

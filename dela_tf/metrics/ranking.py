@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dela_tf import checks
-from dela_tf.errors import require
 from dela_tf.metrics.inputs import checked, mean_of_defined, ratio, total_of_defined
+from dela_tf.support import checks
+from dela_tf.support.errors import require
 
 _CELLS_PER_CHUNK = 1_000_000
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dela_tf.errors import notify
 from dela_tf.metrics.decisions import Decision
 from dela_tf.metrics.inputs import checked, mean_of_defined, ratio
 from dela_tf.metrics.ranking import label_auc, propensity_totals, ranking_totals
 from dela_tf.metrics.sets import Totals, metrics_of_totals, set_totals
 from dela_tf.metrics.summary import PAPER_METRICS, label_records
+from dela_tf.support.errors import notify
 
 _LOGIT_RANGE = 20.0
 _MOST_BINS, _MOST_BIN_CELLS = 4096, 10_000_000

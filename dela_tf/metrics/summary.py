@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dela_tf.errors import InputError, listing
 from dela_tf.metrics.inputs import checked
 from dela_tf.metrics.ranking import label_auc, macro_auc, ranking_metrics
 from dela_tf.metrics.sets import precision_recall_f1, set_metrics, set_totals
+from dela_tf.support.errors import InputError, listing
 
 PAPER_METRICS = (
     "average_precision",

@@ -1,48 +1,32 @@
 """An ensemble that chooses and weights its own members."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from dela_tf import checks
 from dela_tf.data.matrices import Matrix
-from dela_tf.errors import InputError
-from dela_tf.layers.tensors import logit
 from dela_tf.models.base import MultiLabelModel, Options, SearchSpace
 from dela_tf.models.registry import register
+from dela_tf.models.scorers import Blend, NetworkScorer
 from dela_tf.models.solver import SolverModel
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError
 
 
-class Mixture(keras.layers.Layer):
-    """Maps (rows, features) to the weighted sum of its members' logits, (rows, labels).
-
-    It can get its members after its owner is built. Without a shift it averages their scores.
-    """
+class _Slot(keras.layers.Layer):
+    """Holds the blend, which Keras would not let a model gain after it is built."""
 
     def __init__(self, **kwargs: object) -> None:
         super().__init__(**kwargs)
-        self.members: list[MultiLabelModel] = []
-        self.shift: float | None = None
-
-    def adopt(
-        self, members: Sequence[MultiLabelModel], factors: Sequence[float], shift: float | None
-    ) -> None:
-        """Take the members, the factor of each, and the shift of their sum."""
-        self.members, self.factors, self.shift = list(members), tuple(factors), shift
+        self.blends: list[Blend] = []
         self.built, self.trainable = True, False
 
-    def call(self, features: tf.Tensor) -> tf.Tensor:
-        pairs = zip(self.members, self.factors, strict=True)
-        if self.shift is None:
-            return logit(sum(factor * member(features, training=False) for member, factor in pairs))
-        return sum(f * member.predicted_logits(features) for member, f in pairs) + self.shift
 
-
-@register("auto")
+@register("auto", stored_as="AutoBlend")
 class Auto(SolverModel):
     """Trains several kinds of model within a time budget, and blends their logits.
 
@@ -81,24 +65,33 @@ class Auto(SolverModel):
         self.seconds = checks.positive("seconds", seconds)
         self.networks = checks.count("networks", networks)
         self.epochs = checks.optional_count("epochs", epochs)
-        self.mixture = Mixture(name="mixture")
-        self._adopt(members, chosen, shift)
+        self.chosen, self.shift = list(chosen), shift
+        self.mixture = _Slot(name="mixture")
+        self.adopt(members)
 
-    def _adopt(
-        self, members: Sequence[MultiLabelModel], chosen: Sequence[Options], shift: float | None
-    ) -> None:
-        self.chosen = list(chosen)
+    @property
+    def factors(self) -> list[float]:
+        """The weight of each member."""
+        return [entry["weight"] for entry in self.chosen if entry["weight"]]
+
+    @property
+    def members(self) -> Iterator[MultiLabelModel]:
+        """The models that earned a weight."""
+        return (scorer.network for blend in self.mixture.blends for scorer in blend.scorers)
+
+    def adopt(self, members: Sequence[MultiLabelModel]) -> None:
+        """Blend these models by `factors` and `shift`."""
         if members:
-            self.mixture.adopt(
-                members, [entry["weight"] for entry in chosen if entry["weight"]], shift
-            )
+            scorers = [NetworkScorer(self.num_labels, 0, member) for member in members]
+            factors = np.array(self.factors)[:, None]
+            self.mixture.blends = [Blend.weighted(scorers, factors, self.shift or 0.0)]
 
     def build_network(self, num_features: int) -> None:
-        for member in self.mixture.members:
+        for member in self.members:
             member.build((None, num_features))
 
     def _solve(self, x: Matrix, y: np.ndarray, validation: Any, say: Callable[[str], None]) -> None:
-        if self.mixture.members:
+        if self.chosen:
             raise InputError("This Auto has its members already; create a new one to fit again.")
         if validation is not None:
             if not isinstance(validation, tuple | list) or len(validation) != 2:
@@ -107,27 +100,28 @@ class Auto(SolverModel):
         from dela_tf.training.ensemble import Budget, choose_members  # Training imports the zoo.
 
         budget = Budget(self.seconds, self.networks, self.epochs)
-        self._adopt(*choose_members(x, y, validation, budget, self.seed, say))
+        members, self.chosen, self.shift = choose_members(x, y, validation, budget, self.seed, say)
+        self.adopt(members)
 
     def logits(self, features: tf.Tensor) -> tf.Tensor:
-        if not self.mixture.members:
+        if not self.chosen:
             raise InputError("Auto has no members yet; call `fit` first.")
-        return self.mixture(features)
+        return self.mixture.blends[0].logits(features)
 
     @property
     def floats_per_row(self) -> int:
-        return max([self.num_labels, *(member.floats_per_row for member in self.mixture.members)])
+        return max([self.num_labels, *(member.floats_per_row for member in self.members)])
 
     @classmethod
     def search_space(cls, hp: SearchSpace, wide: bool) -> None:
         hp.Int("networks", 1, 5)
 
     def _makeup(self) -> Options:
-        members = [keras.saving.serialize_keras_object(member) for member in self.mixture.members]
+        members = [keras.saving.serialize_keras_object(member) for member in self.members]
         return {
             "members": members,
             "chosen": list(map(dict, self.chosen)),
-            "shift": self.mixture.shift,
+            "shift": self.shift,
         }
 
     def get_config(self) -> dict[str, object]:
@@ -142,9 +136,10 @@ class Auto(SolverModel):
         store["makeup"] = np.frombuffer(json.dumps(self._makeup()).encode(), np.uint8)
 
     def load_own_variables(self, store: Any) -> None:
-        if not self.mixture.members:
+        if not self.chosen:
             makeup = json.loads(np.array(store["makeup"]).tobytes())
-            self._adopt(_members(makeup), makeup["chosen"], makeup.get("shift"))
+            self.chosen, self.shift = makeup["chosen"], makeup.get("shift")
+            self.adopt(_members(makeup))
 
 
 def _members(makeup: Options) -> list[MultiLabelModel]:

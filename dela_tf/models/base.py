@@ -11,10 +11,9 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from dela_tf import checks, internals
+from dela_tf import internals
 from dela_tf.data.matrices import Matrix, dense_array
 from dela_tf.data.trainable import AnyLabels
-from dela_tf.errors import InputError, listing, require
 from dela_tf.layers.dense import Seeds
 from dela_tf.layers.heads import LabelHeads
 from dela_tf.layers.sparse import FeatureVotes
@@ -22,6 +21,8 @@ from dela_tf.layers.tensors import Block, densify
 from dela_tf.losses import Targets, label_cross_entropy
 from dela_tf.models.batches import Batch, ModelInput, Shape, tensor_batches
 from dela_tf.models.fitting import MultiLabelFitting
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError, listing, require
 
 if TYPE_CHECKING:
     from keras_tuner import HyperParameters
@@ -166,11 +167,6 @@ class MultiLabelModel(MultiLabelFitting):
             hp.Choice("halve_every", [0, 1, 2, 4, 8, 16])
             hp.Float("l2", 1e-5, 1e-2, sampling="log")
             hp.Float("input_dropout", 0.0, 0.6)
-
-    @property
-    def floats_per_row(self) -> int:
-        """Roughly the largest activation that predicting one row needs, to size batches by."""
-        return self.num_labels
 
     # The last layer.
 

@@ -21,7 +21,6 @@ from dela_tf.data.matrices import (
 )
 from dela_tf.data.tokens import TOKENS_PER_BATCH, TokenVectors, slices_within, token_counts
 from dela_tf.data.trainable import AnyLabels
-from dela_tf.errors import InputError
 from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import (
     Block,
@@ -31,6 +30,7 @@ from dela_tf.layers.tensors import (
     sparse_cells,
     sparse_tensor,
 )
+from dela_tf.support.errors import InputError
 
 _LEADING_ROWS, _LEADING_FLOATS = 100_000, 50_000_000
 _SAMPLED_LABEL_CELLS = 10_000_000

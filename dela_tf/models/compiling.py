@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from dela_tf import internals
-from dela_tf.errors import InputError
+from dela_tf.support.errors import InputError
 
 
 @keras.saving.register_keras_serializable(package="dela_tf")

@@ -14,10 +14,10 @@ from dela_tf import internals
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import Blocks, DiskMatrix, Matrix
 from dela_tf.data.trainable import AnyLabels
-from dela_tf.errors import InputError, listing, require
 from dela_tf.layers.tensors import is_sparse, is_very_sparse
 from dela_tf.models import compiling
 from dela_tf.models.batches import (
+    Batch,
     ModelInput,
     batch_rows,
     dense_batches,
@@ -26,6 +26,7 @@ from dela_tf.models.batches import (
     leading_rows,
 )
 from dela_tf.models.optimizers import FusedAdam
+from dela_tf.support.errors import InputError, listing, require
 
 _KERAS_BATCH_SIZE = 32
 _BAD_LABELS = "Labels must lie between 0 and 1, with NaN for unknown; recode -1/+1 as 0/1."
@@ -54,6 +55,15 @@ class MultiLabelFitting(keras.Model):
 
         `fit` calls this first. A custom training loop must do so itself.
         """
+
+    @property
+    def floats_per_row(self) -> int:
+        """Roughly the largest activation that predicting one row needs, to size batches by."""
+        return self.num_labels
+
+    def scores(self, batch: Batch) -> np.ndarray:
+        """Return the scores of one batch of tensors, (rows, labels)."""
+        return self.predict_on_batch(batch)
 
     def conclude(self, x: ModelInput, y: np.ndarray) -> None:
         """Fit what comes after gradient descent, such as a cut-off. `fit` calls this last."""

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
-from dela_tf import checks, internals
+from dela_tf import internals
+from dela_tf.support import checks
 
 _EPSILON = 1e-12
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import keras
 
-from dela_tf import checks
-from dela_tf.errors import InputError, listing, quote
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError, listing, quote
 
 ModelClass = TypeVar("ModelClass", bound=type)
 
@@ -16,11 +16,14 @@ _LAYERS = ("backbone", "front_ends")  # These options cannot be set on a command
 _MODELS: dict[str, type] = {}
 
 
-def register(name: str) -> Callable[[ModelClass], ModelClass]:
-    """Add a model class to the zoo under `name`, and make it loadable from `.keras` files."""
+def register(name: str, stored_as: str | None = None) -> Callable[[ModelClass], ModelClass]:
+    """Add a model class to the zoo under `name`, and make it loadable from `.keras` files.
+
+    Those files call the class by its own name, or by `stored_as`.
+    """
 
     def add(cls: ModelClass) -> ModelClass:
-        _MODELS[name] = keras.saving.register_keras_serializable(package="dela_tf")(cls)
+        _MODELS[name] = keras.saving.register_keras_serializable("dela_tf", stored_as)(cls)
         return cls
 
     return add

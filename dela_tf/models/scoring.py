@@ -9,23 +9,18 @@ from dela_tf.data.labels import Labels
 from dela_tf.data.limits import rows_per_chunk
 from dela_tf.data.matrices import Blocks, dense_array
 from dela_tf.metrics.cells import ScoredChunks
-from dela_tf.models.base import MultiLabelModel
 from dela_tf.models.batches import ModelInput, tensor_batches
-from dela_tf.models.scorers import Blend
+from dela_tf.models.fitting import MultiLabelFitting
 
 _Input = TypeVar("_Input", bound=ModelInput)
-Scoring: TypeAlias = MultiLabelModel | Blend
+Scoring: TypeAlias = MultiLabelFitting
 
 
 def predict_scores(model: Scoring, x: ModelInput) -> np.ndarray:
     """Return scores of shape (rows, labels), without the start-up cost of `predict`."""
     scores, done = np.empty((x.shape[0], model.num_labels), np.float32), 0
     for batch in tensor_batches(x, model.floats_per_row, model.takes_sparse_batches(x)):
-        part = (
-            model.scores(batch)
-            if isinstance(model, Blend) and model.reads_tokens
-            else model.predict_on_batch(batch)
-        )
+        part = model.scores(batch)
         scores[done : (done := done + len(part))] = part
     return scores
 

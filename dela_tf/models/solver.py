@@ -10,10 +10,10 @@ import tensorflow as tf
 
 from dela_tf.data.matrices import Blocks, Matrix, dense_array
 from dela_tf.data.trainable import AnyLabels
-from dela_tf.errors import InputError, require
 from dela_tf.layers.heads import LabelHeads
 from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.models.base import MultiLabelModel
+from dela_tf.support.errors import InputError, require
 
 
 class SolverModel(MultiLabelModel):

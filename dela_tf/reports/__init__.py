@@ -1,6 +1,6 @@
 """The HTML report, its plots and attributions, and benchmark tables."""
 
-from dela_tf.lazy import on_first_use
+from dela_tf.support.lazy import on_first_use
 
 _HOMES = {
     "write_report": "page",

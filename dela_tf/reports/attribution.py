@@ -16,12 +16,12 @@ from dela_tf.data.conform import GivenFeatures, conform_features, conformed_inpu
 from dela_tf.data.matrices import FEATURES, Blocks, Features
 from dela_tf.data.tables.columns import is_used
 from dela_tf.encoders import Feature, TermEncoder, TextEmbeddingEncoder
-from dela_tf.errors import InputError, require
 from dela_tf.layers.tensors import rows_per_batch
-from dela_tf.models.scorers.blend import logits_of
+from dela_tf.models.mixing import logits_of
 from dela_tf.models.scoring import predict_scores
 from dela_tf.reports.reasons import WORD
 from dela_tf.run.run import Fitted, Run, run_of
+from dela_tf.support.errors import InputError, require
 
 _MOST_CHANGED_TEXTS, _MOST_WORDS_PER_TEXT = 3000, 60
 _MOST_CHANGED_CHARACTERS = 1_000_000

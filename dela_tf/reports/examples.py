@@ -125,7 +125,7 @@ def _seen_at(
 ) -> dict[tuple[int, int], list[float]]:
     """Return each grid cell's share of the strongest effect, for pairs of a label and a row."""
     block = token_block([part.columns[0] for part in run.encoder.parts].index(column))
-    if not cases or not any(block in each.token_blocks for each in run.model.companions):
+    if not cases or not any(block in each.token_blocks for each in run.model.scorers):
         return {}
     found = effects(run, data.table.iloc[[row for _, row in cases]], [[k] for k, _ in cases])
     cells = (np.maximum(own.tokens[block], 0) for (own,) in found)

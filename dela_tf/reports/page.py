@@ -16,8 +16,6 @@ from dela_tf.data.conform import conform
 from dela_tf.data.row_keys import independent_units
 from dela_tf.data.tables.columns import IMAGE, is_used
 from dela_tf.data.tables.privacy import safe_to_show
-from dela_tf.errors import printable
-from dela_tf.files import PathLike, write_text
 from dela_tf.metrics import direction
 from dela_tf.metrics.cells import ScoredChunks
 from dela_tf.metrics.diagnosis import diagnose
@@ -29,6 +27,8 @@ from dela_tf.reports.examples import WorstMistakes, gallery, passages
 from dela_tf.reports.reasons import text_columns
 from dela_tf.reports.tables import number, span
 from dela_tf.run.run import Fitted, Run, run_of
+from dela_tf.support.errors import printable
+from dela_tf.support.files import PathLike, write_text
 
 MOST_LISTED_LABELS, MOST_DRAWN_LABELS = 5000, 1000
 _LABELS_ON_ONE_SCREEN, _LABELS_OF_A_ROW = 60, 4

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
 from scipy.cluster.hierarchy import leaves_list, linkage
 
-from dela_tf.errors import printable
+from dela_tf.support.errors import printable
 
 BLUE, ORANGE, GREY = "#2166ac", "#c4560c", "#777777"
 _WIDTH, _LONGEST_NAME = 11, 44

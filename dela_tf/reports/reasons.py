@@ -17,12 +17,12 @@ from dela_tf.data.matrices import FEATURES, Blocks
 from dela_tf.data.tables.columns import WORDS
 from dela_tf.encoders.base import Use
 from dela_tf.encoders.input_encoder import token_block
-from dela_tf.encoders.pretrained.text import TextEmbeddingEncoder
 from dela_tf.encoders.terms import TermEncoder
-from dela_tf.errors import InputError
+from dela_tf.encoders.text_embedding import TextEmbeddingEncoder
 from dela_tf.layers.pooling import Tokens
 from dela_tf.models.batches import tensor_batches
 from dela_tf.run.run import Run
+from dela_tf.support.errors import InputError
 
 WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|\w+(?:['\u2019]\w+)*|[^\w\s]")
 _MOST_WORDS, _LEAST_SHARE = 5, 0.2

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
-from dela_tf.errors import listing
 from dela_tf.metrics.decisions import EVERY_LABEL
 from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE
+from dela_tf.support.errors import listing
 
 MEANINGS = {
     "micro_precision": "The share of applied tags that are right.",
@@ -104,7 +104,7 @@ def promise(record: Mapping[str, object]) -> str:
     review = " Recall counts the tags for review too." * bool(
         guarantee["min_precision"] and guarantee["min_recall"]
     )
-    review += f" It does not cover {listing(by_hand)}, set by hand." * bool(by_hand)
+    review += f" It does not cover {listing(by_hand)}." * bool(by_hand)
     return (
         f"With {100 * guarantee['confidence']:g}% confidence, on new rows like the "
         f"{guarantee['rows']:,} "

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from dela_tf.data.writers import write_csv
-from dela_tf.files import write_json, write_text
 from dela_tf.metrics import PAPER_METRICS
 from dela_tf.metrics.comparison import FEWEST_DATASETS
+from dela_tf.support.files import write_json, write_text
 
 Table = list[list[str]]  # The first row is the header.
 Results = Sequence[dict[str, Any]]

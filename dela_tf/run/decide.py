@@ -8,7 +8,6 @@ import numpy as np
 
 from dela_tf.data import Dataset
 from dela_tf.data.row_keys import independent_units
-from dela_tf.errors import InputError, listing, notify
 from dela_tf.metrics.cells import Cells, ScoredChunks
 from dela_tf.metrics.decisions import EVERY_LABEL
 from dela_tf.metrics.diagnosis import diagnose
@@ -17,6 +16,7 @@ from dela_tf.models.scoring import scored_chunks
 from dela_tf.run.known_rows import Role
 from dela_tf.run.predictor import Thresholds, thresholds_by_hand
 from dela_tf.run.run import Run
+from dela_tf.support.errors import InputError, listing, notify
 
 _EFFECTS = {"precision": "they are never applied", "recall": "they keep their usual thresholds"}
 
@@ -57,7 +57,9 @@ def calibrated(run: Run, data: Dataset, targets: Targets, by_hand: Thresholds | 
             isinstance(target, Real) for target in (targets.min_precision, targets.min_recall)
         )
         record["guarantee"] = {
-            **vars(targets),
+            "min_precision": targets.min_precision,
+            "min_recall": targets.min_recall,
+            "confidence": targets.confidence,
             "rows": whole if pools else len(data),
             "unpromised": unpromised,
             "by_hand": [names[label] for label in fixed],

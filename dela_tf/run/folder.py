@@ -12,10 +12,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from dela_tf import remote
 from dela_tf.data import Schema
-from dela_tf.errors import InputError
-from dela_tf.files import (
+from dela_tf.run import migrations
+from dela_tf.support import remote
+from dela_tf.support.errors import InputError
+from dela_tf.support.files import (
     Json,
     PathLike,
     check_local,
@@ -28,11 +29,10 @@ from dela_tf.files import (
     write_text,
     writing,
 )
-from dela_tf.run import migrations
 
 _LOCK_FILE = ".lock"
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.npz"
 _NEXT_CHECKPOINT = "checkpoint-next.npz"  # Of a training that is to replace a finished RUN.

@@ -31,16 +31,17 @@ class KnownRows:
 
     def among(self, data: Dataset) -> np.ndarray:
         """Say which of these conformed rows trained or validated, as Booleans of shape (rows,)."""
-        return self._row_roles(data) <= Role.VALIDATED
+        return self.row_roles(data) <= Role.VALIDATED
 
     def roles(self, data: Dataset) -> np.ndarray:
         """Return each row's `Role`, (rows,), which it shares with its copies and its group."""
-        found = self._row_roles(data)
+        found = self.row_roles(data)
         if data.groups is not None:
             found = np.minimum(found, self._roles_of(data.groups))
         return pd.Series(found).groupby(independent_units(data)).transform("min").to_numpy()
 
-    def _row_roles(self, data: Dataset) -> np.ndarray:
+    def row_roles(self, data: Dataset) -> np.ndarray:
+        """Return the `Role` that each row had itself, (rows,), whatever its group did."""
         content = content_keys(data)
         keys = (content, place_keys(content), input_hashes(data))
         return np.minimum.reduce([self._roles_of(each) for each in keys])

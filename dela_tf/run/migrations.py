@@ -1,11 +1,12 @@
 """Lifts what earlier versions stored to today's formats. No other code knows an older one."""
 
 import copy
+import functools
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
@@ -27,8 +28,8 @@ from dela_tf.data.tables.columns import (
 )
 from dela_tf.data.tables.dates import BY_ORDER
 from dela_tf.data.tables.request import Request
-from dela_tf.files import Json, portable_encoder
 from dela_tf.run.known_rows import KnownRows
+from dela_tf.support.files import Json, portable_encoder
 
 if TYPE_CHECKING:
     import keras
@@ -59,28 +60,32 @@ _PREPARED_BY_0_1 = {
 
 def checkpoint_about(about: Json) -> Json:
     """Lift a checkpoint's description, whose `identity` then holds every setting of its run."""
-    if about["format_version"] > 1:
-        return about
-    of_its_time = _PREPARED_BY_0_2 if "vocabulary" in about["identity"] else _PREPARED_BY_0_1
-    encoders = list(map(portable_encoder, about["identity"].get("encoders", ())))
-    identity = {**of_its_time, **about["identity"], "encoders": encoders}
-    switches = {"linear": identity.get("direct_path"), "votes": identity.get("votes")}
-    identity["companions"] = [title for title, is_on in switches.items() if is_on]
+    identity, version = about["identity"], about["format_version"]
+    if version == 1:
+        of_its_time = _PREPARED_BY_0_2 if "vocabulary" in identity else _PREPARED_BY_0_1
+        encoders = list(map(portable_encoder, identity.get("encoders", ())))
+        identity = {**of_its_time, **identity, "encoders": encoders}
+        switches = {"linear": identity.get("direct_path"), "votes": identity.get("votes")}
+        identity["companions"] = [title for title, is_on in switches.items() if is_on]
+    if version <= 2:  # Any gain kept the tuned encoders, and neither model was refitted.
+        identity = {**identity, "tuning_confidence": 0, "refits_if_tuning": False}
     return {**about, "identity": identity}
 
 
 def search_identity(stored: Json, state: Json | None, model: str) -> Json:
     """Lift the identity of a search for `model`, given the `state` of its trials if any has run."""
-    if stored["format_version"] > 1:
-        return stored
-    space = state["oracle"]["hyperparameters"]["space"] if state else None
-    alone = {} if model.startswith("dela") else {"companions": None}
-    of_0_1 = {**_PREPARED_BY_0_1, "sampled_labels": 2}
-    return {
-        **stored,
-        "fixed": (_PREPARED_BY_0_2 if "shortlists" in stored else of_0_1) | alone,
-        "space": space and [parameter["config"]["name"] for parameter in space],
-    }
+    if stored["format_version"] == 1:
+        space = state["oracle"]["hyperparameters"]["space"] if state else None
+        alone = {} if model.startswith("dela") else {"companions": None}
+        of_0_1 = {**_PREPARED_BY_0_1, "sampled_labels": 2}
+        stored = {
+            **stored,
+            "fixed": (_PREPARED_BY_0_2 if "shortlists" in stored else of_0_1) | alone,
+            "space": space and [parameter["config"]["name"] for parameter in space],
+        }
+    if stored["format_version"] <= 2:  # Labelled rows got no encoder unless one was named.
+        stored = {**stored, "fixed": {"encoders": [], **stored["fixed"]}}
+    return stored
 
 
 def stored_schema(manifest: Json) -> Json:
@@ -95,6 +100,7 @@ def run_manifest(manifest: Json) -> Json:
     """Lift the contents of `run.json`, but for its version, by which its other files are read."""
     manifest = {"format_version": 1, **manifest}  # A pickle of 0.1.0 states none.
     manifest["schema"] = stored_schema(manifest)
+    manifest["record"] = {"files": [], "usual_novelty": [], **manifest["record"]}
     if manifest["format_version"] <= 2:
         manifest["record"]["shares"] = {manifest["record"]["model"]: 1.0}
     if manifest["format_version"] <= 2 and (guarantee := manifest["record"].get("guarantee")):
@@ -109,11 +115,77 @@ def run_manifest(manifest: Json) -> Json:
     return manifest
 
 
-def blend(model: "keras.Model", version: int) -> "Blend":
+def blend(model: "keras.Model") -> "Blend":
     """Lift a RUN's model. Up to version 2 that was one network, with its companions inside."""
-    from dela_tf.models.scorers import Blend
+    from dela_tf.models.scorers import Blend, NetworkScorer
 
-    return Blend(model) if version <= 2 else model
+    if not isinstance(model, Blend):
+        return Blend([NetworkScorer.of(model)])
+    if type(model) is Blend:
+        return model
+    return Blend.weighted(
+        model.scorers, model.factors.numpy(), model.bias.numpy(), *model.competition
+    )
+
+
+@functools.cache
+def register_keras_classes() -> None:
+    """Give Keras the classes that earlier `.keras` files name, with their weights' old places."""
+    import keras
+    import tensorflow as tf
+
+    from dela_tf.layers.tensors import logit
+    from dela_tf.models import Auto, MultiLabelModel
+    from dela_tf.models.scorers import Blend, NetworkScorer, Scorer
+
+    @keras.saving.register_keras_serializable(package="dela_tf", name="Blend")
+    class BlendOfFormat3(Blend):
+        """It kept its network apart from the other scorers."""
+
+        network = None
+
+        def __init__(
+            self, network: MultiLabelModel | None, companions: list[Scorer], rivals: bool = False
+        ) -> None:
+            scorers = [NetworkScorer.of(network), *companions] if network else companions
+            object.__setattr__(self, "_untracked", SimpleNamespace(scorers=scorers))
+            super().__init__(scorers, rivals)
+            self.network, self.companions = network, companions
+
+        def __setattr__(self, name: str, value: object) -> None:
+            if name != "scorers":
+                super().__setattr__(name, value)
+
+        def __getattr__(self, name: str) -> object:  # Keras looks for no weights in here.
+            if name != "scorers":
+                raise AttributeError(name)
+            return self._untracked.scorers
+
+        def get_config(self) -> dict[str, object]:
+            parts = {"network": self.network, "companions": list(self.companions)}
+            return keras.saving.serialize_keras_object({**parts, "rivals": self.rivals})
+
+    class Mixture(keras.layers.Layer):
+        def __init__(self, members: list[MultiLabelModel]) -> None:
+            super().__init__(name="mixture")
+            self.members, self.built, self.trainable = members, True, False
+
+    @keras.saving.register_keras_serializable(package="dela_tf", name="Auto")
+    class AutoWithMixture(Auto):
+        """It added up its members itself, and without a shift it averaged their scores."""
+
+        def adopt(self, members: Sequence[MultiLabelModel]) -> None:
+            self.mixture = Mixture(list(members))
+
+        @property
+        def members(self) -> Iterator[MultiLabelModel]:
+            return iter(self.mixture.members)
+
+        def logits(self, features: tf.Tensor) -> tf.Tensor:
+            pairs = zip(self.members, self.factors, strict=True)
+            if self.shift is None:
+                return logit(sum(f * member(features, training=False) for member, f in pairs))
+            return sum(f * member.predicted_logits(features) for member, f in pairs) + self.shift
 
 
 def search_may_replace(folder: Path) -> bool:
@@ -187,7 +259,18 @@ def known_rows(parts: Mapping[str, Path], schema: Schema, version: int) -> Known
     return KnownRows(np.setdiff1d(trained, idle), np.setdiff1d(validated, idle), hashes[:0])
 
 
-def plainly_read(data: _Data) -> _Data:
+def as_read_by(identity: Mapping[str, object], data: _Data) -> _Data:
+    """Return `data` as the release read it that stored a checkpoint's or a search's `identity`."""
+    return _plainly_read(data) if identity.get("plain_reading") else data
+
+
+def carried_on(identity: Mapping[str, object]) -> dict[str, object]:
+    """Return what a resumed training must store again of a lifted `identity`."""
+    kept = ("plain_reading", "tuning_confidence", "refits_if_tuning")
+    return {name: identity[name] for name in kept if name in identity}
+
+
+def _plainly_read(data: _Data) -> _Data:
     """Undo what reading has since learnt of private columns, label copies, pictures and groups."""
     return cast(_Data, _PlainStream.of(data) if isinstance(data, Stream) else _plain_rows(data))
 
@@ -210,13 +293,13 @@ class _PlainStream(Stream):
     @classmethod
     def of(cls, stream: Stream) -> "_PlainStream":
         overview, plain = stream.overview, copy.copy(stream)
-        sample = plainly_read(overview.sample)
+        sample = _plainly_read(overview.sample)
         schema = replace(overview.schema, kinds=sample.kinds, conventions=sample.conventions)
         plain.__class__, plain.overview = cls, overview._replace(schema=schema, sample=sample)
         return plain  # type: ignore[return-value]
 
     def _dataset(self, piece: RawTable, request: Request) -> Dataset:
-        return plainly_read(super()._dataset(piece, request))
+        return _plainly_read(super()._dataset(piece, request))
 
 
 def register_pickled_names(run_class: type) -> None:

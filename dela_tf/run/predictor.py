@@ -2,56 +2,92 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Self, TypeAlias, TypedDict
+from typing import NamedTuple, NotRequired, Self, TypeAlias, TypedDict
 
 import numpy as np
 
-from dela_tf import checks
 from dela_tf.data import Dataset, Schema, Stream
 from dela_tf.data.matrices import Features
 from dela_tf.data.row_keys import independent_units
 from dela_tf.data.tables.pictures import skipped_rows
-from dela_tf.errors import InputError, notify, require
-from dela_tf.files import Json
+from dela_tf.features.novelty import Usual
 from dela_tf.metrics.decisions import EVERY_LABEL, Decision, by_label
+from dela_tf.metrics.guarantees import Target
 from dela_tf.metrics.intervals import Bootstrap
 from dela_tf.metrics.ranking import inverse_propensities
 from dela_tf.metrics.running import RunningMetrics
-from dela_tf.preprocessing.novelty import Usual
 from dela_tf.run.known_rows import KnownRows
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError, notify, require
+from dela_tf.support.files import Json
 
 Thresholds: TypeAlias = float | Sequence[float] | np.ndarray | Mapping[str, float]
 ROWS_A_CHUNK, _MOST_EXACT_CELLS = 4096, 100_000_000
 
 
-class Record(TypedDict, total=False):
-    """What a training reported, as plain JSON values.
+class RowCounts(TypedDict):
+    """The numbers of rows behind a model, those of the models that it kept included.
+
+    `by_model` of the `training` rows had a model's labels. `folds` counts any folds.
+    """
+
+    training: int
+    validation: int
+    folds: NotRequired[int]
+    by_model: NotRequired[int]
+
+
+class Promise(TypedDict):
+    """The targets that a run's thresholds meet, by the evidence of so many `rows`.
+
+    `unpromised` lists, for "precision" and for "recall", the labels that fell short. The targets
+    were not applied to the labels in `by_hand`.
+    """
+
+    min_precision: Target
+    min_recall: Target
+    confidence: float
+    rows: int
+    unpromised: dict[str, list[str]]
+    by_hand: list[str]
+
+
+class TuningOutcome(TypedDict):
+    """The validation score before and after fine-tuning, and whether the result was `kept`."""
+
+    frozen: float
+    tuned: float
+    kept: bool
+    history: dict[str, list[float]]
+
+
+class Record(TypedDict):
+    """What a training reported, as plain JSON values. An export keeps only a part of it.
 
     Attributes:
         shares: How much each scorer adds to the blend.
-        rows: The numbers of `training` and of `validation` rows, and of any `folds`.
+        files: The names of the files that held the labelled rows.
         history: The logs of each epoch, by name.
         diagnosis: The result of `diagnose` on the rows that `measured_on` names.
-        guarantee: The targets, their rows, and the labels that they leave `unpromised`.
-        fine_tuning: The validation score before and after it, and whether it was `kept`.
         by_hand: Whether any threshold was set by hand.
     """
 
     model: str
     shares: dict[str, float]
-    settings: dict[str, Json]
-    rows: dict[str, int]
+    settings: Mapping[str, object]
+    rows: RowCounts
+    files: list[str]
     training_seconds: float
     history: dict[str, list[float]]
     validation_metrics: dict[str, float]
     label_frequencies: list[float]
     diagnosis: Json
-    measured_on: str
     usual_novelty: list[Usual]
-    guarantee: dict[str, Json]
-    fine_tuning: dict[str, Json]
-    by_hand: bool
-    interrupted: bool
+    measured_on: NotRequired[str]
+    guarantee: NotRequired[Promise]
+    fine_tuning: NotRequired[TuningOutcome]
+    by_hand: NotRequired[bool]
+    interrupted: NotRequired[bool]
 
 
 class Scored(NamedTuple):

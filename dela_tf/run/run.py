@@ -22,8 +22,6 @@ from dela_tf.encoders import InputEncoder
 from dela_tf.encoders.base import Use
 from dela_tf.encoders.drift import Drift, UnseenValues
 from dela_tf.encoders.input_encoder import SPECS_FILE
-from dela_tf.errors import InputError, quote
-from dela_tf.files import Json, PathLike, read_json
 from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.metrics.decisions import Decision
 from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE
@@ -33,6 +31,8 @@ from dela_tf.run import folder as run_folder
 from dela_tf.run import migrations
 from dela_tf.run.known_rows import KnownRows
 from dela_tf.run.predictor import ROWS_A_CHUNK, Predictor, Record, Scored, check_finite
+from dela_tf.support.errors import InputError, quote
+from dela_tf.support.files import Json, PathLike, read_json
 
 _MODEL_FILE = "model.keras"
 _MOST_CHARACTERS = 400_000
@@ -169,7 +169,7 @@ class Run(Predictor):
         return cls(
             schema := Schema.from_dict(manifest["schema"]),
             InputEncoder.load(specs, parts),
-            migrations.blend(model, version),
+            migrations.blend(model),
             Decision.from_dict(manifest["decision"]),
             manifest["record"],
             migrations.known_rows(parts, schema, version),
@@ -199,6 +199,7 @@ class Run(Predictor):
 
 
 migrations.register_pickled_names(Run)
+migrations.register_keras_classes()
 
 
 @runtime_checkable

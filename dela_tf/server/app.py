@@ -20,14 +20,14 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
 from dela_tf.data.limits import rows_per_chunk
-from dela_tf.errors import InputError
-from dela_tf.files import Json
 from dela_tf.lite.signatures import DEFAULT, MONITORED
 from dela_tf.server import protocol
 from dela_tf.server.models import Arrays, Model
 from dela_tf.server.monitoring import Monitor
 from dela_tf.server.protocol import RefusedError
 from dela_tf.server.versions import Versions, log
+from dela_tf.support.errors import InputError
+from dela_tf.support.files import Json
 
 _PATH = re.compile(
     r"/v1/models/(?P<name>[^/:]+)(?:/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?"

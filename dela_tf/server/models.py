@@ -12,10 +12,10 @@ from dela_tf import lite
 from dela_tf.data.matrices import FEATURES
 from dela_tf.data.tables.columns import IMAGE, WORDS
 from dela_tf.data.tables.pictures import Picture
-from dela_tf.errors import InputError
-from dela_tf.files import Json, read_json
+from dela_tf.features.input_names import input_names
 from dela_tf.lite import signatures
-from dela_tf.preprocessing.input_names import input_names
+from dela_tf.support.errors import InputError
+from dela_tf.support.files import Json, read_json
 
 if TYPE_CHECKING:
     import tensorflow as tf

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dela_tf.errors import InputError, quote
-from dela_tf.files import Json
 from dela_tf.lite.signatures import DEFAULT
 from dela_tf.server.models import STRING, Arrays, Model, Spec
+from dela_tf.support.errors import InputError, quote
+from dela_tf.support.files import Json
 
 _JSON_TYPES = {str: "String", int: "Number", float: "Number", dict: "Object", list: "Array"}
 _DATA_TYPES = {"float32": "FLOAT", "float64": "DOUBLE"}

@@ -5,12 +5,12 @@ import re
 import threading
 from typing import NamedTuple
 
-from dela_tf import remote
-from dela_tf.errors import InputError
-from dela_tf.files import url_of, with_origins
-from dela_tf.memory import release_memory
 from dela_tf.run.folder import MANIFEST
 from dela_tf.server.models import Model, open_model
+from dela_tf.support import remote
+from dela_tf.support.errors import InputError
+from dela_tf.support.files import url_of, with_origins
+from dela_tf.support.memory import release_memory
 
 _VERSION_FILE = re.compile(r"([0-9]+)/(saved_model\.pb|model\.tflite)")
 _SECONDS, _SECONDS_FOR_A_URL, _POLLS_BEFORE_A_RETRY = 1, 10, 60

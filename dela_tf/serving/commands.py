@@ -7,8 +7,8 @@ import re
 import shlex
 from pathlib import Path
 
-from dela_tf.files import read_json
 from dela_tf.serving.publishing import REQUEST_FILE
+from dela_tf.support.files import read_json
 
 SERVING_IMAGE = "tensorflow/serving:2.20.0"
 _LONGEST_INLINE_BODY = 600

@@ -1,7 +1,7 @@
 """Makes a run of a plain Keras model, so that it exports as any other does."""
 
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import TypedDict, cast
 
 import keras
 import numpy as np
@@ -12,11 +12,11 @@ from dela_tf.data import Schema
 from dela_tf.data.matrices import FEATURES, Features, numbered
 from dela_tf.encoders import ColumnEncoder, InputEncoder, base
 from dela_tf.encoders.base import Arrays, Tensors
-from dela_tf.errors import InputError, require
 from dela_tf.layers.tensors import Block
 from dela_tf.metrics.decisions import Decision
 from dela_tf.run.predictor import Record
 from dela_tf.run.run import Run
+from dela_tf.support.errors import InputError, require
 
 _SAMPLE_LENGTH = 8  # It stands for an axis of any length.
 
@@ -108,7 +108,7 @@ def run_of_keras_model(
     fits = thresholds.shape in ((), (count,))
     require(fits, "threshold", f"one number, or {count} of them", threshold)
     decision = Decision(np.broadcast_to(thresholds, count).copy())
-    record: Record = {"model": type(model).__name__, "validation_metrics": {}}
+    record = cast(Record, {"model": type(model).__name__, "validation_metrics": {}})
     return Run(Schema([], None, names), encoder, model, decision, record)
 
 

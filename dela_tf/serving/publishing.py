@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dela_tf import checks
 from dela_tf.data.label_map import LabelMap
-from dela_tf.errors import InputError, listing, notify
-from dela_tf.files import PathLike, read_json, staged_folder, write_json
 from dela_tf.lite.file import FORMAT_VERSION
 from dela_tf.serving import requests, signatures
 from dela_tf.serving.requests import write_warmup
 from dela_tf.serving.servable import Exportable, Servable
 from dela_tf.serving.verification import verify, version_folders, write_checks
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError, listing, notify
+from dela_tf.support.files import PathLike, read_json, staged_folder, write_json
 
 METADATA_FILE = Path("assets.extra", "metadata.json")
 REQUEST_FILE = Path("assets.extra", "request.json")

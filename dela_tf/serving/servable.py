@@ -14,13 +14,13 @@ from dela_tf.data.tables.cells import PADDING
 from dela_tf.data.tables.columns import CATEGORY, CHARACTERS, DATETIME, IMAGE, LIST, WORDS
 from dela_tf.encoders.base import Arrays, Constant, Tensors, as_tensors
 from dela_tf.encoders.drift import far_graph
-from dela_tf.errors import require
+from dela_tf.features.input_names import input_names
 from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import Block
 from dela_tf.models.scorers import Blend
-from dela_tf.preprocessing.input_names import input_names
 from dela_tf.run.run import Fitted, Run, run_of, versions
 from dela_tf.serving.keras_models import run_of_keras_model
+from dela_tf.support.errors import require
 
 _CODE_POINTS = 0x110000
 _LAST_COMPOSED = 0x1FFFF

@@ -15,16 +15,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dela_tf import checks, internals
+from dela_tf import internals
 from dela_tf.data import Dataset
 from dela_tf.data.conform import GivenFeatures, as_matrix, conform, conform_features
 from dela_tf.data.matrices import Features, take_rows
 from dela_tf.encoders import ColumnEncoder
 from dela_tf.encoders.base import Arrays, Constant, Tensors, as_tensors
 from dela_tf.encoders.matrix import MATRIX_INPUT
-from dela_tf.encoders.pretrained.text import TextEmbeddingEncoder
-from dela_tf.errors import InputError
-from dela_tf.files import PathLike, atomic_file, write_json
+from dela_tf.encoders.text_embedding import TextEmbeddingEncoder
 from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import Block, rows_per_batch
 from dela_tf.lite.file import FORMAT_VERSION, interpreter_class
@@ -32,6 +30,9 @@ from dela_tf.run.run import Run, run_of
 from dela_tf.serving import signatures, tflite_check
 from dela_tf.serving.publishing import changes, notice_breaks
 from dela_tf.serving.servable import Exportable, Servable
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError
+from dela_tf.support.files import PathLike, atomic_file, write_json
 
 QUANTIZATIONS = ("dynamic", "float16", "int8")
 _CALIBRATION_ROWS, _SYNTHETIC_ROWS = 500, 33

@@ -10,12 +10,12 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from dela_tf.encoders.base import Arrays
-from dela_tf.errors import InputError, VerificationError
-from dela_tf.files import read_json
 from dela_tf.lite.file import interpreter_class
 from dela_tf.metrics import judge
 from dela_tf.serving.checker import TOLERANCE
 from dela_tf.serving.servable import Servable
+from dela_tf.support.errors import InputError, VerificationError
+from dela_tf.support.files import read_json
 
 Standard: TypeAlias = Literal["exact", "close", "finite"]
 # Quantisation moves scores, but a mean change of this size means that the file is broken.

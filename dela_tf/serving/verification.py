@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from dela_tf import remote
-from dela_tf.check_process import check_in_a_new_process
-from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
-from dela_tf.errors import InputError, VerificationError
-from dela_tf.files import PathLike
+from dela_tf.encoders.embedding import EmbeddingEncoder
 from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.lite.signatures import TOP_K, best_labels, decided
 from dela_tf.serving import checker, requests, tflite_check
 from dela_tf.serving.servable import Servable
+from dela_tf.support import remote
+from dela_tf.support.check_process import check_in_a_new_process
+from dela_tf.support.errors import InputError, VerificationError
+from dela_tf.support.files import PathLike
 
 _CANDIDATE_ROWS, _CANDIDATE_ROWS_OF_A_NETWORK, _BATCH = 64, 6, 17
 

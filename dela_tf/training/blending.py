@@ -1,206 +1,134 @@
-"""Fits a network's companions, and weights them all on rows that none of them saw."""
+"""Fits new scorers, and weights them on rows that none of them saw."""
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.special import expit
 
-from dela_tf.data.labels import Labels
-from dela_tf.data.matrices import FEATURES, Blocks
-from dela_tf.errors import InputError, listing
 from dela_tf.metrics.cells import Cells
-from dela_tf.models.base import MultiLabelModel
+from dela_tf.models.mixing import Weights, fit_weights
 from dela_tf.models.scorers import Blend, Rows, Scorer
-from dela_tf.models.scorers.base import SCORERS
-from dela_tf.models.scorers.blend import SCALE_BOUNDS, Weights, fit_weights, logits_of
-from dela_tf.models.scoring import chunks, predict_scores
 from dela_tf.models.statistics import prior_logits
-from dela_tf.training.plan import Plan
-from dela_tf.training.task import Task
-from dela_tf.training.validation import Validation, validation_cells
+from dela_tf.training.held_out import HeldOut
 
 _RIVALRY_ROUNDS = 3
 
 
-class Blended(NamedTuple):
-    """A blend, each scorer's share of it by name, and the setting that each companion got."""
+@dataclass(frozen=True)
+class Blended:
+    """A blend, and what is needed to judge it and to finish it.
+
+    Attributes:
+        logits: Its logits for the held-out cells, (cells,).
+        shares: How much of their spread comes from each scorer, (scorers,).
+        refits: Each of these fits one scorer on all the rows that it is given, at its best setting.
+    """
 
     model: Blend
-    shares: dict[str, float]
-    settings: list[object]
-
-    def refit(self, rows: Rows) -> None:
-        """Fit the companions again on more rows. Call it once the validation figures are taken."""
-        for companion, setting in zip(self.model.companions, self.settings, strict=True):
-            companion.fit(rows, setting)
+    logits: np.ndarray
+    shares: np.ndarray
+    refits: list[Callable[[Rows], None]] = field(default_factory=list)
 
 
-class Trial(NamedTuple):
-    """A companion at one setting: its logits for the held-out cells, (cells,), and its weights."""
+class _Trial(NamedTuple):
+    """A scorer at one setting: its logits for the held-out cells, (cells,), and its weights."""
 
     setting: object
     logits: np.ndarray
     weights: list[np.ndarray]
 
 
-class Lead(NamedTuple):
-    """A network, the scale and the shift of its logits, and so its logits for held-out cells."""
-
-    network: MultiLabelModel
-    title: str
-    scale: float
-    shift: float
-    logits: np.ndarray
+def fit_once(scorers: Sequence[Scorer], rows: Rows) -> None:
+    """Fit each scorer at its first setting."""
+    for scorer in scorers:
+        scorer.fit(rows, scorer.settings(rows)[0])
 
 
-def scale(network: MultiLabelModel, validation: Validation) -> tuple[float, float]:
-    """Return the factor and the shift of the logits that give the least cross entropy."""
-    cells = validation_cells(network, validation)
-    found = fit_weights(cells, [logits_of(cells.score)], SCALE_BOUNDS)
-    return float(found.factors[0]), found.shift
+def blend(rows: Rows, scorers: Sequence[Scorer], held: HeldOut, are_fitted: bool) -> Blended:
+    """Add the scorers in turn, each at its best setting, and drop any companion that is idle.
 
-
-def blend(
-    network: MultiLabelModel, task: Task, plan: Plan, earlier: Sequence[Scorer] = ()
-) -> Blended:
-    """Fit the plan's companions, and weight them and the network on the validation rows."""
-    held, own = task.held, (1.0, 0.0)
-    if (
-        task.validation and plan.settings.calibrate and network.heads is None
-    ):  # Heads hold their own scale.
-        own = scale(network, task.validation)
-    if plan.companions and (held is None or network.backbone):
-        raise InputError(
-            f"Blending in {listing(plan.companions)} needs validation rows, and no backbone; leave "
-            "it out."
-        )
-    companions = companions_for(rows := task.rows, plan, earlier)
-    if not companions or held is None:
-        return Blended(_weighted(network, [], [own[0]], own[1]), {plan.model: 1.0}, [])
-    for companion in companions:
-        companion.fit(rows, companion.settings(rows)[0])
-
-    def of_network(x: Blocks) -> np.ndarray:
-        return own[0] * logits_of(predict_scores(network, x.parts[FEATURES])) + own[1]
-
-    def of_all(x: Blocks) -> np.ndarray:
-        return expit(of_network(x) + sum(each.predicted(x) for each in companions))
-
-    # Of very many labels, the cells include those that only a companion makes likely.
-    cells = Cells.of_chunks(((y, of_all(x)) for x, y in chunks(*held)), held[1].shape)
-
-    def trials(companion: Scorer) -> Iterator[Trial]:
-        for number, setting in enumerate(companion.settings(rows)):
-            if number:
-                companion.fit(rows, setting)
-            yield Trial(setting, _at(cells, held, companion.predicted), companion.get_weights())
-
-    return weighed(
-        rows,
-        companions,
-        trials,
-        cells,
-        Lead(network, plan.model, *own, _at(cells, held, of_network)),
-    )[0]
-
-
-def companions_for(rows: Rows, plan: Plan, earlier: Sequence[Scorer]) -> list[Scorer]:
-    """Create those of the plan's companions that have anything to go by, from any `earlier`."""
-    created = (SCORERS[title].for_rows(rows, **own) for title, own in plan.companions.items())
-    companions = [each for each in created if each is not None]
-    for companion, old in itertools.product(companions, earlier):
-        if type(companion) is type(old):
-            companion.inherit(old)
-    return companions
-
-
-def weighed(
-    rows: Rows,
-    companions: list[Scorer],
-    trials: Callable[[Scorer], Iterator[Trial]],
-    cells: Cells,
-    lead: Lead | None = None,
-) -> tuple[Blended, np.ndarray]:
-    """Add the companions in turn, each at its best setting, and drop any that is idle.
-
-    Returns the blend, and its logits for the held-out `cells`, (cells,).
+    With `are_fitted`, each has been fitted at its first setting, on the rows that are not `held`.
     """
-    alone = [companion.stands_alone(rows) for companion in companions]
-    taught = ~np.any(alone, axis=0)[cells.label]
-    taught_cells = cells.take(taught)
-    terms, settings, first = [lead.logits] if lead else [], [], int(lead is not None)
-    # Where two scorers favour common labels, one more term lets that count only once.
-    rarity = (prior := prior_logits(rows.y)).mean() - prior
-    extra = [rarity[cells.label]] * any(each.counts_frequencies for each in companions)
+    if len(scorers) == 1 and scorers[0].leads:
+        return Blended(Blend(scorers), np.zeros(0), np.ones(1))
+    alone = np.array([scorer.stands_alone(rows) for scorer in scorers])
+    mixer = _Mixer(held.cells, alone.sum(axis=0) == 0, rows, scorers)
+    trials: list[_Trial] = []
+    for scorer in scorers:
+        terms = [trial.logits for trial in trials]
+        tried = _trials(scorer, rows, held, are_fitted)
+        trials.append(best := min(tried, key=lambda t: mixer.fit([*terms, t.logits]).cost))
+        if not scorer.leads:
+            scorer.set_weights(best.weights)
+    idle = mixer.fit([trial.logits for trial in trials]).idle
+    useful = [k for k, s in enumerate(scorers) if s.leads or alone[k].any() or not idle[k]]
+    kept, terms = [scorers[k] for k in useful], [trials[k].logits for k in useful]
+    model, logits, shares = mixer.finish(kept, terms, alone[useful])
+    refits = [_fitter(scorers[k], trials[k].setting) for k in useful if not scorers[k].leads]
+    return Blended(model, logits, shares, refits)
 
-    def fitted(some: list[np.ndarray], *last: np.ndarray) -> Weights:
-        own = [term[taught] for term in some + extra]
-        return fit_weights(taught_cells, [*own, *last], among_equals=not lead)
 
-    def totals(found: Weights) -> np.ndarray:
+def _fitter(scorer: Scorer, setting: object) -> Callable[[Rows], None]:
+    return partial(lambda setting, rows: scorer.fit(rows, setting), setting)
+
+
+def _trials(scorer: Scorer, rows: Rows, held: HeldOut, is_fitted: bool) -> Iterator[_Trial]:
+    for number, setting in enumerate(scorer.settings(rows)):
+        fit = None if is_fitted and not number else _fitter(scorer, setting)
+        logits = held.logits(scorer.predicted, fit)
+        yield _Trial(setting, logits, [] if scorer.leads else scorer.get_weights())
+
+
+class _Mixer:
+    """Fits a blend's weights on the held-out cells of the labels that the rows teach.
+
+    Args:
+        cells: All held-out cells.
+        taught: Booleans of shape (labels,). Any other label is predicted by one scorer alone.
+    """
+
+    def __init__(
+        self, cells: Cells, taught: np.ndarray, rows: Rows, scorers: Sequence[Scorer]
+    ) -> None:
+        self._all, self._taught_labels, self._taught = cells, taught, taught[cells.label]
+        self._cells, self._has_lead = cells.take(self._taught), any(s.leads for s in scorers)
+        # Where two scorers favour common labels, one more term lets that count only once.
+        self._rarity = (prior := prior_logits(rows.y)).mean() - prior
+        self._extra = [self._rarity[cells.label]] * any(s.counts_frequencies for s in scorers)
+
+    def fit(self, terms: list[np.ndarray], *last: np.ndarray) -> Weights:
+        """Weight logits for all cells, (cells,), and any `last` ones for the taught cells."""
+        own = [term[self._taught] for term in terms + self._extra]
+        return fit_weights(self._cells, [*own, *last], among_equals=not self._has_lead)
+
+    def _row_totals(self, terms: list[np.ndarray], found: Weights) -> np.ndarray:
         """Return the log-sum-exp of each taught cell's row."""
-        own = found.factors[: len(terms + extra)] @ np.stack(terms + extra)[:, taught] + found.shift
-        odds = taught_cells.weight * np.exp(np.clip(own, -500, 500))
-        return np.log(np.bincount(taught_cells.row, odds)[taught_cells.row])
+        stacked = np.stack(terms + self._extra)[:, self._taught]
+        logits = found.factors[: len(stacked)] @ stacked + found.shift
+        odds = self._cells.weight * np.exp(np.clip(logits, -500, 500))
+        return np.log(np.bincount(self._cells.row, odds)[self._cells.row])
 
-    for companion in companions:
-        best = min(trials(companion), key=lambda trial: fitted([*terms, trial.logits]).cost)
-        companion.set_weights(best.weights)
-        settings.append(best.setting)
-        terms.append(best.logits)
-    idle = fitted(terms).idle[first : len(terms)]
-    useful = [k for k, labels in enumerate(alone) if labels.any() or not idle[k]]
-    terms = terms[:first] + [terms[first + k] for k in useful]
-    found, count, rivalry = fitted(terms), len(terms), 0.0
-    if lead and extra and cells.whole.all() and taught.any():
-        for _ in range(_RIVALRY_ROUNDS):  # The totals depend on the weights.
-            found = fitted(terms, (before := totals(found)).mean() - before)
-        rivalry = float(found.factors[-1])
-    factors = np.repeat(found.factors[:count, None], cells.width, axis=1)
-    bias = found.shift + found.factors[count : count + len(extra)].sum() * rarity
-    for place, labels in enumerate((alone[k] for k in useful), first):
-        if labels.any() and not labels.all():
-            factors[:, labels], bias[labels] = np.eye(count)[:, [place]], 0
-    logits = (factors[:, cells.label] * terms).sum(axis=0) + bias[cells.label]
-    kept = [companions[k] for k in useful]
-    titles = [f"{each.title} companion" if lead else each.title for each in kept]
-    if lead:
-        bias, titles = bias + factors[0] * lead.shift, [lead.title, *titles]
-        factors[0] *= lead.scale
-    shares = (found.shares[:count] / found.shares[:count].sum()).tolist()
-    model = _weighted(lead.network if lead else None, kept, factors, bias, rivalry > 0)
-    if model.rivals:
-        model.rivalry.assign(rivalry * ~np.any(alone, axis=0))
-        model.usual_total.assign(usual := (excess := totals(found)).mean())
-        logits[taught] -= rivalry * (excess - usual)
-    return Blended(
-        model, dict(zip(titles, shares, strict=True)), [settings[k] for k in useful]
-    ), logits
+    def finish(
+        self, scorers: list[Scorer], terms: list[np.ndarray], alone: np.ndarray
+    ) -> tuple[Blend, np.ndarray, np.ndarray]:
+        """Return the blend, its logits for the cells, and each scorer's share.
 
-
-def _weighted(
-    network: MultiLabelModel | None,
-    companions: list[Scorer],
-    factors: ArrayLike,
-    bias: ArrayLike,
-    rivals: bool = False,
-) -> Blend:
-    model = Blend(network, companions, rivals)
-    model.factors.assign(np.broadcast_to(factors, model.factors.shape))
-    model.bias.assign(np.broadcast_to(bias, model.num_labels))
-    return model
-
-
-def _at(
-    cells: Cells, held: tuple[Blocks, np.ndarray | Labels], logits: Callable[[Blocks], np.ndarray]
-) -> np.ndarray:
-    """Return the logits of these cells, (cells,), without holding those of all."""
-    parts, first = [], 0
-    for x, y in chunks(*held):
-        own = slice(*np.searchsorted(cells.row, [first, first + len(y)]))
-        parts.append(logits(x)[cells.row[own] - first, cells.label[own]])
-        first += len(y)
-    return np.concatenate(parts).astype(np.float64)
+        `alone` marks the labels that each scorer predicts by itself, (scorers, labels).
+        """
+        found, count, cells = self.fit(terms), len(terms), self._all
+        rivalry, excess = 0.0, np.zeros(1)
+        if self._has_lead and self._extra and cells.whole.all() and self._taught.any():
+            for _ in range(_RIVALRY_ROUNDS):  # The totals depend on the weights.
+                found = self.fit(terms, (before := self._row_totals(terms, found)).mean() - before)
+            rivalry, excess = float(found.factors[-1]), self._row_totals(terms, found)
+        factors = np.repeat(found.factors[:count, None], cells.width, axis=1)
+        bias = found.shift + found.factors[count : count + len(self._extra)].sum() * self._rarity
+        for place, labels in enumerate(alone):
+            if labels.any() and not labels.all():
+                factors[:, labels], bias[labels] = np.eye(count)[:, [place]], 0
+        logits = (factors[:, cells.label] * terms).sum(axis=0) + bias[cells.label]
+        logits[self._taught] -= rivalry * (excess - excess.mean())
+        model = Blend.weighted(scorers, factors, bias, rivalry * self._taught_labels, excess.mean())
+        return model, logits, found.shares[:count] / found.shares[:count].sum()

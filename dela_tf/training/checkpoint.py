@@ -10,31 +10,27 @@ import time
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from dela_tf.errors import InputError, listing, notify
-from dela_tf.files import Json, PathLike, atomic_file, check_writable, to_json
+from dela_tf.models import registry
+from dela_tf.models.epochs.callbacks import Stateful
+from dela_tf.models.epochs.distributed import any_worker, from_chief, is_chief, losing_workers
+from dela_tf.models.epochs.loop import FitOptions, NetworkPlan
+from dela_tf.models.epochs.settings import storable
 from dela_tf.run import migrations
-from dela_tf.training.distributed import any_worker, from_chief, is_chief, losing_workers
+from dela_tf.support.errors import InputError, listing, notify
+from dela_tf.support.files import Json, PathLike, atomic_file, check_writable, to_json
+from dela_tf.training.task import Task
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _UNREADABLE = (ValueError, KeyError, TypeError, EOFError, OSError, zipfile.BadZipFile)
 _START_ANEW = "delete it to start anew, or use --overwrite without --resume"
-
-
-class Stateful(Protocol):
-    """A callback that remembers something from one epoch to the next."""
-
-    def state(self) -> list[Any]:
-        """All of it, between two epochs, as arrays or variables."""
-
-    def restore(self, state: list[np.ndarray]) -> None:
-        """Restore the state that `state()` returned, after `on_train_begin`."""
 
 
 class Checkpoint(keras.callbacks.Callback):
@@ -144,6 +140,34 @@ class Checkpoint(keras.callbacks.Callback):
         arrays |= {f"{part}/{i}": a for part, values in parts.items() for i, a in enumerate(values)}
         with atomic_file(self.path) as staged, staged.open("wb") as file:
             np.savez(file, **arrays)
+
+
+def with_saver(fitting: FitOptions, task: Task) -> FitOptions:
+    """Return options under which a network's training on this task checks and saves its state."""
+
+    def open_saver(plan: NetworkPlan) -> Checkpoint | None:
+        # These decide the weights after each epoch, which the number of epochs does not.
+        values = {k: v for k, v in storable(plan.values()).items() if k != "epochs"}
+        rows = task.provenance
+        identity = {"model": plan.model, "data": rows.digest, **rows.preparation, **values}
+        if fitting.strategy is not None:
+            _check_workers_agree(fitting.strategy, identity, plan.settings.epochs)
+        if fitting.checkpoint is None or registry.get(plan.model).fits_by_solver:
+            return None
+        saver = Checkpoint(fitting.checkpoint, identity, fitting.resume, fitting.strategy)
+        saver.least_seconds_apart = fitting.checkpoint_seconds
+        return saver
+
+    return replace(fitting, open_saver=open_saver)
+
+
+def _check_workers_agree(strategy: tf.distribute.Strategy, *values: object) -> None:
+    own = to_json(values, sort_keys=True).encode()
+    if any_worker(strategy, from_chief(strategy, own) != own):
+        raise InputError(
+            "The workers differ in their data, settings or seed; give each the same files and the "
+            "same command."
+        )
 
 
 def stored_settings(path: PathLike, strategy: tf.distribute.Strategy | None) -> dict[str, Json]:

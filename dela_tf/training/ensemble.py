@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import keras
@@ -14,12 +15,12 @@ from dela_tf.layers.dense import Seeds
 from dela_tf.metrics.cells import Cells
 from dela_tf.models import registry
 from dela_tf.models.base import MultiLabelModel, Options
-from dela_tf.models.scorers.blend import fit_weights, logits_of
+from dela_tf.models.epochs.loop import FitOptions, trained_network
+from dela_tf.models.mixing import fit_weights, logits_of
 from dela_tf.models.scoring import predict_scores
-from dela_tf.training import recipes
+from dela_tf.training.plan import default_plan
 from dela_tf.training.split import FEWEST_VALIDATION_ROWS
 from dela_tf.training.task import Task
-from dela_tf.training.train import FitOptions, trained_network
 
 Rows = tuple[Matrix, np.ndarray]
 
@@ -83,10 +84,9 @@ def choose_members(
             say(f"auto: no time for {candidate.title}")
             continue
         say(f"auto: training {candidate.title}")
-        plan = recipes.plan("default", candidate.model, task, options, _PLAIN)
-        trained[candidate.title] = trained_network(
-            task, plan, None, FitOptions([_Deadline(deadline)])
-        )[0]
+        plan = default_plan(candidate.model, task, options, _PLAIN)
+        create, fitting = partial(plan.prepared_model, task), FitOptions([_Deadline(deadline)])
+        trained[candidate.title] = trained_network(task, plan, create, fitting)[0]
         durations[candidate.model] = time.monotonic() - started
 
     weights, shift = np.full(len(trained), 1 / len(trained)), 0.0

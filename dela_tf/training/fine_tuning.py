@@ -1,39 +1,38 @@
 """Trains the pretrained encoders together with a model that was trained on their frozen output."""
 
-import copy
 import math
-import time
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import keras
 import tensorflow as tf
 
 from dela_tf.data.matrices import Blocks, Features, Matrix, RowSource
 from dela_tf.encoders import InputEncoder, PictureEncoder
+from dela_tf.encoders.embedding import EmbeddingEncoder
 from dela_tf.encoders.input_encoder import token_block
-from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
-from dela_tf.errors import InputError, notify
-from dela_tf.layers.pooling import LabelPooling
+from dela_tf.metrics.comparison import PairedRows, compare_scores
 from dela_tf.metrics.summary import gain_sign
 from dela_tf.models.base import MultiLabelModel
 from dela_tf.models.batches import input_shape
+from dela_tf.models.epochs.callbacks import StopOnSignal
+from dela_tf.models.epochs.distributed import any_worker
+from dela_tf.models.epochs.loop import FitOptions, History, trained_network
+from dela_tf.models.epochs.validation import Validation, validation_scores
 from dela_tf.models.optimizers import FusedAdam
-from dela_tf.models.scorers import Blend, LinearScorer, PoolingScorer
+from dela_tf.models.scorers import Rows, Scorer
+from dela_tf.models.scorers.joint import JointModel
+from dela_tf.models.scoring import scored_chunks
 from dela_tf.run.folder import fine_tuning_checkpoint
 from dela_tf.run.run import Run
-from dela_tf.training.blending import blend
-from dela_tf.training.callbacks import StopOnSignal
-from dela_tf.training.distributed import any_worker
+from dela_tf.support.errors import InputError, notify
+from dela_tf.training.checkpoint import with_saver
 from dela_tf.training.plan import Plan
 from dela_tf.training.task import Task
-from dela_tf.training.train import FitOptions, build_run, trained_network
-from dela_tf.training.validation import validation_scores
 
 _TEXT_RATE, _PICTURE_RATE, _MODEL_RATE = 2e-4, 1e-5, 2e-3
-_MOST_SHARE = 0.99  # The network keeps a part, or it could learn nothing.
 _STEPS, _EPOCHS, _WARM_UP_SHARE = 400, (3, 10), 0.1
 
 
@@ -57,72 +56,82 @@ def check_fine_tunable(task: Task, plan: Plan) -> None:
         )
 
 
-def fine_tune(frozen: Run, task: Task, plan: Plan, fitting: FitOptions) -> Run:
-    """Go on from `frozen`, and return whichever of the two runs validates better.
+class Tuning(NamedTuple):
+    """The task under the tuned encoders, the scorers to blend on it, and each epoch's logs."""
 
-    The result has the same form as `frozen`, because the new weights go back into the encoders.
+    task: Task
+    scorers: list[Scorer]
+    history: History
+
+
+def fine_tuned(frozen: Run, task: Task, plan: Plan, fitting: FitOptions) -> Tuning | None:
+    """Train the encoders together with the `frozen` model, unless a signal has ended the training.
+
+    The new weights go back into the encoders, so the result has the form of a frozen model.
     """
     signals = [callback for callback in fitting.callbacks if isinstance(callback, StopOnSignal)]
     if any(signal.received_anywhere(fitting.strategy) for signal in signals):
-        return frozen
+        return None
     assert task.tables is not None
-    rows, held_rows = task.tables
-    monitor = plan.settings.monitor
-    started = time.perf_counter() - frozen.record["training_seconds"]
-    before = _score(frozen, task, monitor)
-    held = task.validation
-    validation = held and (_blocks(task, held[0], held_rows), held[1])
-    raw = replace(task, x=_blocks(task, task.x, rows), validation=validation)
-    schedule = _with_schedule(plan, raw, fitting.strategy)
-    pooled = [each for each in frozen.model.companions if isinstance(each, PoolingScorer)]
-    poolings = {
-        k: v for each in pooled for k, v in zip(each.token_blocks, each.poolings, strict=True)
-    }
-    network = _as_one_network(frozen.model)
-    with fitting.strategy.scope() if fitting.strategy else nullcontext():
-        start = _with_front_ends(network, raw, schedule, poolings)
+    (table, held_table), held = task.tables, task.validation
+    validation = held and (_blocks(task, held[0], held_table), held[1])
+    raw = replace(task.rows, x=_blocks(task, task.x, table), validation=validation)
+    schedule, joint = _with_schedule(plan, task, fitting.strategy), JointModel(frozen.model)
     checkpoint = fitting.checkpoint and fine_tuning_checkpoint(fitting.checkpoint)
     trained, history = trained_network(
-        raw, schedule, start, replace(fitting, checkpoint=checkpoint)
+        raw,
+        schedule,
+        lambda: _with_front_ends(joint, task.encoder, raw, schedule),
+        with_saver(replace(fitting, checkpoint=checkpoint), task),
     )
-    network.copy_weights_from(trained)
-    parts, pooled = list(task.encoder.parts), copy.deepcopy(pooled)
+    joint.network.copy_weights_from(trained)
+    parts = list(task.encoder.parts)
     for index, part in _pretrained(task.encoder).items():
         parts[index] = part.with_weights_of(front := (trained.front_ends or {})[_block_name(index)])
-        for scorer in pooled:
-            own = scorer.poolings[scorer.token_blocks.index(token_block(index))]
-            own.set_weights(front.pooling.get_weights())
+        if pooling := joint.poolings.get(token_block(index)):
+            pooling.set_weights(front.pooling.get_weights())
     task = task.encoded_by(InputEncoder(parts))
-    others = {k: v for k, v in plan.companions.items() if not (network.direct and k == "linear")}
-    blended = blend(network, task, replace(plan, companions=others), pooled)
-    tuned = build_run(task, plan, blended, frozen.record["history"], started)
-    after, sign = _score(tuned, task, monitor), gain_sign(monitor)
-    if not (kept := not sign * before > sign * after):
+    companions = replace(plan, profile=replace(plan.profile, has_network=False)).scorers(
+        task, fitting
+    )
+    return Tuning(task, joint.scorers(companions, task.rows, plan.settings.calibrate), history)
+
+
+def better_of(frozen: Run, task: Task, tuned: Run, tuning: Tuning, plan: Plan) -> Run:
+    """Return the tuned run if the validation rows show that it is better, and else the frozen one.
+
+    The tuned run's epoch was chosen on those rows, so a gain within their noise does not count.
+    """
+    monitor = plan.settings.monitor
+    before, after = _score(frozen, task, monitor), _score(tuned, tuning.task, monitor)
+    kept = not gain_sign(monitor) * (after - before) < 0
+    if kept and plan.tuning_confidence and task.held and tuning.task.held:
+        kept = _is_clear_gain((frozen, tuned), (task.held, tuning.task.held), plan)
+    if not kept:
         notify(
             f"The frozen encoders are kept: on {frozen.validation_rows:,} validation rows, "
-            f"fine-tuning gave a worse {monitor}, by {abs(after - before):.4f}."
+            f"fine-tuning changed {monitor} by {after - before:+.4f}, which is no clear gain."
         )
-    outcome = {"frozen": before, "tuned": after, "kept": kept, "history": history}
     run = tuned if kept else frozen
-    return replace(run, record={**run.record, "fine_tuning": outcome})
+    record = run.record.copy()
+    record["history"] = frozen.record["history"]
+    record["fine_tuning"] = {
+        "frozen": before,
+        "tuned": after,
+        "kept": kept,
+        "history": tuning.history,
+    }
+    return replace(run, record=record)
 
 
-def _as_one_network(frozen: Blend) -> MultiLabelModel:
-    """Return a copy of the network, with the linear companion as its direct path if it can be."""
-    network, factors = frozen.network, frozen.factors.numpy().max(axis=1)
-    assert network is not None
-    linear = [k for k, each in enumerate(frozen.companions) if isinstance(each, LinearScorer)]
-    joins = linear and network.heads is not None and "direct_share" in network.options()
-    total = float(factors[0] + factors[1 + linear[0]]) if joins else 1.0
-    share = {"direct_share": min(1 - float(factors[0]) / total, _MOST_SHARE)} if joins else {}
-    joined = type(network).from_config({**network.get_config(), **share})
-    joined.build((None, network.num_features))
-    joined.copy_weights_from(network)
-    if joins and joined.direct is not None:
-        joined.direct.set_weights(frozen.companions[linear[0]].get_weights())
-        joined.rescale_logits(total, frozen.bias.numpy())
-    joined.jit_compile = False
-    return joined
+def _is_clear_gain(runs: Sequence[Run], held: Sequence[Validation], plan: Plan) -> bool:
+    scored = [scored_chunks(run.model, *own) for run, own in zip(runs, held, strict=True)]
+    pairs = (
+        PairedRows(y, (a, b), (runs[0].decision.apply(a), runs[1].decision.apply(b)))
+        for (y, a), (_, b) in zip(*scored, strict=True)
+    )
+    names, monitor = runs[0].schema.label_names, plan.settings.monitor
+    return compare_scores(pairs, names, monitor, plan.tuning_confidence).verdict == "better"
 
 
 def usual_rate(encoder: InputEncoder) -> float:
@@ -180,10 +189,15 @@ def _with_schedule(plan: Plan, task: Task, strategy: tf.distribute.Strategy | No
 
 
 def _with_front_ends(
-    frozen: MultiLabelModel, task: Task, plan: Plan, poolings: Mapping[str, LabelPooling]
+    joint: JointModel, encoder: InputEncoder, raw: Rows, plan: Plan
 ) -> MultiLabelModel:
-    """Return a compiled model that starts with the scores of `frozen`, but from raw input."""
-    settings, parts = plan.settings, _pretrained(task.encoder)
+    """Return a compiled model that starts with the scores of `joint`, but from raw input."""
+    settings, parts, frozen, poolings = (
+        plan.settings,
+        _pretrained(encoder),
+        joint.network,
+        joint.poolings,
+    )
     if frozen.seed is not None:  # KerasHub's dropout layers take their seeds from Python's.
         keras.utils.set_random_seed(frozen.seed)
     fronts = {
@@ -193,9 +207,9 @@ def _with_front_ends(
         for index, part in parts.items()
     }
     model = type(frozen).from_config({**frozen.get_config(), "front_ends": fronts})
-    model.build(input_shape(task.x))
+    model.build(input_shape(raw.x))
     model.copy_weights_from(frozen)
-    steps = settings.epochs * math.ceil(len(task.y) / settings.batch_size)
+    steps = settings.epochs * math.ceil(len(raw.y) / settings.batch_size)
     warm_up = max(1, round(_WARM_UP_SHARE * steps))
     schedule = keras.optimizers.schedules.CosineDecay(
         0.0, max(1, steps - warm_up), warmup_target=settings.learning_rate, warmup_steps=warm_up

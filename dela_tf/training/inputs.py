@@ -6,7 +6,6 @@ from typing import TypeAlias
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from dela_tf import catalogue
 from dela_tf.data import Dataset, ReadOptions, Schema, Stream
 from dela_tf.data.conform import (
     GivenFeatures,
@@ -21,12 +20,11 @@ from dela_tf.data.conform import (
     without_skipped_rows,
 )
 from dela_tf.data.dataset import FileConventions
+from dela_tf.data.reading import merged
 from dela_tf.data.stream import SAMPLE_ROWS
-from dela_tf.data.tables.columns import IMAGE, WORDS
 from dela_tf.data.tables.names import with_clean_names
 from dela_tf.data.tables.roles import given_roles, read_roles, role_columns
-from dela_tf.data.trainable import is_labelled
-from dela_tf.errors import InputError, listing, notify, require
+from dela_tf.support.errors import InputError, listing, notify, require
 from dela_tf.training.split import Split
 
 GivenData: TypeAlias = GivenFeatures | Dataset | Stream
@@ -62,6 +60,31 @@ def training_data(
     if isinstance(X, Stream) and X.options.descriptions and not X.schema.options.locates_labels:
         return X.random_rows(SAMPLE_ROWS)  # No row is labelled, so a sample says all.
     return X
+
+
+def update_data(
+    X: GivenData, y: GivenLabels | None, options: ReadOptions, earlier: Schema
+) -> Dataset:
+    """Convert an update's rows: with the earlier inputs, and the earlier labels before new ones."""
+    if isinstance(X, Dataset | Stream):
+        schema = earlier.relabelled(options.over(X.options))
+        data = training_data(X, y, options, own_backbone=False)
+    else:
+        schema = earlier.relabelled(options)
+        data = conformed(schema.with_open_labels(), X, y, options)
+    if isinstance(data, Stream):
+        notify("An update cannot stream, and needs all rows in memory.")
+        data = data.whole()
+    data = merged([conform(data, schema.with_open_labels())], schema.label_names)
+    own = ReadOptions(label_descriptions=options.label_descriptions)
+    data = with_described_labels(
+        data.replace(options=own.over(data.options.over(schema.options))), in_use=False
+    )
+    if new := data.label_names[len(schema.label_names) :]:
+        notify(
+            f"The new labels {listing(new)} follow the earlier model's {len(schema.label_names)}."
+        )
+    return data
 
 
 def validation_rows(given: GivenValidation, schema: Schema, options: ReadOptions) -> Dataset:
@@ -110,13 +133,3 @@ def with_given_roles(
             "A stream takes its weights and groups from columns; give it `weight` or `group`."
         )
     return data.replace(**given_roles(len(data), sample_weight, groups))
-
-
-def usual_encoders(data: Dataset | Stream, named: tuple[str, ...]) -> tuple[str, ...]:
-    """Add to the `named` encoders those without which described labels could not be found."""
-    schema, kinds = data.schema, set((data.schema.kinds or {}).values())
-    if not schema.options.descriptions or set(named) - {"default"}:
-        return named
-    if not named and WORDS in kinds and isinstance(data, Dataset) and not is_labelled(data):
-        named = ("default",)
-    return (*named, catalogue.FOR_DESCRIBED_PICTURES) if IMAGE in kinds else named

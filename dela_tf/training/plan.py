@@ -1,167 +1,174 @@
-"""What to train on a task, and how."""
+"""Decides all that a training does, from the data's profile and the user's options."""
 
-import copy
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
-import keras
 import numpy as np
 
-from dela_tf import checks, metrics
+from dela_tf.data.matrices import nonzero_count
+from dela_tf.data.tables.columns import WORDS
+from dela_tf.data.trainable import label_counts
+from dela_tf.encoders.embedding import EmbeddingEncoder
+from dela_tf.encoders.numbers import is_bag
+from dela_tf.layers.tensors import is_very_sparse
 from dela_tf.metrics.decisions import DecisionRule
-from dela_tf.models import registry
-from dela_tf.models.base import MultiLabelModel, Options
-from dela_tf.models.batches import fitting_rows, input_shape
-from dela_tf.models.optimizers import FusedAdam, SparseAdam
-from dela_tf.models.scorers.base import SCORERS
-from dela_tf.models.statistics import prior_logits
+from dela_tf.metrics.guarantees import Targets
+from dela_tf.models.base import Options
+from dela_tf.models.epochs.loop import FitOptions, NetworkPlan
+from dela_tf.models.scorers.base import SCORERS, Order, Scorer
+from dela_tf.models.scorers.profile import MOST_ROWS_TWICE, DataProfile
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError, listing, notify, require
+from dela_tf.training import recipes
+from dela_tf.training.options import TrainingOptions
+from dela_tf.training.start import Keeps
 from dela_tf.training.task import Task
 
-_PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
+_LARGEST_BALANCED_WEIGHT = 100.0
+_FEWEST_SINGLE_ROWS = 60  # They show that under one row in twenty has another number of labels.
+_LEAST_PATIENCE = 2
 
 
-@dataclass(frozen=True)
-class Settings:
-    """How to train. A recipe fills these in, and each can be overridden by name.
-
-    Attributes:
-        learning_rate: Adam's initial rate.
-        batch_size: Rows per step.
-        epochs: The most passes over the data.
-        patience: Stop after this many epochs without a better validation score. None never stops.
-        monitor: The validation metric that picks the best epoch.
-        l2: Added to the gradient, times each weight.
-        clip_norm: The longest that a step's whole gradient may be. None sets no limit.
-        halve_every: Halve the rate after every so many epochs. 0 never does.
-        warmup_epochs: Raise the rate linearly over this many epochs.
-        gate_rate: Multiplies the rate of the weights behind the gates.
-        averaging: The momentum, per step, of a moving average of the weights, which is what gets
-            validated and kept. 0 turns it off.
-        label_prior: Start each output bias at the logit of its label's frequency.
-        calibrate: Fit one scale and one shift of all logits on the validation rows.
-        companions: The scorers to fit after the network, and to blend in by as much as held-out
-            rows favour: "linear", "votes", "names",
-            "counted names" and "pooling". None lets the model stand alone.
-        direct_path: Whether "linear", a logistic regression on the same features, is among them.
-        votes: For how many labels each feature votes. None leaves "votes" out.
-        precision: "float32", "mixed_bfloat16" or "mixed_float16". The weights, the loss and the
-            finished model are float32 under all three.
-        fine_tune_rate: The highest rate of the pretrained weights under `fine_tune`. By default,
-            it depends on the kind of column.
-        fine_tune_epochs: The passes over the data under `fine_tune`. By default, as many as
-            make about 400 steps, within 3 to 10.
-        fine_tune_batch_size: Rows per step under `fine_tune`.
-        fine_tune_precision: A `precision`, or "auto" for bfloat16 where the processor has it.
-        table_rate: With a `shortlist`, it multiplies the rate of the weights that have a row for
-            each feature or label.
-    """
-
-    learning_rate: float = 1e-3
-    batch_size: int = 128
-    epochs: int = 50
-    patience: int | None = None
-    monitor: str = "average_precision"
-    l2: float = 0.0
-    clip_norm: float | None = None
-    halve_every: int = 0
-    warmup_epochs: int = 0
-    gate_rate: float = 1.0
-    averaging: float = 0.0
-    label_prior: bool = False
-    calibrate: bool = False
-    precision: str = "float32"
-    direct_path: bool = False
-    fine_tune_rate: float | None = None
-    fine_tune_epochs: int | None = None
-    fine_tune_batch_size: int = 32
-    fine_tune_precision: str = "auto"
-    table_rate: float = 12.0
-    companions: Sequence[str] | None = None
-    votes: int | None = None
-
-    def __post_init__(self) -> None:
-        checks.positive("learning_rate", self.learning_rate)
-        checks.count("batch_size", self.batch_size)
-        checks.count("epochs", self.epochs)
-        checks.optional_count("patience", self.patience)
-        metrics.direction(self.monitor)
-        checks.non_negative("l2", self.l2)
-        if self.clip_norm is not None:
-            checks.positive("clip_norm", self.clip_norm)
-        checks.count("halve_every", self.halve_every, least=0)
-        checks.count("warmup_epochs", self.warmup_epochs, least=0)
-        checks.non_negative("gate_rate", self.gate_rate)
-        checks.positive("table_rate", self.table_rate)
-        checks.optional_count("votes", self.votes)
-        for title in self.companions or ():
-            checks.choice("companions", title, SCORERS)
-        checks.fraction("averaging", self.averaging)
-        checks.choice("precision", self.precision, _PRECISIONS)
-        if self.fine_tune_rate is not None:
-            checks.positive("fine_tune_rate", self.fine_tune_rate)
-        checks.optional_count("fine_tune_epochs", self.fine_tune_epochs)
-        checks.count("fine_tune_batch_size", self.fine_tune_batch_size)
-        checks.choice("fine_tune_precision", self.fine_tune_precision, ("auto", *_PRECISIONS))
-        for name in ("label_prior", "calibrate", "direct_path"):
-            checks.flag(name, getattr(self, name))
-
-    def rate_at(self, epoch: int) -> float:
-        """The learning rate of an epoch, counted from 0."""
-        if epoch < self.warmup_epochs:
-            return self.learning_rate * (epoch + 1) / (self.warmup_epochs + 1)
-        halvings = (epoch - self.warmup_epochs) // self.halve_every if self.halve_every else 0
-        return self.learning_rate / 2**halvings
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A recipe made concrete for one model and one data set.
+@dataclass(frozen=True, kw_only=True)
+class Plan(NetworkPlan):
+    """A recipe made concrete for one model and one task.
 
     Attributes:
-        rule: How the validation scores will be turned into a decision.
-        asked_settings: The settings for gradient descent that the user chose, by name.
-        companions: The options of each scorer that is fitted after the network, by its title.
-        refits: Whether those are quick enough to fit again, on the validation rows too.
+        profile: The facts about the task that the plan rests on.
+        rule: How the held-out scores become a decision.
+        targets: What the thresholds must promise.
+        adds_scorers: Whether new scorers are needed, or an earlier run's cover every label.
+        fine_tunes: Whether the pretrained encoders are trained after the frozen model.
+        tuning_confidence: The interval that must show a gain, for tuned encoders to be kept.
+        refits: Whether the companions are fitted again at the end, on the validation rows too.
+        refits_if_tuning: Whether that also holds for a frozen model that beats the tuned one.
+        teacher: The plan for the rows that a model labelled, if people labelled others.
     """
 
-    model: str
-    model_options: Options
-    settings: Settings
+    RULES: ClassVar[tuple[str, ...]] = ("tuning_confidence", "refits_if_tuning")
+
+    profile: DataProfile
     rule: DecisionRule = field(default_factory=DecisionRule)
-    asked_settings: tuple[str, ...] = ()
-    companions: dict[str, dict[str, int]] = field(default_factory=dict)
+    targets: Targets = field(default_factory=Targets)
+    adds_scorers: bool = True
+    fine_tunes: bool = False
+    tuning_confidence: float = 0.6
     refits: bool = False
+    refits_if_tuning: bool = True
+    teacher: "Plan | None" = None
 
-    def create_model(self, num_labels: int) -> MultiLabelModel:
-        """Return a new, unbuilt model. A backbone is copied, so that every fit starts alike."""
-        options = dict(self.model_options)
-        if isinstance(backbone := options.get("backbone"), keras.Layer):
-            options["backbone"] = copy.deepcopy(backbone)
-        return registry.create(self.model, num_labels, **options, dtype=self.settings.precision)
+    @property
+    def companions(self) -> list[str]:
+        """The titles of the scorers that are fitted beside the network, or in place of it."""
+        return list(self.settings.companions or ())
 
-    def prepared_model(self, task: Task) -> MultiLabelModel:
-        """Return a new model that is built, adapted to the task's labels and compiled."""
-        model, settings = self.create_model(task.y.shape[1]), self.settings
-        model.build(input_shape(task.x))
-        if model.reads_training_labels:
-            model.adapt(fitting_rows(task.y)[-1])
-        if settings.label_prior:
-            model.set_label_prior(prior_logits(task.y))
-        rates = settings.learning_rate, settings.l2, settings.gate_rate
-        if model.has_sparse_step:
-            tables = model.sparse_tables, settings.table_rate
-            model.compile(SparseAdam(*rates, *tables, global_clipnorm=settings.clip_norm))
-        else:
-            model.compile(FusedAdam(*rates, global_clipnorm=settings.clip_norm))
-        model.optimizer.build(model.trainable_weights)
-        return model
+    def without_companions(self) -> "Plan":
+        """Return a plan for the network alone."""
+        return replace(self, settings=replace(self.settings, companions=[]))
 
-    def values(self) -> Options:
-        """Every option and setting by name, defaults included."""
-        return {**registry.options(self.model), **self.model_options, **vars(self.settings)}
+    def scorers(self, task: Task, fitting: FitOptions) -> list[Scorer]:
+        """Create the planned scorers that have anything to go by, ready to be fitted."""
+        order = Order(self.profile, self, fitting)
+        if task.start and task.start.keeps is Keeps.NETWORK:
+            earlier = task.start.run.model.scorers
+            order = replace(order, earlier=earlier, earlier_features=task.earlier_features)
+        leading = [cls for cls in SCORERS.values() if cls.leads and cls.suits(self.profile)]
+        classes = [*leading, *map(SCORERS.__getitem__, self.companions)]
+        created = (cls.ordered(task.rows, order) for cls in classes)
+        return [scorer for scorer in created if scorer is not None]
 
 
-def storable(values: Options) -> Options:
-    """Without the objects that JSON cannot hold. A backbone is stored within the model."""
-    objects = keras.Layer | np.random.RandomState
-    return {name: value for name, value in values.items() if not isinstance(value, objects)}
+def plan_for(task: Task, options: TrainingOptions) -> Plan:
+    """Apply the recipe to the task, then any pinned choices, and then the user's own."""
+    teacher = None
+    if task.teacher is not None:
+        teacher = plan_for(task.teacher, replace(options, targets=Targets()))
+        options = replace(options, fine_tune=False, pinned={})
+    start, data, chosen = task.start, profile_of(task), _chosen(task, options)
+    keeps_blend = bool(start and start.keeps is Keeps.BLEND)
+    network, data = recipes.applied(
+        options.recipe, options.model, data, task.y, chosen, options.pinned
+    )
+    settings = network.settings
+    if settings.companions and data.has_network and (not data.validates or chosen.get("backbone")):
+        raise InputError(
+            f"Blending in {listing(settings.companions)} needs validation rows, and no "
+            "backbone; leave it out."
+        )
+    if start and start.keeps is Keeps.NETWORK:
+        # The earlier weights need no slow start, and soon begin to overfit.
+        if settings.patience and not {"patience"} & {*chosen, *options.pinned}:
+            settings = replace(settings, patience=max(_LEAST_PATIENCE, settings.patience // 3))
+        if not data.validates and "epochs" not in chosen:
+            settings = replace(settings, epochs=settings.patience or _LEAST_PATIENCE)
+    fine_tunes = options.fine_tune and not (start and start.keeps_scorers)
+    require(len(task.y) or not fine_tunes, "fine_tune", "left out until rows are labelled", True)
+    plan = Plan(
+        **{**vars(network), "settings": settings},
+        profile=data,
+        rule=options.rule if keeps_blend else _rule(data, options),
+        targets=options.targets,
+        adds_scorers=not (start and keeps_blend and start.run.model.num_labels == data.labels),
+        fine_tunes=fine_tunes,
+        refits=data.rows <= MOST_ROWS_TWICE and task.may_learn_from_validation,
+        teacher=teacher,
+    )
+    return options.with_pins(plan)
+
+
+def profile_of(task: Task) -> DataProfile:
+    """Describe a task."""
+    (rows, labels), features = task.y.shape, math.prod(task.x.shape[1:])
+    single, others = task.label_counts
+    return DataProfile(
+        rows=(rows := max(1, rows)),
+        features=features,
+        labels=labels,
+        labels_per_row=float(label_counts(task.y)[0].sum() / rows),
+        is_bag=is_bag(features, nonzero_count(task.x) / (rows * features)),
+        is_very_sparse=is_very_sparse(task.x),
+        single_label_rows=0 if others or labels == 1 else int(single),
+        has_text=WORDS in (task.schema.kinds or {}).values(),
+        has_embeddings=any(isinstance(part, EmbeddingEncoder) for part in task.encoder.parts),
+        in_memory=task.tables is not None,
+        validates=task.validation is not None or task.folds is not None,
+        has_folds=task.folds is not None,
+        has_wordings=bool(task.rows.wordings),
+        has_tokens=bool(task.rows.tokens or task.rows.sample),
+        has_network=task.folds is None and not (task.start and task.start.keeps is Keeps.BLEND),
+    )
+
+
+def _chosen(task: Task, options: TrainingOptions) -> Options:
+    """Return the user's choices, over the options that an earlier model's weights rely on."""
+    chosen: Options = {"seed": options.seed}
+    if (start := task.start) and start.keeps_weights and start.run.record["model"] == options.model:
+        for scorer in start.run.model.scorers:
+            chosen |= scorer.shaping_options
+    chosen |= options.overrides
+    if isinstance(chosen.get("positive_weight"), str):
+        checks.choice("positive_weight", chosen["positive_weight"], ("balanced",))
+        positives, known = label_counts(task.y)
+        odds = (known - positives) / np.maximum(1, positives)
+        chosen["positive_weight"] = np.clip(odds, 1, _LARGEST_BALANCED_WEIGHT).tolist()
+    return chosen
+
+
+def _rule(data: DataProfile, options: TrainingOptions) -> DecisionRule:
+    """Where every row has exactly one label, so has every prediction by default."""
+    rule = options.rule
+    is_open = rule.threshold == "per-label" and not (options.threshold or rule.top_k)
+    if not is_open or options.targets or data.single_label_rows < _FEWEST_SINGLE_ROWS:
+        return rule
+    notify("Every row has exactly one label, and so will each prediction; see --threshold.")
+    return replace(rule, top_k=1)
+
+
+def default_plan(model: str, task: Task, overrides: Options, pinned: Mapping[str, object]) -> Plan:
+    """Return the default recipe's plan for a model."""
+    seed = checks.count("seed", overrides.get("seed") or 0, least=0)
+    return plan_for(
+        task, TrainingOptions(model=model, overrides=overrides, seed=seed, pinned=pinned)
+    )

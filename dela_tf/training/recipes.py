@@ -1,92 +1,34 @@
 """From the data's shape to a plan: the paper's recipe, and one rule of our own for all data."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Self
 
-from dela_tf import checks
-from dela_tf.data.matrices import nonzero_count
-from dela_tf.data.tables.columns import WORDS
-from dela_tf.data.trainable import label_counts
+import numpy as np
+
+from dela_tf.data.trainable import AnyLabels
 from dela_tf.encoders.base import LARGE_VOCABULARY, PLAIN_VOCABULARY, SUBWORD_VOCABULARY
-from dela_tf.encoders.numbers import is_bag
-from dela_tf.encoders.pretrained.embedding import EmbeddingEncoder
-from dela_tf.errors import InputError, listing, notify
-from dela_tf.layers.tensors import is_very_sparse
-from dela_tf.metrics.decisions import DecisionRule
 from dela_tf.models import registry
 from dela_tf.models.base import Options
-from dela_tf.models.scorers.base import SCORERS
-from dela_tf.training.plan import Plan, Settings
-from dela_tf.training.split import FEW_ROWS
-from dela_tf.training.task import Task
+from dela_tf.models.epochs.loop import NetworkPlan
+from dela_tf.models.epochs.settings import Settings
+from dela_tf.models.scorers.base import SCORERS, companion_titles
+from dela_tf.models.scorers.profile import (
+    LARGE_ROWS,
+    MOST_LABELS_IN_FULL,
+    MOST_ROWS_TWICE,
+    DataProfile,
+)
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError, listing
 
 _SETTINGS = tuple(field.name for field in fields(Settings))
 _WITHOUT_SHORTLIST = ("candidates", "backbone", "direct_path", "direct_share")
 
-_SMALL_ROWS = 2000  # Up to here a linear model rivals the network on any bag.
-_LARGE_ROWS = 10_000  # Past this, larger batches cost no accuracy.
-_MOST_ROWS_TWICE = 50_000  # Past this, neither subwords nor a second fit repay their time.
 _HUGE_ROWS = 100_000  # Past this, a few epochs are enough.
-MOST_LABELS_IN_FULL = 1000  # Past this, a step that scores every label is too slow.
-_MOST_LINEAR_WEIGHTS, _MOST_LINEAR_CELLS = 2_000_000, 3_000_000  # L-BFGS holds several copies.
-_FEWEST_LINEAR_ROWS = 20  # Below this it only dilutes what the labels' names say.
-_FEWEST_SINGLE_ROWS = 60  # They show that under one row in twenty has another number of labels.
 _FEW_LABELS_PER_ROW = 5  # The variance of a single sampled label grows with them.
 _PATIENT_STEPS = 150
 _ROWS_TO_SEE = 4_000_000
-_VOTES = 64
-
-
-@dataclass(frozen=True, kw_only=True)
-class DataProfile:
-    """The shape of encoded training data, which is all that a recipe may read of it.
-
-    Attributes:
-        is_bag: Whether the features are like a bag of words: many, and mostly zero.
-        is_very_sparse: Whether they are best multiplied as a sparse tensor.
-        single_label_rows: The number of labelled rows if each has exactly one label, and else 0.
-        validates: Whether any rows are held out, or all are cross-validated.
-        has_wordings: Whether the labels have words that an encoder can compare with rows.
-    """
-
-    rows: int
-    features: int
-    labels: int
-    labels_per_row: float
-    is_bag: bool
-    is_very_sparse: bool
-    single_label_rows: int
-    has_text: bool
-    has_embeddings: bool
-    in_memory: bool
-    validates: bool
-    has_wordings: bool
-    has_tokens: bool
-    has_folds: bool
-
-    @classmethod
-    def of(cls, task: Task) -> Self:
-        """Describe a task."""
-        (rows, labels), features = task.y.shape, math.prod(task.x.shape[1:])
-        single, others = task.label_counts
-        return cls(
-            rows=(rows := max(1, rows)),
-            features=features,
-            labels=labels,
-            labels_per_row=float(label_counts(task.y)[0].sum() / rows),
-            is_bag=is_bag(features, nonzero_count(task.x) / (rows * features)),
-            is_very_sparse=is_very_sparse(task.x),
-            single_label_rows=0 if others or labels == 1 else int(single),
-            has_text=WORDS in (task.schema.kinds or {}).values(),
-            has_embeddings=any(isinstance(part, EmbeddingEncoder) for part in task.encoder.parts),
-            in_memory=task.tables is not None,
-            validates=task.validation is not None or task.folds is not None,
-            has_folds=task.folds is not None,
-            has_wordings=bool(task.wordings),
-            has_tokens=bool(task.tokens or task.sample),
-        )
 
 
 @dataclass(frozen=True)
@@ -98,11 +40,13 @@ class Recipe:
         threshold: How scores become labels; see `Classifier`.
         options: From the data's profile, the model's name and the user's choices, the `Settings`
             and the model options. Each model's `recipe_options` amends them.
+        blends: Whether every scorer that suits the data is tried beside the network.
     """
 
     scaling: str
     threshold: float | str
     options: Callable[[DataProfile, str, Options], Options]
+    blends: bool = False
 
 
 def _paper(data: DataProfile, model: str, asked: Options) -> Options:
@@ -112,7 +56,7 @@ def _paper(data: DataProfile, model: str, asked: Options) -> Options:
 
 def _default(data: DataProfile, model: str, asked: Options) -> Options:
     """Apply every rule that depends on the shape of the encoded data."""
-    batch_size, learning_rate = (256, 3e-3) if data.rows > _LARGE_ROWS else (128, 2e-3)
+    batch_size, learning_rate = (256, 3e-3) if data.rows > LARGE_ROWS else (128, 2e-3)
     steps = math.ceil(data.rows / batch_size)
     # Words stand in for each other, and dense columns less so, least of all when they are few.
     most_dropout = 0.45 if data.is_bag else 0.25 * min(1, data.features / 64)
@@ -145,42 +89,15 @@ def _default(data: DataProfile, model: str, asked: Options) -> Options:
         if data.rows > _HUGE_ROWS:
             epochs = max(2, round(_ROWS_TO_SEE / data.rows))
             chosen |= {"patience": 1, "epochs": epochs, "halve_every": math.ceil(epochs / 2)}
-    elif "shortlist" in registry.options(model) and data.rows > _LARGE_ROWS and data.is_bag:
+    elif "shortlist" in registry.options(model) and data.rows > LARGE_ROWS and data.is_bag:
         chosen["patience"] = math.ceil(_PATIENT_STEPS * batch_size / data.rows)
         if data.labels_per_row < _FEW_LABELS_PER_ROW:
             chosen["sampled_labels"] = 1
-
-    linear_helps = (
-        data.has_embeddings
-        or (data.has_text and data.rows <= _LARGE_ROWS)
-        or (data.is_bag and data.rows <= _SMALL_ROWS)
-    )
-    linear_is_quick = (data.has_folds and data.labels <= MOST_LABELS_IN_FULL) or (
-        data.in_memory
-        and data.features * data.labels <= _MOST_LINEAR_WEIGHTS
-        and data.rows * data.labels <= _MOST_LINEAR_CELLS
-    )
-    has_linear = "shortlist" in chosen or asked.get("direct_share")
-    suits = {
-        "linear": linear_helps
-        and linear_is_quick
-        and not has_linear
-        and (data.rows >= _FEWEST_LINEAR_ROWS or not data.has_wordings),
-        "votes": data.is_very_sparse and asked.get("shortlist", data.labels > MOST_LABELS_IN_FULL),
-        "names": data.has_wordings and (data.labels <= MOST_LABELS_IN_FULL or data.rows < FEW_ROWS),
-        "counted names": data.has_wordings
-        and data.labels > MOST_LABELS_IN_FULL
-        and data.rows >= FEW_ROWS,
-        "pooling": data.has_tokens and data.labels <= MOST_LABELS_IN_FULL,
-    }
-    suits["sparse linear"] = suits["votes"] and data.rows > _MOST_ROWS_TWICE
-    if data.validates and not asked.get("backbone"):
-        chosen["companions"] = [title for title in suits | dict(SCORERS) if suits.get(title, True)]
     return chosen
 
 
 RECIPES = {
-    "default": Recipe("auto", "per-label", _default),
+    "default": Recipe("auto", "per-label", _default, blends=True),
     "paper": Recipe("unit", 0.5, _paper),
 }
 
@@ -199,66 +116,72 @@ def vocabulary(recipe: str, model: str, rows: int, labels: int, asked: Options) 
         (recipe == "default" or "shortlist" in asked) and wants_shortlist(model, labels, asked)
     ):
         return PLAIN_VOCABULARY
-    return SUBWORD_VOCABULARY if rows <= _MOST_ROWS_TWICE else LARGE_VOCABULARY
+    return SUBWORD_VOCABULARY if rows <= MOST_ROWS_TWICE else LARGE_VOCABULARY
 
 
-def plan(
-    recipe: str, model: str, task: Task, overrides: Options, fixed: Options | None = None
-) -> Plan:
-    """Apply a recipe to the task's profile, then a stored training's `fixed`, then `overrides`."""
-    check_option_names(model, overrides)
-    data, asked = DataProfile.of(task), with_fixed(model, overrides, fixed or {})
+def applied(
+    recipe: str,
+    model: str,
+    data: DataProfile,
+    y: AnyLabels,
+    overrides: Options,
+    pinned: Mapping[str, object],
+) -> tuple[NetworkPlan, DataProfile]:
+    """Apply a recipe, then `pinned` choices, and then `overrides`.
+
+    Returns the plan for the network, and the profile with what that plan says of the network.
+    """
+    asked = with_pinned(model, overrides, pinned)
     chosen = get(recipe).options(data, model, asked)
-    chosen |= registry.get(model).recipe_options(recipe, chosen, task.y)
+    data = replace(
+        data,
+        has_shortlist=bool(asked.get("shortlist", data.has_many_labels)),
+        has_linear_path=data.has_network
+        and bool("shortlist" in chosen or asked.get("direct_share")),
+    )
+    chosen |= registry.get(model).recipe_options(recipe, chosen, y)
     if asked.get("positive_weight") is not None or reads_candidates(model, asked):
         chosen["calibrate"] = False  # It would undo the weights, or bring false labels back.
-    if not asked.get("calibrate", chosen.get("calibrate")):
-        chosen["companions"] = None
+    may_blend = asked.get("calibrate", chosen.get("calibrate")) and not asked.get("backbone")
+    if data.validates and ((get(recipe).blends and may_blend) or not data.has_network):
+        chosen["companions"] = [t for t in companion_titles() if SCORERS[t].suits(data)]
     chosen |= asked
-    companions = _companions(chosen, data)
-    chosen["companions"], chosen["direct_path"] = list(companions), "linear" in companions
-    chosen["votes"] = companions.get("votes", {}).get("votes")
+    chosen |= _companion_settings(chosen, data)
     settings = Settings(**{name: chosen[name] for name in _SETTINGS if name in chosen})
     if settings.precision != "float32" and registry.get(model).fits_by_solver:
-        settings = replace(settings, precision="float32")  # `train` says so.
-    own = registry.options(model).keys() - {"votes"}
-    for_all = {"monitor", "calibrate", "companions", "direct_path", "votes", *own}
-    return Plan(
-        model,
-        {name: value for name, value in chosen.items() if name in own},
-        settings,
-        asked_settings=tuple(sorted(overrides.keys() & set(_SETTINGS) - for_all)),
-        companions=companions,
-        refits=data.rows <= _MOST_ROWS_TWICE,
-    )
+        settings = replace(settings, precision="float32")  # The training says so.
+    own = registry.options(model).keys() - _switches().keys()
+    for_all = {"monitor", "calibrate", "companions", *_switches(), *own}
+    asked_settings = tuple(sorted(overrides.keys() & set(_SETTINGS) - for_all))
+    options = {name: value for name, value in chosen.items() if name in own}
+    return NetworkPlan(model, options, settings, asked_settings), data
 
 
-def _companions(chosen: Options, data: DataProfile) -> dict[str, dict[str, int]]:
-    """Return each companion's options. `direct_path` and `votes` add or remove their own."""
+def _switches() -> dict[str, str]:
+    """Return the settings that add or remove a scorer, each with that scorer's title."""
+    return {cls.switch: title for title, cls in SCORERS.items() if cls.switch}
+
+
+def _companion_settings(chosen: Options, data: DataProfile) -> Options:
+    """Return `companions`, as the `_switches` change them, and those settings to match."""
     listed = chosen.get("companions") or ()
     wanted = dict.fromkeys([listed] if isinstance(listed, str) else listed, True)
-    if "direct_path" in chosen:
-        wanted["linear"] = checks.flag("direct_path", chosen["direct_path"])
-    if "votes" in chosen:
-        wanted["votes"] = bool(checks.optional_count("votes", chosen["votes"]))
-    if wanted.get("linear") and not data.in_memory:
-        raise InputError("`direct_path` needs validation rows and data in memory; leave it out.")
-    options: dict[str, dict[str, int]] = {
-        "linear": {
-            "tries_l1": data.rows <= _SMALL_ROWS and not data.has_embeddings,
-            "shrinks_bias": data.has_folds,
-        },
-        **{title: {"votes": chosen.get("votes") or _VOTES} for title in ("votes", "sparse linear")},
-    }
-    return {title: options.get(title, {}) for title, is_wanted in wanted.items() if is_wanted}
+    for title in wanted:
+        checks.choice("companions", title, companion_titles())
+    switches = _switches()
+    given = Settings(**{name: chosen[name] for name in switches if name in chosen})
+    wanted |= {title: bool(chosen[name]) for name, title in switches.items() if name in chosen}
+    found: Options = {"companions": [title for title, is_on in wanted.items() if is_on]}
+    for name, title in switches.items():
+        if wanted.get(title):
+            found[name] = SCORERS[title].options_for(data, given).get(name, True)
+    return found
 
 
-def default_rule(task: Task, rule: DecisionRule) -> DecisionRule:
-    """Where every row has exactly one label, so has every prediction by default."""
-    if DataProfile.of(task).single_label_rows < _FEWEST_SINGLE_ROWS:
-        return rule
-    notify("Every row has exactly one label, and so will each prediction; see --threshold.")
-    return replace(rule, top_k=1)
+def usual_values(model: str, rows: int, labels: int) -> Options:
+    """Return the default recipe's values for so many rows and labels, before any encoding."""
+    data, y = DataProfile(rows=max(1, rows), labels=labels), np.zeros((1, labels), np.float32)
+    return applied("default", model, data, y, {}, {})[0].values()
 
 
 def get(name: str) -> Recipe:
@@ -280,10 +203,10 @@ def check_option_names(model: str, overrides: Options) -> None:
         )
 
 
-def with_fixed(model: str, overrides: Options, fixed: Options) -> Options:
-    """Return the overrides over those of a stored training's settings that this model has."""
+def with_pinned(model: str, overrides: Options, pinned: Mapping[str, object]) -> Options:
+    """Return the overrides, over those of the `pinned` settings that this model has."""
     known = set(option_names(model)) - {"backbone", "front_ends"}
-    return {**{name: value for name, value in fixed.items() if name in known}, **overrides}
+    return {**{name: value for name, value in pinned.items() if name in known}, **overrides}
 
 
 def reads_candidates(model: str, overrides: Options) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -15,12 +15,11 @@ from dela_tf.data.splits import cutoffs, split_keys, split_rows
 from dela_tf.data.tables.columns import CATEGORY, IDENTIFIER, NUMBER
 from dela_tf.data.tables.names import is_named_like_id
 from dela_tf.data.tables.roles import named_groups
-from dela_tf.errors import InputError, listing, notify
 from dela_tf.run.known_rows import KnownRows, Role
+from dela_tf.support.errors import InputError, listing, notify
 
 FEWEST_VALIDATION_ROWS = 5
-CALIBRATION_FRACTION = 0.15
-FEW_ROWS, FEW_ENCODED_ROWS = 300, 500  # A pretrained encoder leaves a network less to add.
+FEW_ENCODED_ROWS = 500  # With a pretrained encoder, a network adds nothing to fewer rows.
 _FOLDS = 5
 _MOST_HELD_ROWS, _MOST_HELD_CELLS = 20_000, 10_000_000
 _MOST_OF_THE_NEW = 0.5  # An update must learn from its new rows too.
@@ -69,10 +68,14 @@ class Split:
         known: The rows of the models that this one starts from.
         independent_rows: Treat equal rows as unrelated, as the benchmarks' protocol does.
         fewest_held_rows: Validation keeps at least so many, however many labels there are.
-        folds_below: Fewer rows of text or pictures get `folds`, and none is held out.
+        folds_below: Fewer rows are cross-validated, and none is held out for validation.
+        calibration_fraction: The share of the rows that is kept for a target.
     """
 
-    RULES: ClassVar = ("independent_rows", "fewest_held_rows")  # A stored training fixes these.
+    RULES: ClassVar[tuple[str, ...]] = (
+        "independent_rows",
+        "fewest_held_rows",
+    )  # A stored training fixes these.
 
     fraction: float = 0.0
     seed: int = 0
@@ -81,26 +84,44 @@ class Split:
     independent_rows: bool = False
     fewest_held_rows: int = 3000
     folds_below: int = 0
+    calibration_fraction: float = 0.15
 
-    def folds(self, data: Dataset) -> list[np.ndarray] | None:
-        """Return the rows of each fold, if they are so few that all should train. Else None."""
-        if len(data) >= self.folds_below or data.times is not None:
-            return None if len(data) else []
-        units = independent_units(data)
-        if (count := min(_FOLDS, len(np.unique(units)))) < 2:
+    def sides(
+        self, data: Dataset, given: Dataset | None
+    ) -> tuple[Side, Side | None, list[np.ndarray] | None]:
+        """Return the training rows, the held-out rows, and any folds of the training rows.
+
+        Validation rows that are `given` take the place of a share of `data`.
+        """
+        if given is not None:
+            _check_by_people(given, data)
+            return self.side(data), self.side(given), None if len(data) else []
+        if len(data) and (len(data) >= self.folds_below or data.times is not None):
+            return *self.hold_out(data), None
+        training, held = self.side(data), None
+        if self.calibrates and len(data):
+            training, held = replace(self, fraction=0.0).hold_out(data)
+        return training, held, self._folds(training)
+
+    def _folds(self, side: Side) -> list[np.ndarray]:
+        """Divide the rows that no earlier model has learnt from. The others always train."""
+        if not len(rows := np.flatnonzero(side.before >= Role.CALIBRATED)):
             return []
-        return [fold for fold in self._parts(data, [1 / count] * count) if len(fold)]
+        data = side.rows.take(rows)
+        if (count := min(_FOLDS, len(np.unique(independent_units(data))))) < 2:
+            return []
+        return [rows[fold] for fold in self._parts(data, [1 / count] * count) if len(fold)]
 
     def most_held_rows(self, labels: int) -> int:
         """Return how many validation rows to keep of a stream, or of very many label cells."""
         return max(self.fewest_held_rows, min(_MOST_HELD_ROWS, _MOST_HELD_CELLS // max(1, labels)))
 
-    def share(self, rows: int) -> float:
+    def share(self, rows: int, quietly: bool = False) -> float:
         """Return the share of `rows` to hold out, or 0 with a notice if they are too few."""
-        share = min(0.9, self.fraction + CALIBRATION_FRACTION * self.calibrates)
+        share = min(0.9, self.fraction + self.calibration_fraction * self.calibrates)
         if rows * share >= FEWEST_VALIDATION_ROWS:
             return share
-        if share:
+        if self.fraction and not quietly:
             notify(f"{rows} rows are too few to hold any out; there is no early stopping.")
         return 0.0
 
@@ -159,9 +180,9 @@ class Split:
         if held is not None and not self.independent_rows:
             held = self._without_trained(held, trained, given)
         validation, calibration = held, None
-        if self.calibrates:
+        if self.calibrates and len(trained):
             validation, calibration = self._divide(held, given)
-        elif self.known and held is None and len(trained) > self.folds_below:
+        elif self.known and held is None and self.share(len(trained), quietly=True):
             notify("The earlier model trained on all these rows, so none validates this one.")
         parts = (validation, calibration)
         known = KnownRows(trained, *(none if part is None else part.remembered for part in parts))
@@ -189,7 +210,11 @@ class Split:
 
     def _divide(self, held: Side | None, given: bool) -> tuple[Side | None, Side]:
         if held is not None:
-            share = 0.5 if given else CALIBRATION_FRACTION / (self.fraction + CALIBRATION_FRACTION)
+            share = (
+                0.5
+                if given
+                else self.calibration_fraction / (self.fraction + self.calibration_fraction)
+            )
             chosen = self._some(held.rows, held.before == Role.NEW, share)
             chosen = chosen | (held.before == Role.CALIBRATED)
         if held is None or len(held.rows) < FEWEST_VALIDATION_ROWS or not chosen.any():
@@ -241,6 +266,15 @@ class StreamSplit:
             own = pd.util.hash_array(positions.astype(np.uint64))
             rows = rows.replace(groups=np.where(self._repeats.identify(content), content, own))
         return split_keys(rows, self._split.seed)
+
+
+def _check_by_people(given: Dataset, training: Dataset) -> None:
+    """Refuse a model's labels as the judge of what people labelled, or beside people's labels."""
+    if given.by_model.any() and not (given.by_model.all() and training.by_model.all()):
+        raise InputError(
+            "A model labelled some of the validation rows, so they cannot judge the result; name "
+            "rows that people labelled in --valid, or leave it out."
+        )
 
 
 def without_weightless_rows(data: Dataset) -> Dataset:

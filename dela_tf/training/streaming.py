@@ -4,49 +4,26 @@ A first pass has drawn a sample, on which the encoders are fitted. A second enco
 a file on disk, from which each epoch fetches its batches in a new, uniformly random order.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from types import MappingProxyType
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
 from dela_tf.data import Dataset, Stream
 from dela_tf.data.dataset import join
-from dela_tf.data.matrices import FEATURES, Blocks, DiskMatrix, Features
+from dela_tf.data.matrices import FEATURES, DiskMatrix, Features
 from dela_tf.data.meanings import worded
 from dela_tf.data.row_keys import DataDigest
 from dela_tf.data.stream import SAMPLE_ROWS
-from dela_tf.data.tokens import TokenVectors, tokens_of
-from dela_tf.data.trainable import AnyLabels, check_labels, rows_by_label_count
+from dela_tf.data.tokens import tokens_of
+from dela_tf.data.trainable import check_labels, rows_by_label_count
 from dela_tf.encoders import EncodingOptions, InputEncoder
 from dela_tf.encoders.base import Use
-from dela_tf.errors import InputError, notify
-from dela_tf.models.batches import ModelInput
 from dela_tf.models.scorers import Rows
-from dela_tf.preprocessing.novelty import Usual
+from dela_tf.support.errors import InputError, notify
+from dela_tf.training.encoding import Encoded
 from dela_tf.training.split import Side, Split, StreamSplit, notice_shared_owners
 
 _MOST_DENSE_LABELS, _ROWS_A_SPARSE_CHUNK = 1000, 10_000
-
-
-class Encoded(NamedTuple):
-    """The training rows after encoding, and the held-out rows. `Task` describes the fields."""
-
-    encoder: InputEncoder
-    x: ModelInput
-    y: AnyLabels
-    weights: np.ndarray | None
-    trained: np.ndarray
-    held: Side | None
-    digest: str
-    label_counts: np.ndarray
-    earlier_features: np.ndarray | None = None
-    tokens: Mapping[str, TokenVectors] = MappingProxyType({})
-    unlabelled: Blocks | None = None
-    sample: Rows | None = None
-    folds: list[np.ndarray] | None = None
-    units: np.ndarray | None = None
-    usual: Sequence[Usual] = ()
 
 
 def encode_to_disk(
@@ -123,13 +100,11 @@ def encode_to_disk(
             tokens=tokens_of(blocks),
         )
     return Encoded(
-        encoder,
-        x,
-        y,
-        row_weights,
-        np.concatenate(trained),
-        held,
-        str(digest),
-        label_counts,
-        sample=sample,
+        encoder=encoder,
+        rows=Rows(x=x, y=y, weights=row_weights, sample=sample),
+        trained=np.concatenate(trained),
+        held=held,
+        digest=str(digest),
+        label_counts=label_counts,
+        new_rows=len(x),
     )

@@ -1,244 +1,138 @@
-"""The one way from a task and a plan to a run."""
+"""The one way from a task and a plan to a run: fit, blend and decide."""
 
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import replace
+from typing import NamedTuple
 
-import keras
-import tensorflow as tf
+import numpy as np
 
-from dela_tf.errors import InputError, listing, notify
-from dela_tf.files import PathLike, portable_encoder, to_json
-from dela_tf.memory import release_memory
-from dela_tf.metrics.cells import Cells, ScoredChunks
-from dela_tf.metrics.decisions import Decision
-from dela_tf.metrics.diagnosis import diagnose, label_frequencies
-from dela_tf.models.base import MultiLabelModel, Options
-from dela_tf.models.batches import input_shape
-from dela_tf.models.scoring import scored_chunks
-from dela_tf.run.predictor import Record
+from dela_tf.metrics.cells import ScoredChunks
+from dela_tf.models.epochs.loop import FitOptions
+from dela_tf.models.scorers import Blend, Scorer
+from dela_tf.run import decide
+from dela_tf.run.folder import fine_tuning_checkpoint
 from dela_tf.run.run import Run
-from dela_tf.training import distributed
-from dela_tf.training.blending import Blended, blend, scale
-from dela_tf.training.callbacks import (
-    KeepBest,
-    ProgressBar,
-    StopOnDivergence,
-    ValidationMetrics,
-    WeightAverage,
-)
-from dela_tf.training.checkpoint import Checkpoint, Stateful
-from dela_tf.training.distributed import fit_replicas
-from dela_tf.training.plan import Plan, Settings, storable
+from dela_tf.support.errors import InputError, listing, notify
+from dela_tf.training import fine_tuning, teaching, updating
+from dela_tf.training.blending import Blended, blend, fit_once
+from dela_tf.training.checkpoint import with_saver
+from dela_tf.training.held_out import HeldOut
+from dela_tf.training.plan import Plan
+from dela_tf.training.recording import recorded_run, scorer_shares
+from dela_tf.training.start import Keeps, Start
 from dela_tf.training.task import Task
-from dela_tf.training.updating import warm_model
+from dela_tf.training.thresholds import carried_over, check_not_constant, chosen_decision
+
+_NO_MEANING = (
+    "With no labelled row, tags are found by their names, and these say nothing that the inputs "
+    "could match; describe them in --label-descriptions, give a column of text, and keep the "
+    "default recipe."
+)
 
 
-def run_epochs(
-    model: MultiLabelModel,
-    task: Task,
-    settings: Settings,
-    callbacks: Sequence[keras.callbacks.Callback],
-    initial_epoch: int,
-    checkpoint: Checkpoint | None,
-    fitting: "FitOptions",
-) -> dict[str, list[float]]:
-    """Leave a prepared model with its best epoch's weights, and return the logs of each epoch."""
-    x, y, validation, strategy = task.x, task.y, task.validation, fitting.strategy
-    own: list[keras.callbacks.Callback] = [StopOnDivergence()]
-    # Loss scaling wraps the optimizer.
-    adam: keras.Optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
-    if not isinstance(adam.get_config()["learning_rate"], dict):  # It has no schedule of its own.
-        own.insert(0, keras.callbacks.LearningRateScheduler(lambda n, _: settings.rate_at(n)))
-    stateful: dict[str, Stateful] = {}
-    if settings.averaging and not model.fits_by_solver:
-        own.append(stateful.setdefault("average", WeightAverage(settings.averaging)))
-    if validation is not None:
-        own.append(ValidationMetrics(*validation, names=[settings.monitor]))
-        own.append(stateful.setdefault("best", KeepBest(settings.monitor, settings.patience)))
-    own.extend(callbacks)
-    epochs = settings.epochs
-    if checkpoint is not None:
-        checkpoint.parts, initial_epoch = stateful, checkpoint.epoch
-        own.append(checkpoint)
-        if KeepBest.had_stopped(checkpoint.saved("best")):
-            epochs = initial_epoch
+class _Fitted(NamedTuple):
+    """A run whose figures are taken, and the blend from which it can still be refitted."""
 
-    schedule = {"batch_size": settings.batch_size, "epochs": epochs, "initial_epoch": initial_epoch}
-    if strategy is not None:
-        history = fit_replicas(strategy, model, x, y, task.weights, callbacks=own, **schedule)
-    else:
-        held = {"validation_data": task.dense_validation} if model.fits_by_solver else {}
-        given = {"x": x, "y": y, "sample_weight": task.weights, **schedule, **held}
-        history = model.fit(**given | fitting.keras_arguments, callbacks=own, verbose=0)
-    if validation is not None and settings.calibrate and model.heads is not None:
-        model.rescale_logits(*scale(model, validation))
-    return (checkpoint or history).history
+    run: Run
+    blended: Blended
 
 
-@dataclass(frozen=True)
-class FitOptions:
-    """How a run is watched, saved and shared out. `Classifier.fit` describes the fields."""
+def train(task: Task, plan: Plan, fitting: FitOptions | None = None) -> Run:
+    """Train the plan's scorers, blend them, choose the thresholds, and record how it went.
 
-    callbacks: Sequence[keras.callbacks.Callback] = ()
-    verbose: bool = False
-    checkpoint: PathLike | None = None
-    resume: bool = False
-    strategy: tf.distribute.Strategy | None = None
-    checkpoint_seconds: float = 0.0
-    keras_arguments: Options = field(default_factory=dict)  # They replace ours in `model.fit`.
-
-
-def train(
-    task: Task,
-    plan: Plan,
-    start: MultiLabelModel | Run | None = None,
-    *,
-    initial_epoch: int = 0,
-    fitting: FitOptions | None = None,
-) -> Run:
-    """Train a model, choose its decision on the validation rows, and record how it went.
-
-    Args:
-        task, plan: The rows, and what to train on them.
-        start: A model from `plan.prepared_model` to go on from. It is trained in place.
-            Of a run, the weights are copied.
-        initial_epoch: The number of epochs that `start` has behind it.
-        fitting: By default there are no callbacks, no checkpoint and no replicas.
+    Names alone, few rows, an update, a teacher's labels and fine-tuning all take this path. They
+    differ in the `plan`, and in the weights that the `task` starts from.
     """
-    started = time.perf_counter()
-    network, history = trained_network(task, plan, start, fitting or FitOptions(), initial_epoch)
-    if network.has_sparse_step:
-        release_memory()  # The compiled model has large tables.
-    return build_run(task, plan, blend(network, task, plan), history, started)
+    started, fitting = time.perf_counter(), fitting or FitOptions()
+    if task.teacher is not None and plan.teacher is not None:
+        student = train(task.teacher, plan.teacher, fitting)
+        task = task.after(Start(student, Keeps.TEACHER))
+        fitting = replace(fitting, checkpoint=None)
+    if plan.fine_tunes:
+        fine_tuning.check_fine_tunable(task, plan)
+    if fitting.checkpoint is not None and not fitting.resume:
+        fine_tuning_checkpoint(fitting.checkpoint).unlink(missing_ok=True)
 
-
-def trained_network(
-    task: Task,
-    plan: Plan,
-    start: MultiLabelModel | Run | None,
-    fitting: FitOptions,
-    initial_epoch: int = 0,
-) -> tuple[MultiLabelModel, dict[str, list[float]]]:
-    """Run the epochs, and return the model without its optimizer, and the logs of each epoch."""
-    settings, callbacks, strategy = plan.settings, fitting.callbacks, fitting.strategy
-    with ExitStack() as stack:
-        if strategy is not None:
-            stack.enter_context(distributed.losing_workers())
-            _check_workers_agree(strategy, _identity(plan, task), settings.epochs)
-        with strategy.scope() if strategy else nullcontext():
-            if isinstance(start, Run):
-                start = start.model.network and warm_model(start.model.network, task, plan)
-            model = start or plan.prepared_model(task)
-        saver = None
-        if model.fits_by_solver:
-            _check_solver(model, task, plan, strategy)
-        elif fitting.checkpoint is not None:
-            saver = Checkpoint(fitting.checkpoint, _identity(plan, task), fitting.resume, strategy)
-            saver.least_seconds_apart = fitting.checkpoint_seconds
-        if fitting.verbose:
-            callbacks = [
-                *callbacks,
-                stack.enter_context(
-                    ProgressBar(settings.monitor, len(task.validation[1]) if task.validation else 0)
-                ),
-            ]
-        history = run_epochs(model, task, settings, callbacks, initial_epoch, saver, fitting)
-    return _without_optimizer(model, task), history
-
-
-def build_run(
-    task: Task, plan: Plan, blended: Blended, history: dict[str, list[float]], started: float
-) -> Run:
-    """Give a blend its decision and its record. `started` is from `time.perf_counter`."""
-    held, order = task.held, task.undecided
-
-    def chunks() -> ScoredChunks:
-        scored = scored_chunks(blended.model, *held) if held else ()
-        return ((y, order.coherent(scores)) for y, scores in scored)
-
-    shape = (len(held[1]) if held else 0), len(order.thresholds)
-    decision = plan.rule.fit(Cells.of_chunks(chunks(), shape), order.parents)
-    run = recorded_run(task, plan, blended, decision, held and chunks(), history, started)
-    if plan.refits and task.may_learn_from_validation and blended.model.companions:
-        blended.refit(task.all_rows)
-    run.record["training_seconds"] = time.perf_counter() - started
+    task = task.with_empty_memo()
+    scorers = plan.scorers(task, with_saver(fitting, task)) if plan.adds_scorers else []
+    run, blended = _fitted(task, plan, scorers)
+    refits = plan.refits
+    if plan.fine_tunes and (tuning := fine_tuning.fine_tuned(run, task, plan, fitting)):
+        tuned = _fitted(tuning.task, plan, tuning.scorers).run
+        run = fine_tuning.better_of(run, task, tuned, tuning, plan)
+        refits &= plan.refits_if_tuning and run.model is blended.model
+    if refits and task.validation is not None and blended.refits:
+        rows = task.all_rows
+        for refit in blended.refits:
+            refit(rows)
+    if task.calibration is not None and plan.targets:
+        run = decide.calibrated(run, task.calibration, plan.targets)
+    if task.start is None or task.start.run.model is not run.model:
+        run.record["training_seconds"] = time.perf_counter() - started
     return run
 
 
-def recorded_run(
-    task: Task,
-    plan: Plan,
-    blended: Blended,
-    decision: Decision,
-    held_out: ScoredChunks | None,
-    history: dict[str, list[float]],
-    started: float,
-) -> Run:
-    """Judge a blend by the labels and the scores of rows that were `held_out`, and record that."""
-    names, frequencies, model = task.schema.label_names, label_frequencies(task.y), blended.model
-    units = task.validation_units
-    diagnosis = diagnose(held_out, decision, names, frequencies, units) if held_out else {}
-    rows = {"training": len(task.y), "validation": diagnosis.get("rows", 0)}
-    record: Record = {
-        "model": plan.model,
-        "shares": blended.shares,
-        "settings": storable(plan.values()),
-        "rows": rows if task.folds is None else {**rows, "folds": len(task.folds)},
-        "training_seconds": time.perf_counter() - started,
-        "history": history,
-        "validation_metrics": diagnosis.get("metrics", {}),
-        "label_frequencies": frequencies.tolist(),
-        "diagnosis": diagnosis,
-        "usual_novelty": task.usual_novelty,
-    }
-    return Run(task.schema, task.encoder, model, decision, record, task.known_rows)
+def _fitted(task: Task, plan: Plan, scorers: list[Scorer]) -> _Fitted:
+    """Fit and weight the scorers, together with any that the task starts from."""
+    rows, start, has_folds = task.rows, task.start, task.folds is not None
+    if start and start.keeps is Keeps.BLEND and not (scorers or len(rows.y)):
+        _check_new_labels(task, start, scorers)
+        return _Fitted(start.run, Blended(start.run.model, np.zeros(0), np.ones(1)))
+    if not has_folds:
+        fit_once(scorers, rows)
+    kept = start.run.model if start and start.keeps_scorers else None
+    if kept and len(rows.y):
+        kept = kept.warm_start(task.earlier_features)
+    if not (scorers or kept):
+        raise InputError(_NO_MEANING)
+    held = HeldOut(task, [each.predicted for each in scorers or filter(None, [kept])])
+    blended = blend(rows, scorers, held, not has_folds) if scorers else None
+    trust = 0.0
+    if start and kept and start.keeps is Keeps.TEACHER:
+        assert blended is not None
+        blended, trust = teaching.combined(kept, scorer_shares(start.run), blended, held)
+    elif start and kept:
+        blended = _updated(task, plan, start, kept, blended, held)
+    assert blended is not None
+    for refit in blended.refits if has_folds else ():
+        refit(rows)
+    if not kept:
+        check_not_constant(task, blended.model)
 
+    def held_out() -> ScoredChunks:
+        scored = held.scored(blended.model, blended.logits)
+        return ((y, task.undecided.coherent(scores)) for y, scores in scored)
 
-def _check_solver(
-    model: MultiLabelModel, task: Task, plan: Plan, strategy: tf.distribute.Strategy | None
-) -> None:
-    if task.weights is not None:
-        raise InputError(
-            f"{plan.model} is fitted by a solver, which takes no row weights; leave out --weight "
-            "or `sample_weight`, or choose a network such as dela."
+    decision = chosen_decision(task, plan, blended.model, held_out, trust)
+    if start and start.keeps is Keeps.BLEND:
+        decision = carried_over(start, decision, plan, len(np.unique(held.cells.row)))
+    judged = held_out() if len(held.cells.row) or task.validation else None
+    if not len(rows.y):
+        notify(
+            "The new labels come from their names alone, and nothing about them was validated."
+            if kept
+            else "No row is labelled, so the tags come from their names alone and nothing was "
+            "validated. Label a few dozen rows, and add them with `dela train --from`."
         )
-    if strategy is not None:
+    return _Fitted(recorded_run(task, plan, blended, decision, judged, held.positions), blended)
+
+
+def _updated(
+    task: Task, plan: Plan, start: Start, kept: Blend, fresh: Blended | None, held: HeldOut
+) -> Blended:
+    """Update the `kept` scorers, and let the `fresh` ones score the labels that are new."""
+    _check_new_labels(task, start, fresh.model.scorers if fresh else [])
+    blended = updating.updated(kept, scorer_shares(start.run), start.missing, task.rows, held, plan)
+    return updating.with_new_labels(blended, fresh, held.cells) if fresh else blended
+
+
+def _check_new_labels(task: Task, start: Start, scorers: list[Scorer]) -> None:
+    """Refuse new labels that neither the rows nor their own words can teach."""
+    count = len(start.run.schema.label_names)
+    if not (names := task.schema.label_names[count:]) or (scorers and len(task.y)):
+        return
+    if not np.any([each.stands_alone(task.rows)[count:] for each in scorers], axis=0).all():
         raise InputError(
-            f"{plan.model} is fitted by a solver, on one machine; leave out --distribute."
-        )
-    if idle := plan.asked_settings:
-        notify(f"{type(model).__name__} is fitted by a solver, which ignores {listing(idle)}.")
-
-
-def _without_optimizer(model: MultiLabelModel, task: Task) -> MultiLabelModel:
-    """Return an uncompiled copy, which is a third of the size and computes in float32."""
-    copy = type(model).from_config({**model.get_config(), "dtype": "float32"})
-    copy.build(input_shape(task.x))
-    for own, trained in zip(copy.weights, model.weights, strict=True):
-        own.assign(trained)  # One at a time, since the tables of a sparse step are large.
-    copy.jit_compile = False
-    return copy
-
-
-def _identity(plan: Plan, task: Task) -> Options:
-    """What decides the weights after each epoch. The number of epochs does not."""
-    values = {name: value for name, value in storable(plan.values()).items() if name != "epochs"}
-    encoders = [portable_encoder(item) for item in task.preparation.get("encoders", ())]  # type: ignore[attr-defined]
-    return {
-        "model": plan.model,
-        "data": task.digest,
-        **task.preparation,
-        "encoders": encoders,
-        **values,
-    }
-
-
-def _check_workers_agree(strategy: tf.distribute.Strategy, *values: object) -> None:
-    own = to_json(values, sort_keys=True).encode()
-    if distributed.any_worker(strategy, distributed.from_chief(strategy, own) != own):
-        raise InputError(
-            "The workers differ in their data, settings or seed; give each the same files and the "
-            "same command."
+            f"The RUN knows no word of some of the new labels, {listing(names)}; describe them in "
+            "words that its training texts hold, or label some rows."
         )

@@ -1,125 +1,111 @@
-"""Goes on from an earlier run, with new rows and perhaps new labels."""
+"""Improves an earlier blend by new rows, when the rows that it learnt from are not at hand.
 
-from dataclasses import replace
+Each scorer moves from its present weights towards the new rows. Held-out rows then choose how much
+of each move to keep, and how far the blend's weights change. The priors of both follow the numbers
+of old and of new rows, so a few new rows cannot undo what many old ones taught.
+"""
 
-import keras
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
-from dela_tf.data import Dataset, Stream
-from dela_tf.data.conform import conform, with_described_labels
-from dela_tf.data.options import ReadOptions
-from dela_tf.data.reading import merged
-from dela_tf.data.trainable import is_labelled
-from dela_tf.errors import InputError, listing, notify
-from dela_tf.models.base import MultiLabelModel
-from dela_tf.run.run import Run
+from dela_tf.metrics.cells import Cells
+from dela_tf.models.mixing import UNBOUNDED, Prior, fit_with_priors
+from dela_tf.models.scorers import Blend, Rows, Scorer
+from dela_tf.training.blending import Blended
+from dela_tf.training.held_out import HeldOut
 from dela_tf.training.plan import Plan
-from dela_tf.training.task import Task
 
-_PATIENCE = 2
-_SHAPING_OPTIONS = ("head_width", "shortlist", "standardise")
+_STEP_STRENGTH, _LEAST_STRENGTH = 10.0, 20.0
+_SCALE_BOUNDS = (0.25, 4.0)
 
 
-def as_update(data: Dataset | Stream, earlier: Run, options: ReadOptions) -> Dataset:
-    """Return `data` with the earlier run's inputs, and with its labels before any new ones."""
-    if isinstance(data, Stream):
-        notify("An update cannot stream, and needs all rows in memory.")
-        data = data.whole()
-    schema = earlier.schema
-    data = merged([conform(data, schema.with_open_labels())], schema.label_names)
-    own = ReadOptions(label_descriptions=options.label_descriptions)
-    data = with_described_labels(
-        data.replace(options=own.over(data.options.over(schema.options))), in_use=False
-    )
-    if new := data.label_names[len(schema.label_names) :]:
-        notify(
-            f"The new labels {listing(new)} follow the earlier model's {len(schema.label_names)}."
+class _Move:
+    """One scorer's way from its earlier weights to those that some rows give it."""
+
+    def __init__(self, scorer: Scorer, plan: Plan) -> None:
+        self._scorer, self._earlier = scorer, scorer.get_weights()
+        self._update = scorer.updater(plan)
+
+    def make(self, step: float, rows: Rows) -> None:
+        """Go a share of the way, from 0 to 1."""
+        self._scorer.set_weights(self._earlier)
+        if not (step and len(rows.y)):
+            return
+        self._update(rows.first_labels(self._scorer.num_labels))
+        pairs = zip(self._earlier, self._scorer.get_weights(), strict=True)
+        self._scorer.set_weights(
+            [old + step * (new - old) if old.dtype.kind == "f" else new for old, new in pairs]
         )
-    if earlier.record.get("by_hand"):
-        notify("Thresholds set by hand do not carry over; set them again with `dela calibrate`.")
-    if earlier.known_rows is None:
-        notify(
-            "The earlier RUN does not record its rows; if they are among these, validation "
-            "flatters."
-        )
-    elif (
-        len(earlier.known_rows.trained)
-        and is_labelled(data)
-        and not earlier.known_rows.among(data).any()
-    ):
-        notify(
-            "None of the earlier model's rows is among these, so it may forget them; add its file."
-        )
-    return data
 
 
-def kept_options(earlier: Run) -> dict[str, object]:
-    """Return the options that a recipe chooses by the data's shape, and the weights rely on."""
-    config = earlier.model.network.get_config() if earlier.model.network else {}
-    return {name: config[name] for name in _SHAPING_OPTIONS if name in config}
+def updated(
+    earlier: Blend, shares: np.ndarray, missing: int, rows: Rows, held: HeldOut, plan: Plan
+) -> Blended:
+    """Update the scorers of `earlier` in place, and return their new blend.
 
+    Args:
+        earlier: A blend for the rows' features. It may lack their last labels.
+        shares: Each scorer's share of it, (scorers,).
+        missing: How many rows it learnt from that are not among these.
+    """
+    if not len(rows.y):
+        return Blended(earlier, np.zeros(0), shares)
+    cells, count = held.cells, len(earlier.scorers)
+    known = cells.label < earlier.num_labels
+    factors = np.pad(earlier.factors.numpy(), [(0, 0), (0, cells.width - earlier.num_labels)])
+    offset, moves = held.logits(earlier.predicted), [_Move(s, plan) for s in earlier.scorers]
+    before, changes = [], []
+    for scorer, move, own in zip(earlier.scorers, moves, factors[:, cells.label], strict=True):
+        before.append(own * held.logits(scorer.predicted))
+        changes.append(own * held.logits(scorer.predicted, partial(move.make, 1.0)) - before[-1])
 
-def update_plan(plan: Plan) -> Plan:
-    """Stop sooner: the earlier weights need no slow start, and soon begin to overfit."""
-    if "patience" in plan.asked_settings or plan.settings.patience is None:
-        return plan
-    return replace(
-        plan, settings=replace(plan.settings, patience=max(_PATIENCE, plan.settings.patience // 3))
-    )
-
-
-def warm_model(earlier: MultiLabelModel, task: Task, plan: Plan) -> MultiLabelModel:
-    """Return a prepared model with the earlier weights. New labels and features start afresh."""
-    model = plan.prepared_model(task)
-    if model.fits_by_solver:
-        notify(
-            f"{plan.model} is fitted by a solver, so only the earlier encoders and labels carry "
-            "over."
-        )
-        return model
-    new, old = network_weights(model), network_weights(earlier)
-    alike = type(model) is type(earlier) and len(new) == len(old)
-    axes = _feature_axes(model) if alike else []
-    if alike and model.num_labels == earlier.num_labels:
-        for weight, source, axis in zip(new, old, axes, strict=True):
-            alike &= set(np.flatnonzero(np.subtract(weight.shape, source.shape))) <= {axis}
-    if not alike:
-        raise InputError(
-            "The earlier RUN has another model, or one of another size; leave out --model and the "
-            "sizes in --set, or train without --from."
-        )
-    for weight, source, axis in zip(new, old, axes, strict=True):
-        values = np.array(weight.numpy())  # A scalar weight gives no array.
-        targets, sources = (
-            [np.arange(size) for size in map(min, weight.shape, source.shape)] for _ in range(2)
-        )
-        if axis is not None and (before := task.earlier_features) is not None:
-            # Whatever else the weight reads comes after the features.
-            rest = np.arange(
-                min(weight.shape[axis] - len(before), source.shape[axis] - earlier.num_features)
-            )
-            targets[axis] = np.append(np.flatnonzero(before >= 0), len(before) + rest)
-            sources[axis] = np.append(before[before >= 0], earlier.num_features + rest)
-        values[np.ix_(*targets)] = source.numpy()[np.ix_(*sources)]
-        weight.assign(values)
-    return model
-
-
-def _feature_axes(model: MultiLabelModel) -> list[int | None]:
-    """Find the axis of each weight that runs over the features, by building two narrow copies."""
-    if model.backbone is not None:
-        return [None] * len(network_weights(model))
-    shapes = []
-    for width in (2, 3):
-        (probe := type(model).from_config(model.get_config())).build((None, width))
-        shapes.append([weight.shape for weight in network_weights(probe)])
-    return [
-        next(iter(np.flatnonzero(np.subtract(a, b)).tolist()), None)
-        for a, b in zip(*shapes, strict=True)
+    strength, usual_step = max(_LEAST_STRENGTH, missing), len(rows.y) / (len(rows.y) + missing)
+    low, high = _SCALE_BOUNDS
+    priors = [
+        *[Prior(0.0, strength, (low - 1, high - 1))] * count,
+        *[Prior(usual_step, _STEP_STRENGTH, (0.0, 1.0))] * count,
     ]
+    terms = [term[known] for term in before + changes]
+    shift = Prior(0.0, strength, UNBOUNDED)
+    found = fit_with_priors(cells.take(known), terms, priors, shift, offset[known])
+    scales = 1 + found.factors[:count]
+    steps = np.minimum(found.factors[count:] / scales, 1.0)
+    refits: list[Callable[[Rows], None]] = [
+        partial(move.make, step) for move, step in zip(moves, steps.tolist(), strict=True)
+    ]
+    for refit in refits if rows.validation else ():
+        refit(rows)
+    model = Blend.weighted(
+        earlier.scorers,
+        earlier.factors.numpy() * scales[:, None],
+        earlier.bias.numpy() + found.shift,
+        *earlier.competition,
+    )
+    weights = np.concatenate([scales - 1, scales * steps])
+    logits = offset + weights @ np.stack(before + changes) + found.shift
+    return Blended(model, logits, shares * scales / (shares @ scales), refits)
 
 
-def network_weights(model: MultiLabelModel) -> list[keras.Variable]:
-    """Return the weights that gradient descent has trained."""
-    direct = {id(weight) for weight in model.direct.weights} if model.direct else set()
-    return [weight for weight in model.trainable_weights if id(weight) not in direct]
+def with_new_labels(old: Blended, fresh: Blended, cells: Cells) -> Blended:
+    """Return a blend that scores its first labels by `old`, and the others by `fresh`."""
+    kept, total = old.model.num_labels, fresh.model.num_labels
+    is_new = np.arange(total) >= kept
+
+    def widened(values: np.ndarray) -> np.ndarray:
+        return np.pad(values, [*[(0, 0)] * (values.ndim - 1), (0, total - kept)])
+
+    rivalry, usual_total = old.model.competition
+    model = Blend.weighted(
+        [*old.model.scorers, *fresh.model.scorers],
+        np.vstack([widened(old.model.factors.numpy()), fresh.model.factors.numpy() * is_new]),
+        widened(old.model.bias.numpy()) + fresh.model.bias.numpy() * is_new,
+        widened(rivalry),
+        usual_total,
+    )
+    logits = (
+        np.where(is_new[cells.label], fresh.logits, old.logits) if len(old.logits) else old.logits
+    )
+    shares = np.concatenate([old.shares * kept, fresh.shares * (total - kept)]) / total
+    return Blended(model, logits, shares, old.refits + fresh.refits)

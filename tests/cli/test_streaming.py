@@ -7,8 +7,8 @@ import pytest
 import dela_tf
 from dela_tf.data import limits, stream
 from dela_tf.data.matrices import DiskMatrix
-from dela_tf.errors import DataNotice
 from dela_tf.models.batches import Share, batch_rows
+from dela_tf.support.errors import DataNotice
 from tests.samples import matrix_task, write_table_task
 
 

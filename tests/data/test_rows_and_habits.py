@@ -11,7 +11,7 @@ import pytest
 
 from dela_tf import InputError, read
 from dela_tf.data import Schema, Stream, limits, stream
-from dela_tf.errors import DataNotice
+from dela_tf.support.errors import DataNotice
 
 
 @pytest.fixture

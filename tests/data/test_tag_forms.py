@@ -12,7 +12,7 @@ import pytest
 
 from dela_tf import InputError, read
 from dela_tf.data import Stream
-from dela_tf.errors import DataNotice
+from dela_tf.support.errors import DataNotice
 
 NAMES = ["heat", "leak", "lock", "noise"]
 ROWS = [list(tags) for size in (1, 2, 3) for tags in itertools.combinations(NAMES, size)]

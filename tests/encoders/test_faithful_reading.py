@@ -17,10 +17,10 @@ from safetensors.numpy import save_file
 from dela_tf import Classifier, InputError
 from dela_tf.data.tables.columns import Column
 from dela_tf.data.tables.lists import to_lists
+from dela_tf.embedders import decoding
+from dela_tf.embedders.presets import load_preset
 from dela_tf.encoders import EncodingOptions, InputEncoder, ListEncoder
-from dela_tf.encoders.pretrained import decoding
-from dela_tf.encoders.pretrained.presets import load_preset
-from dela_tf.preprocessing.token_ids import Tokenizer
+from dela_tf.features.token_ids import Tokenizer
 from tests.tiny_encoders import write_picture_task
 
 

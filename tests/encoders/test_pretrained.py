@@ -12,12 +12,12 @@ from safetensors.numpy import save_file
 from sentencepiece import SentencePieceTrainer
 
 import dela_tf
-from dela_tf import Classifier, DataNotice, InputError, catalogue, serving
+from dela_tf import Classifier, DataNotice, InputError, serving
 from dela_tf.data.tables.pictures import Picture
+from dela_tf.embedders import catalogue, decoding, networks, presets
 from dela_tf.encoders import EncodingOptions, InputEncoder
-from dela_tf.encoders.pretrained import decoding, networks, presets
-from dela_tf.encoders.pretrained.embedding import chosen_encoders
-from dela_tf.preprocessing.pixels import fitted_pixels
+from dela_tf.encoders.embedding import chosen_encoders
+from dela_tf.features.pixels import fitted_pixels
 from dela_tf.reports import label_drivers, row_drivers
 from export.clients import litert_client
 from tests.data.test_pictures import saved

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from PIL import Image, ImageDraw
 
-from dela_tf import Classifier, InputError, catalogue, serving
+from dela_tf import Classifier, InputError, serving
+from dela_tf.embedders import catalogue
+from dela_tf.embedders.presets import load_preset
 from dela_tf.encoders import TextEmbeddingEncoder
-from dela_tf.encoders.pretrained.presets import load_preset
 from export.clients import litert_client
 from tests.serving.test_saved_model import session_call
 from tools.benchmarks.encoder_parity import HARD_TEXTS

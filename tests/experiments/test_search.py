@@ -16,6 +16,8 @@ from dela_tf.experiments.tuning.hypermodel import search_space
 from dela_tf.experiments.tuning.trials import FAILURE, DefaultsFirstOracle
 from dela_tf.models import registry
 from dela_tf.training import recipes
+from dela_tf.training.options import TrainingOptions
+from dela_tf.training.plan import plan_for
 from dela_tf.training.task import Task
 from tests.samples import matrix_task, write_matrix_task
 
@@ -76,7 +78,9 @@ def test_a_rival_that_is_no_better_is_not_confirmed(path):
 def test_every_recipes_values_have_a_place_in_the_wide_space(recipe):
     x, y = matrix_task(rows=50)
     for model in registry.names():
-        values = recipes.plan(recipe, model, Task.of_features(x, y, None), {}).values()
+        values = plan_for(
+            Task.of_features(x, y, None), TrainingOptions(recipe=recipe, model=model, overrides={})
+        ).values()
         try:
             space = search_space(model, True, values)
         except InputError:  # The model has nothing to search.

@@ -48,9 +48,9 @@ def test_the_command_prints_its_choice_and_the_run_is_that_mixture(dela, tmp_pat
     x = matrix_task(rows=9)[0]
     parts = [
         e["weight"] * member.predicted_logits(x)
-        for e, member in zip(kept, model.mixture.members, strict=True)
+        for e, member in zip(kept, model.members, strict=True)
     ]
-    np.testing.assert_allclose(model(x), expit(sum(parts) + model.mixture.shift), atol=1e-6)
+    np.testing.assert_allclose(model(x), expit(sum(parts) + model.shift), atol=1e-6)
 
 
 def test_a_spent_budget_leaves_one_short_member(capsys):

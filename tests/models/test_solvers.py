@@ -9,8 +9,8 @@ from scipy.special import expit, logit
 from sklearn.kernel_ridge import KernelRidge
 
 from dela_tf import Classifier, InputError, models
-from dela_tf.errors import DataNotice
 from dela_tf.models.statistics import label_graph
+from dela_tf.support.errors import DataNotice
 from tests.samples import matrix_task
 
 X, Y = matrix_task(rows=150, features=8, labels=4)

@@ -22,6 +22,8 @@ from dela_tf.losses.sampling import draw_shortlist
 from dela_tf.models import DELA
 from dela_tf.reports.attribution import label_drivers
 from dela_tf.training import SparseAdam, recipes
+from dela_tf.training.options import TrainingOptions
+from dela_tf.training.plan import plan_for
 from dela_tf.training.split import Split
 from dela_tf.training.task import Task
 from export.clients import litert_client
@@ -156,9 +158,10 @@ def test_options_that_need_every_label_are_refused_and_keep_the_recipe_from_it()
     x, y = sp.random(50, 5000, density=0.001, format="csr"), np.eye(50, 1001, dtype="f")
 
     def shortlist(y, **overrides):
-        return recipes.plan("default", "dela", Task.of_features(x, y, None), overrides).values()[
-            "shortlist"
-        ]
+        return plan_for(
+            Task.of_features(x, y, None),
+            TrainingOptions(recipe="default", model="dela", overrides=overrides),
+        ).values()["shortlist"]
 
     assert shortlist(y) == 512
     assert not any(
@@ -207,7 +210,7 @@ def test_inflected_text_from_a_resumed_fit_to_both_exports(
     assert all("…" in best.name for (best,) in drivers.values())
 
 
-@pytest.mark.parametrize("limit", ["MOST_LABELS_IN_FULL", "_LARGE_ROWS"])
+@pytest.mark.parametrize("limit", ["MOST_LABELS_IN_FULL", "LARGE_ROWS"])
 def test_work_from_before_quick_steps_goes_on_as_it_began(tmp_path, monkeypatch, limit):
     x = sp.random(80, 900, density=0.005, format="csr", random_state=0)
     y, path = np.eye(80, 20, dtype="f"), tmp_path / "c.npz"
@@ -225,7 +228,10 @@ def test_work_from_before_quick_steps_goes_on_as_it_began(tmp_path, monkeypatch,
     new = Classifier(epochs=1, random_state=0)
     task = new.prepare(x, y)
     assert new.plan(task).values()["sampled_labels"] == 1
-    for plan in (new.plan(task, earlier.trained_), clone(new.under(of_then)).plan(task)):
+    for plan in (
+        new.plan(new.prepare(x, y, earlier=earlier.trained_)),
+        clone(new.under(of_then)).plan(task),
+    ):
         assert (plan.values()["head_width"], plan.values()["shortlist"]) == (512, None)
     resumed = new.fit(x, y, checkpoint=path, resume=True)
     assert (resumed.model_.network.sampled_labels, resumed.model_.network.shortlist) == (2, None)

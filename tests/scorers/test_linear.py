@@ -36,5 +36,5 @@ def test_a_small_bag_with_few_telling_words_gets_a_sparse_regression():
     x = (np.random.default_rng(0).random((900, 300)) < 0.08).astype("f")
     y = np.maximum(x[:, :4], x[:, 4:8])
     classifier = Classifier(epochs=3, random_state=0).fit(x[:400], y[:400])
-    assert (classifier.model_.companions[0].heads.kernel.numpy() == 0).mean() > 0.8
+    assert (classifier.model_.scorers[1].heads.kernel.numpy() == 0).mean() > 0.8
     assert classifier.score(x[400:], y[400:]) > 0.99

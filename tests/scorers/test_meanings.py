@@ -16,10 +16,10 @@ from dela_tf.cli import loading
 from dela_tf.data import tokens
 from dela_tf.data.formats.descriptions import read_options
 from dela_tf.data.meanings import label_texts
-from dela_tf.errors import InputError
 from dela_tf.layers import LabelPooling
 from dela_tf.layers.matching import TermMatch
 from dela_tf.layers.tensors import sparse_tensor
+from dela_tf.support.errors import InputError
 from export.clients import litert_client
 from tests.serving.test_saved_model import session_call
 
@@ -114,7 +114,7 @@ def test_a_handful_of_rows_does_no_harm(count):
 def test_names_match_without_an_encoder_in_any_script():
     names = ["退款", "счёт", "λάθος", "çağrı"]
     texts, tags = messages(120, names=names)
-    fitted = Classifier(label_descriptions=names, random_state=0).fit(
+    fitted = Classifier(label_descriptions=names, encoder=False, random_state=0).fit(
         texts, tags[:1] + [None] * 119
     )
     assert [part.name for part in fitted.trained_.encoder.parts] == ["terms"]
@@ -177,7 +177,7 @@ def test_a_stream_pools_over_its_sample(text_preset, tmp_path):
 
 @pytest.mark.parametrize("has_encoder", [True, False])
 def test_why_names_the_words_behind_each_tag(few, has_encoder, dela, write, tmp_path):
-    fitted = few if has_encoder else Classifier(random_state=0).fit(*messages(60))
+    fitted = few if has_encoder else Classifier(encoder=False, random_state=0).fit(*messages(60))
     texts = ["ok the Gamma of x <b> alpha", "ok of " * 30 + "the beta"]
     found = fitted.predict_why(texts)
     assert {tag: words[0] for tag, words in found[0].items()} == {
@@ -298,7 +298,7 @@ def test_many_labels_are_matched_by_name_in_a_stream_and_in_both_exports(
 
 
 def test_few_rows_of_codes_train_however_large_the_linear_scorer(monkeypatch):
-    monkeypatch.setattr("dela_tf.training.recipes._MOST_LINEAR_WEIGHTS", 10)
+    monkeypatch.setattr("dela_tf.models.scorers.linear._MOST_WEIGHTS", 10)
     texts, tags = messages(40)
     codes = [[f"p{NAMES.index(tag)}" for tag in row] for row in tags]
-    assert Classifier(random_state=0).fit(texts, codes).shares_ == {"linear": 1.0}
+    assert Classifier(encoder=False, random_state=0).fit(texts, codes).shares_ == {"linear": 1.0}

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from dela_tf import Classifier, InputError, read, serving
 from dela_tf.data.tables.names import clean_name
-from dela_tf.errors import DataNotice, VerificationError
 from dela_tf.serving import checker
 from dela_tf.serving.servable import cleaned
+from dela_tf.support.errors import DataNotice, VerificationError
 from export.clients import litert_client
 
 ROWS = 80

@@ -13,7 +13,8 @@ from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_ba
 from werkzeug.serving import make_server
 
 import dela_tf
-from dela_tf import files, lite
+from dela_tf import lite
+from dela_tf.support import files
 from tests.tiny_encoders import write_picture_task
 
 

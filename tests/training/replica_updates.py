@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from dela_tf.layers.gates import RelaxedBernoulliGate
 from dela_tf.models import DELA
+from dela_tf.models.epochs.distributed import fit_replicas
 from dela_tf.training import FusedAdam
-from dela_tf.training.distributed import fit_replicas
 from tests.samples import matrix_task
 
 cpu = tf.config.list_physical_devices("CPU")[0]

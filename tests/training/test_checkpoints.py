@@ -9,8 +9,8 @@ import pytest
 
 import dela_tf
 from dela_tf import Classifier, InputError
+from dela_tf.models.epochs.callbacks import ProgressBar
 from dela_tf.training import DivergedError, StopOnSignal
-from dela_tf.training.callbacks import ProgressBar
 from tests.samples import matrix_task, write_matrix_task
 
 X, Y = matrix_task(rows=400)

@@ -1,10 +1,11 @@
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 
 import dela_tf
 from dela_tf import Classifier, DataNotice, InputError
-from dela_tf.encoders.pretrained.presets import load_preset
+from dela_tf.embedders.presets import load_preset
 from dela_tf.training import fine_tuning
 from tests.tiny_encoders import picture_task, write_picture_preset
 from tools.benchmarks import workers
@@ -59,13 +60,14 @@ def test_it_starts_from_the_frozen_solution_and_keeps_that_if_it_is_better(
     (x, y), held = (x[:200], y[:200]), (x[200:], y[200:])
     frozen = classifier().set_params(fine_tune=False).fit(x, y, validation_data=held)
 
-    def spoil(task, plan, start, fitting):
+    def spoil(task, plan, create, fitting):
+        start = create()
         assert plan.settings.fine_tune_precision == precision
         scores = start.predict_on_batch(task.validation[0][:20])
-        features = frozen.trained_.encoder.transform(task.tables[1][:20])
+        features = frozen.trained_.encoder.transform(pd.DataFrame({"text": held[0][:20]}))
         np.testing.assert_allclose(scores, frozen.model_.network(features), atol=rounding)
         start.rescale_logits(-50.0, 0.0)
-        return honest(task, plan, start, fitting)
+        return honest(task, plan, lambda: start, fitting)
 
     monkeypatch.setattr(fine_tuning, "trained_network", spoil)
     with pytest.warns(DataNotice, match="frozen encoders are kept"):
@@ -76,11 +78,12 @@ def test_it_starts_from_the_frozen_solution_and_keeps_that_if_it_is_better(
 def test_the_gradient_of_the_pooling_reaches_the_encoder(monkeypatch):
     honest, moved = fine_tuning.trained_network, []
 
-    def through_the_pooling_alone(task, plan, start, fitting):
+    def through_the_pooling_alone(task, plan, create, fitting):
+        start = create()
         (front,) = start.front_ends.values()
         front.scale = 0.0  # The network then reads nothing of the encoder.
         before = front.get_weights()
-        found = honest(task, plan, start, fitting)
+        found = honest(task, plan, lambda: start, fitting)
         for layer in (front.pooling, front.network):
             old = [
                 b
@@ -122,7 +125,8 @@ def test_a_run_that_died_while_fine_tuning_resumes_to_the_same_scores(tmp_path):
 def test_pictures_are_fine_tuned_and_saved_in_float32(
     model, transformer, precision, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(fine_tuning, "_score", lambda *_: 1.0)  # A tie keeps the tuned model.
+    monkeypatch.setattr(fine_tuning, "_score", lambda *_: 1.0)
+    monkeypatch.setattr(fine_tuning, "_is_clear_gain", lambda *_: True)
     preset = write_picture_preset(
         tmp_path / "dinov2" if transformer else tmp_path / "cnn", transformer
     )

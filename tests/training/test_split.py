@@ -106,8 +106,10 @@ def test_a_stream_keeps_copies_together_and_remembers_its_rows(tmp_path, role):
     task = Classifier(min_precision=0.6, random_state=0).prepare(dela_tf.Stream(path, **reading))
     held = len(task.calibration) + len(task.validation[1])
     assert 130 < held < 170 and held + len(task.y) == 600
-    assert not task.known_rows.among(task.calibration).any()
-    assert task.known_rows.among(dela_tf.read(path, **reading)).sum() == 600 - len(task.calibration)
+    assert not task.provenance.known_rows.among(task.calibration).any()
+    assert task.provenance.known_rows.among(dela_tf.read(path, **reading)).sum() == 600 - len(
+        task.calibration
+    )
 
 
 def test_evaluate_compare_and_calibrate_know_the_training_rows(tmp_path, dela):

@@ -10,7 +10,9 @@ from scipy.special import expit
 from dela_tf import Classifier, InputError
 from dela_tf.metrics.cells import Cells
 from dela_tf.models.scorers.blend import SCALE_BOUNDS, fit_weights, logits_of
-from dela_tf.training import DivergedError, FusedAdam, Settings, WeightAverage, recipes
+from dela_tf.training import DivergedError, FusedAdam, Settings, WeightAverage
+from dela_tf.training.options import TrainingOptions
+from dela_tf.training.plan import plan_for
 from dela_tf.training.task import Task
 from tests.samples import matrix_task
 
@@ -83,17 +85,26 @@ def test_calibration_recovers_a_distortion():
 
 def test_a_recipe_ignores_storage_and_yields_to_overrides():
     dense, sparse = (
-        recipes.plan("default", "dela", Task.of_features(x, Y, None), {"beta": 3})
+        plan_for(
+            Task.of_features(x, Y, None),
+            TrainingOptions(recipe="default", model="dela", overrides={"beta": 3}),
+        )
         for x in (X, sp.csr_matrix(X))
     )
     assert dense == sparse
     assert dense.model_options["beta"] == 3
     assert (
         "beta"
-        not in recipes.plan("paper", "dela-nn", Task.of_features(X, Y, None), {}).model_options
+        not in plan_for(
+            Task.of_features(X, Y, None),
+            TrainingOptions(recipe="paper", model="dela-nn", overrides={}),
+        ).model_options
     )
     with pytest.raises(InputError, match="no option 'betta'"):
-        recipes.plan("default", "dela", Task.of_features(X, Y, None), {"betta": 3})
+        plan_for(
+            Task.of_features(X, Y, None),
+            TrainingOptions(recipe="default", model="dela", overrides={"betta": 3}),
+        )
 
 
 def test_a_finished_fit_leaves_no_graph_behind():

@@ -10,9 +10,10 @@ import pytest
 import dela_tf
 from dela_tf import Classifier, metrics, models
 from dela_tf.data import read_together
+from dela_tf.models.scorers import NetworkScorer
+from dela_tf.models.scorers.network import warm_model
 from dela_tf.models.scoring import predict_scores
 from dela_tf.training import StopOnSignal
-from dela_tf.training.updating import warm_model
 from tests.samples import CUES, tickets
 
 
@@ -50,14 +51,16 @@ def test_the_earlier_weights_follow_their_features(files, name):
     classifier = Classifier(name, random_state=0)
     before = classifier.prepare(old)
     first = classifier.plan(before).prepared_model(before)
-    earlier = dela_tf.run.run.Run(
-        old.schema, before.encoder, models.Blend(first), None, {"model": name}
+    blend, record = (
+        models.Blend([NetworkScorer.of(first)]),
+        {"model": name, "rows": {"training": 0}},
     )
+    earlier = dela_tf.run.run.Run(old.schema, before.encoder, blend, None, record)
     new = pd.read_csv(files[1]).assign(tags="login|delay")
     new.to_csv(path := files[1].with_name(f"{name}.csv"), index=False)
     task = classifier.prepare(read_together([files[0], path], like=old.schema), earlier=earlier)
     assert task.encoder.width > before.encoder.width
-    warm = warm_model(first, task, classifier.plan(task, earlier))
+    warm = warm_model(first, classifier.plan(task), task.earlier_features, task.rows)
     assert isinstance(warm, models.get(name))
     scores = predict_scores(first, before.encoder.transform(old.x[:50]))
     moved = task.encoder.transform(old.x[:50]).multiply(task.earlier_features >= 0).tocsr()

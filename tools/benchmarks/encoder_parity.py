@@ -18,13 +18,12 @@ import numpy as np
 import pandas as pd
 from sklearn.preprocessing import normalize
 
-from dela_tf import catalogue
 from dela_tf.data.tables.columns import IMAGE
 from dela_tf.data.tables.pictures import Picture
+from dela_tf.embedders import catalogue, siglip
+from dela_tf.embedders.presets import keras_hub, load_preset, local_source
 from dela_tf.encoders import PictureEncoder, TextEmbeddingEncoder
-from dela_tf.encoders.pretrained import siglip
-from dela_tf.encoders.pretrained.presets import keras_hub, load_preset, local_source
-from dela_tf.files import read_json, write_json
+from dela_tf.support.files import read_json, write_json
 from tools.benchmarks.measure import RESULTS, report
 
 PICTURES = 128

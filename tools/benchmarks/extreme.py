@@ -150,7 +150,7 @@ def without_names(folder: Path) -> Figures:
     """Score the same RUN without the term for the names, and without the labels that need it."""
     run = dela_tf.load(folder / "run").trained_
     factors = run.model.factors.numpy()
-    factors[1 + [each.title for each in run.model.companions].index("counted names")] = 0
+    factors[[each.title for each in run.model.scorers].index("counted names")] = 0
     run.model.factors.assign(factors)
     run.model.bias.assign_sub(np.float32(100) * ~factors.any(axis=0))
     return ranked(run, sampled_test(run.schema))

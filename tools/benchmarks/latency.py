@@ -23,7 +23,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 from dela_tf import lite, metrics, read
-from dela_tf.preprocessing.token_ids import batches_by_length, padded
+from dela_tf.features.token_ids import batches_by_length, padded
 from tools.benchmarks.corpora import DATA
 from tools.benchmarks.measure import RESULTS, alternate, report, run_dela
 

@@ -6,7 +6,6 @@ Run `python -m tools.benchmarks.lifecycle FOLDER [CASE]...`.
 from pathlib import Path
 
 import numpy as np
-from dela_tf.training.calibration import logits_of
 from scipy.special import expit
 
 import dela_tf
@@ -17,6 +16,7 @@ from dela_tf.data.reading import merged
 from dela_tf.experiments import compare, suggest
 from dela_tf.experiments.copies import fit_copy
 from dela_tf.metrics.comparison import PairedRows, compare_scores
+from dela_tf.models.mixing import logits_of
 from tools.benchmarks.corpora import DATA, corpus
 from tools.benchmarks.measure import run_cases, use_one_thread
 

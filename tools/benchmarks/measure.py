@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from dela_tf.files import read_json, to_json, write_json
+from dela_tf.support.files import read_json, to_json, write_json
 
 RESULTS = Path(__file__).parents[2] / "docs" / "results"
 # On Linux a process starts with its parent's peak memory as its own, so it needs a small parent.

@@ -98,7 +98,7 @@ def peer_fold(peer: str, setting: float, data: Dataset, index: int) -> dict[str,
     train, validation, test = map(data.take, protocol_folds(len(data))[index])
     started = time.process_time()
     task = Task.create(train, validation, EncodingOptions(), Split(independent_rows=True))
-    task = replace(task, y=train.labels)
+    task = replace(task, rows=replace(task.rows, y=train.labels))
     scorer = PEERS[peer][0](task, setting)
     parts = {"val_average_precision": validation, "average_precision": test}
     return {

@@ -10,7 +10,7 @@ import tempfile
 from typing import Any
 
 import dela_tf
-from dela_tf.files import read_json
+from dela_tf.support.files import read_json
 from tools.benchmarks.corpora import DATA
 from tools.benchmarks.measure import RESULTS, report, run_dela
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dela_tf.files import read_json
+from dela_tf.support.files import read_json
 from tools.benchmarks.measure import report, run_dela
 
 FEATURES, SHARD_ROWS = 10_000, 25_000

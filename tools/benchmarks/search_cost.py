@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from dela_tf.files import read_json
+from dela_tf.support.files import read_json
 from tools.benchmarks.measure import report, run_dela
 
 if __name__ == "__main__":

@@ -46,8 +46,9 @@ def side_by_side(
     """Train the default and a peer, and score the test rows once with each."""
     classifier = Classifier(random_state=seed)
     task = classifier.prepare(training, validation_data=validation)
-    assert task.dense_validation is not None
-    (held_x, held_y), dense = task.dense_validation, replace(task, y=dense_array(task.y))
+    assert task.validation is not None
+    held_x, held_y = task.validation[0], dense_array(task.validation[1])
+    dense = replace(task, rows=replace(task.rows, y=dense_array(task.y)))
     many = classifier.plan(task).values()["shortlist"]
     fits: list[Callable[[Task], peers.Scorer]] = [*(TREES if many else LINEAR)]
     best = max(

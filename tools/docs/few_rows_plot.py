@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure
 
-from dela_tf.files import read_json
+from dela_tf.support.files import read_json
 from tools.benchmarks.measure import RESULTS
 
 AP = "average_precision"

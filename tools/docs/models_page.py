@@ -2,8 +2,8 @@
 
 import textwrap
 
-from dela_tf.files import write_text
 from dela_tf.models import MultiLabelModel, registry
+from dela_tf.support.files import write_text
 from tools.benchmarks.measure import RESULTS
 
 PAGE = RESULTS.with_name("models.md")

@@ -11,8 +11,8 @@ import typer
 
 from dela_tf.cli.data_options import READING_FLAGS
 from dela_tf.cli.main import app
-from dela_tf.files import write_text
 from dela_tf.reports.tables import markdown
+from dela_tf.support.files import write_text
 from tools.benchmarks.measure import RESULTS
 
 PAGE = RESULTS.with_name("reference.md")

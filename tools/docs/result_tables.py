@@ -3,10 +3,10 @@
 import statistics
 from typing import Any
 
-from dela_tf.files import read_json
 from dela_tf.metrics import PAPER_METRICS, direction
 from dela_tf.models import registry
 from dela_tf.reports.tables import Table, markdown, number, spread, summary_table
+from dela_tf.support.files import read_json
 from tools.benchmarks.measure import RESULTS
 
 AP = "average_precision"

@@ -2,8 +2,8 @@
 
 import re
 
-from dela_tf.files import write_text
 from dela_tf.reports.tables import markdown
+from dela_tf.support.files import write_text
 from tools.benchmarks.measure import RESULTS
 from tools.docs import result_tables, workflow_tables
 

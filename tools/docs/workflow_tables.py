@@ -2,8 +2,8 @@
 
 import statistics
 
-from dela_tf.files import read_json
 from dela_tf.reports.tables import Table, markdown, number
+from dela_tf.support.files import read_json
 from tools.benchmarks.measure import RESULTS
 from tools.docs.result_tables import AP, benchmarks, figures
 

@@ -19,7 +19,7 @@ import tensorflow as tf
 
 import dela_tf
 from dela_tf import Classifier, experiments, models, serving
-from dela_tf.files import write_json
+from dela_tf.support.files import write_json
 from tests import tiny_encoders
 from tests.samples import matrix_task, table_task, tickets
 from tests.stored.cases import Training

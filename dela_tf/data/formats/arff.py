@@ -21,7 +21,7 @@ from dela_tf.data.tables.indicators import is_binary, no_labels_error, read_indi
 from dela_tf.data.tables.names import clean_name, unique_names
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.table import find_label_columns, to_dataset
-from dela_tf.errors import InputError, listing, quote
+from dela_tf.support.errors import InputError, listing, quote
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _VALUE = re.compile(rf"""\s*({_QUOTED}|[^,'"\s][^,]*?|)\s*(,|$)""")

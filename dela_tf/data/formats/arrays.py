@@ -13,7 +13,7 @@ from dela_tf.data.matrices import numbered, stack_rows
 from dela_tf.data.tables.cells import as_text
 from dela_tf.data.tables.indicators import read_label_matrix
 from dela_tf.data.tables.request import Request
-from dela_tf.errors import InputError, listing, notify
+from dela_tf.support.errors import InputError, listing, notify
 
 # Each layout lists its parts as (features, labels), in lower case.
 _LAYOUTS = (

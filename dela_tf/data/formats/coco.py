@@ -9,8 +9,8 @@ from dela_tf.data.formats.picture_folder import picture_column
 from dela_tf.data.tables.columns import RawTable
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.table import to_dataset
-from dela_tf.errors import InputError
-from dela_tf.files import Json
+from dela_tf.support.errors import InputError
+from dela_tf.support.files import Json
 
 _TAGS = "labels"
 

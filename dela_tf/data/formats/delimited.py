@@ -18,7 +18,7 @@ from dela_tf.data.tables.cells import PADDING
 from dela_tf.data.tables.columns import RawTable
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.table import Survey, to_dataset
-from dela_tf.errors import InputError, notify
+from dela_tf.support.errors import InputError, notify
 
 __all__ = ["Survey", "pieces", "read", "to_dataset"]
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
-from dela_tf import remote
 from dela_tf.data import limits
 from dela_tf.data.formats import sources
 from dela_tf.data.formats.json_lines import parse_json
@@ -15,8 +14,9 @@ from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.cells import as_text, is_collection
 from dela_tf.data.tables.names import clean_name
 from dela_tf.data.tables.request import Request
-from dela_tf.errors import InputError, listing, quote
-from dela_tf.files import PathLike
+from dela_tf.support import remote
+from dela_tf.support.errors import InputError, listing, quote
+from dela_tf.support.files import PathLike
 
 GivenDescriptions: TypeAlias = PathLike | Mapping[str, str] | Sequence[str]
 _LABEL_HEADING = re.compile(

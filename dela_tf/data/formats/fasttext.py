@@ -11,7 +11,7 @@ from dela_tf.data.formats.text import text_blocks
 from dela_tf.data.tables.columns import WORDS, RawTable, is_used
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.table import Survey, to_dataset
-from dela_tf.errors import InputError
+from dela_tf.support.errors import InputError
 
 __all__ = ["Survey", "pieces", "read", "recognises", "to_dataset"]
 

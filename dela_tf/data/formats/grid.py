@@ -11,7 +11,7 @@ from dela_tf.data.tables.cells import as_text
 from dela_tf.data.tables.names import clean_name
 from dela_tf.data.tables.numbers import parse_number
 from dela_tf.data.tables.request import Request
-from dela_tf.errors import InputError, listing, notify
+from dela_tf.support.errors import InputError, listing, notify
 
 # A line or row number, and its cells ("" where blank). A wholly empty line has none.
 Record = tuple[int, list[Any]]

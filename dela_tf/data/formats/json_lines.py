@@ -16,8 +16,8 @@ from dela_tf.data.tables.columns import RawTable
 from dela_tf.data.tables.names import respelt, unique_names
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.table import Survey, to_dataset
-from dela_tf.errors import InputError, listing
-from dela_tf.files import Json
+from dela_tf.support.errors import InputError, listing
+from dela_tf.support.files import Json
 
 __all__ = ["Survey", "pieces", "read", "to_dataset"]
 

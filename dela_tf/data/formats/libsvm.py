@@ -18,7 +18,7 @@ from dela_tf.data.matrices import numbered
 from dela_tf.data.tables.columns import DeclaredShape, RawTable
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.tags import Tags
-from dela_tf.errors import InputError, notify, quote
+from dela_tf.support.errors import InputError, notify, quote
 
 _HEADER = re.compile(r"(\d{1,30})\s+(\d{1,30})\s+(\d{1,30})")
 _ROW = re.compile(r"[^\s:,]*(,\s*[^\s:,]+)*\s*(\s\d+:\S+)+\s*")

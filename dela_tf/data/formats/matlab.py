@@ -13,7 +13,7 @@ from dela_tf.data import limits
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.formats.arrays import from_arrays
 from dela_tf.data.tables.request import Request
-from dela_tf.errors import InputError
+from dela_tf.support.errors import InputError
 
 _DAMAGE = (scipy.io.matlab.MatReadError, ValueError, TypeError, IndexError, OSError, zlib.error)
 

@@ -10,7 +10,7 @@ from dela_tf.data.dataset import Dataset
 from dela_tf.data.formats.arrays import from_arrays
 from dela_tf.data.formats.text import check_archive
 from dela_tf.data.tables.request import Request
-from dela_tf.errors import InputError
+from dela_tf.support.errors import InputError
 
 
 def read(request: Request) -> Dataset:

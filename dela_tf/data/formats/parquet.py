@@ -15,8 +15,8 @@ from dela_tf.data.tables.columns import IDENTIFIER, RawTable
 from dela_tf.data.tables.names import clean_name, is_frame_index
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.table import Survey, to_dataset
-from dela_tf.errors import InputError
-from dela_tf.files import Json
+from dela_tf.support.errors import InputError
+from dela_tf.support.files import Json
 
 __all__ = ["Survey", "pieces", "read", "to_dataset", "unpacked_size"]
 

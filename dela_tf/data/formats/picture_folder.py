@@ -11,8 +11,8 @@ from dela_tf.data.meanings import spelt_as
 from dela_tf.data.tables.columns import IMAGE, RawTable, is_used
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.table import to_dataset
-from dela_tf.errors import InputError, listing
-from dela_tf.files import checksum
+from dela_tf.support.errors import InputError, listing
+from dela_tf.support.files import checksum
 
 _PICTURES, _TAGS = "image", "labels"
 

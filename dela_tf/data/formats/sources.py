@@ -14,8 +14,8 @@ from dela_tf.data.hierarchy import with_parent_names
 from dela_tf.data.matrices import is_numbered
 from dela_tf.data.tables.pictures import SUFFIXES
 from dela_tf.data.tables.request import Request
-from dela_tf.errors import InputError, listing, notify, remedy_for
-from dela_tf.files import with_origins
+from dela_tf.support.errors import InputError, listing, notify, remedy_for
+from dela_tf.support.files import with_origins
 
 # Extension -> module in `formats`, imported on use because some need optional packages.
 _READERS = {
@@ -198,7 +198,9 @@ def finished(data: Dataset, request: Request) -> Dataset:
         )
     else:
         data = with_described_labels(with_hierarchy(data, separator))
-    return data.replace(name=unpacked_name(request.path).stem)
+    is_labelled = data.has_labels and not data.sparse_labels.unlabelled.all()
+    files = (request.path.name,) * is_labelled
+    return data.replace(name=unpacked_name(request.path).stem, files=files)
 
 
 def notice_unknown(count: int, path: Path) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 import charset_normalizer
 
 from dela_tf.data import limits
-from dela_tf.errors import InputError, notify
+from dela_tf.support.errors import InputError, notify
 
 COMPRESSIONS = (".gz", ".bz2", ".xz")
 _OPENERS: dict[bytes, Callable[..., Any]] = {

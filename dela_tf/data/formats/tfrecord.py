@@ -10,7 +10,7 @@ from dela_tf.data.tables.columns import RawTable
 from dela_tf.data.tables.names import match
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.table import Survey, find_label_columns, to_dataset
-from dela_tf.errors import InputError
+from dela_tf.support.errors import InputError
 
 __all__ = ["Survey", "pieces", "to_dataset"]
 

@@ -23,7 +23,7 @@ from dela_tf.data.tables.cells import PADDING
 from dela_tf.data.tables.columns import RawTable
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.table import to_dataset
-from dela_tf.errors import InputError, listing
+from dela_tf.support.errors import InputError, listing
 
 
 class _Sheet(NamedTuple):

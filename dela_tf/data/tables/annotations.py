@@ -16,8 +16,8 @@ from dela_tf.data.tables.columns import IMAGE, NUMBER, Column, is_used
 from dela_tf.data.tables.names import match
 from dela_tf.data.tables.pictures import names_pictures
 from dela_tf.data.tables.tag_syntax import unpacked
-from dela_tf.errors import InputError, listing, notify
-from dela_tf.files import Json
+from dela_tf.support.errors import InputError, listing, notify
+from dela_tf.support.files import Json
 
 _SUGGESTED = ("row", "predicted", "uncertainty")  # From `dela suggest`.
 _LABEL_STUDIO = ("annotationid", "annotator", "createdat", "updatedat", "leadtime")

@@ -13,7 +13,7 @@ import pandas as pd
 from dela_tf.data.options import DATE_ORDERS
 from dela_tf.data.tables.cells import MISSING_WORDS, place
 from dela_tf.data.tables.columns import Column
-from dela_tf.errors import InputError, quote
+from dela_tf.support.errors import InputError, quote
 
 # The year, month, day, hour, minute and second, and then 1 for a.m., 2 for p.m. or else 0.
 FIELDS = r"=( \d{1,4}){7}"

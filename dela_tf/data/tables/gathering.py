@@ -10,7 +10,7 @@ from dela_tf.data.tables.nested_tags import at_path
 from dela_tf.data.tables.numbers import parse_number
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.tag_syntax import split, unpacked
-from dela_tf.errors import InputError, listing, notify
+from dela_tf.support.errors import InputError, listing, notify
 
 _NUMBERING = re.compile(r"[\W_]*\d*\)?$")
 

@@ -14,7 +14,7 @@ from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.cells import MISSING_WORDS, as_text, place, text_column
 from dela_tf.data.tables.names import match
 from dela_tf.data.tables.numbers import parse_number
-from dela_tf.errors import InputError, listing, quote
+from dela_tf.support.errors import InputError, listing, quote
 
 _WORDS = {
     **dict.fromkeys(("yes", "y", "true", "t"), 1.0),

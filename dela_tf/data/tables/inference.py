@@ -42,7 +42,7 @@ from dela_tf.data.tables.pictures import (
     picture_root,
 )
 from dela_tf.data.tables.privacy import is_private_column
-from dela_tf.errors import InputError, listing, notify, quote
+from dela_tf.support.errors import InputError, listing, notify, quote
 
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})"

@@ -9,7 +9,7 @@ import numpy as np
 from dela_tf.data.tables.cells import MISSING_WORDS, as_text, is_collection, place
 from dela_tf.data.tables.columns import EMPTY, LIST, VECTOR, Column
 from dela_tf.data.tables.names import clean_name
-from dela_tf.errors import InputError, quote
+from dela_tf.support.errors import InputError, quote
 
 # They divide the items of a cell that has neither bars nor quotes.
 WEAK_SEPARATORS = ",;\uff0c\u3001\u060c\uff1b\u061b"

@@ -11,7 +11,7 @@ import pandas as pd
 
 from dela_tf.data.tables.cells import BOOLEAN_WORDS, as_text
 from dela_tf.data.tables.privacy import safe_to_show
-from dela_tf.errors import InputError, listing, notify, quote
+from dela_tf.support.errors import InputError, listing, notify, quote
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index)$|^id[\W_]|^unnamed)|[a-z](Id|ID)$")
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dela_tf.data.tables.cells import as_text, is_collection
 from dela_tf.data.tables.names import but_for_case
 from dela_tf.data.tables.tag_syntax import unpacked
-from dela_tf.errors import InputError, listing, quote
-from dela_tf.files import Json
+from dela_tf.support.errors import InputError, listing, quote
+from dela_tf.support.files import Json
 
 # The fields that name a tag, the plainest first.
 _NAMING = (

@@ -11,7 +11,7 @@ import pandas as pd
 
 from dela_tf.data.dataset import FileConventions
 from dela_tf.data.tables.cells import MISSING_WORDS, as_text, place
-from dela_tf.errors import InputError, quote
+from dela_tf.support.errors import InputError, quote
 
 _CURRENCY = re.compile(r"^([+-]?)\s?[$€£¥₹]\s?|\s?[$€£¥₹]$")
 _INFINITY = re.compile(r"[+-]?(inf|infinity|∞)", re.IGNORECASE)

@@ -9,13 +9,13 @@ from urllib.parse import unquote
 
 import pandas as pd
 
-from dela_tf import remote
 from dela_tf.data.dataset import Schema
 from dela_tf.data.tables.cells import as_text
 from dela_tf.data.tables.columns import IMAGE
-from dela_tf.errors import InputError, listing, notify
-from dela_tf.files import PathLike, origin, url_of, without_secrets
-from dela_tf.remote import RemoteFile
+from dela_tf.support import remote
+from dela_tf.support.errors import InputError, listing, notify
+from dela_tf.support.files import PathLike, origin, url_of, without_secrets
+from dela_tf.support.remote import RemoteFile
 
 SUFFIXES = (
     ".jpg",

@@ -20,9 +20,9 @@ from dela_tf.data.tables.cells import as_text, place
 from dela_tf.data.tables.columns import IMAGE, Column, is_used
 from dela_tf.data.tables.names import is_frame_index, is_named_like_id
 from dela_tf.data.tables.picture_files import SUFFIXES, any_exists, located, refuse_merged_folders
-from dela_tf.errors import InputError, listing, notify, quote
-from dela_tf.files import PathLike, checksum, url_of
-from dela_tf.remote import RemoteFile
+from dela_tf.support.errors import InputError, listing, notify, quote
+from dela_tf.support.files import PathLike, checksum, url_of
+from dela_tf.support.remote import RemoteFile
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 Source = Path | RemoteFile | bytes | np.ndarray | Image.Image

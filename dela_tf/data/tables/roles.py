@@ -15,7 +15,7 @@ from dela_tf.data.tables.columns import Column
 from dela_tf.data.tables.dates import to_dates, with_marked_dates
 from dela_tf.data.tables.names import but_for_case, match
 from dela_tf.data.tables.numbers import to_numbers
-from dela_tf.errors import InputError, listing, quote, require
+from dela_tf.support.errors import InputError, listing, quote, require
 
 _WHOLE_NUMBER = re.compile(r"^0*(\d+)(?:\.0+)?$")
 _ALONE = np.uint64(2**63)  # This bit marks the group of a row that has none.

@@ -25,7 +25,7 @@ from dela_tf.data.tables.lists import to_lists, to_vectors
 from dela_tf.data.tables.names import but_for_case, clean_name, respelt
 from dela_tf.data.tables.numbers import Readings, common_mark, shown_mark, to_numbers
 from dela_tf.data.tables.pictures import to_pictures
-from dela_tf.errors import InputError, listing
+from dela_tf.support.errors import InputError, listing
 
 # A DataFrame from `read` carries its kinds under this key of `attrs`.
 KINDS_ATTRIBUTE = "dela_tf.kinds"

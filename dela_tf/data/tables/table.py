@@ -31,7 +31,7 @@ from dela_tf.data.tables.roles import read_roles, role_columns, without_roles
 from dela_tf.data.tables.schema import apply_schema, infer_schema
 from dela_tf.data.tables.tag_syntax import ANY_COMMA, COMMAS, unclear_separator
 from dela_tf.data.tables.tags import TagColumn, read_tags
-from dela_tf.errors import InputError, listing, notify
+from dela_tf.support.errors import InputError, listing, notify
 
 _TAG_BREAK, _ROWS_TO_FIND_TAGS = re.compile(r"""[|;,\[\]"']"""), 100_000
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Container, Sequence
 
 from dela_tf.data.tables.cells import as_text, is_collection
-from dela_tf.errors import InputError, listing, notify, quote
+from dela_tf.support.errors import InputError, listing, notify, quote
 
 COMMAS = ",\uff0c\u3001\u060c"
 ANY_COMMA = "commas"  # The separator that stands for all of them.

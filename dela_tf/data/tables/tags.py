@@ -27,7 +27,7 @@ from dela_tf.data.tables.tag_syntax import (
     split,
     unpacked,
 )
-from dela_tf.errors import InputError, listing, notify, quote
+from dela_tf.support.errors import InputError, listing, notify, quote
 
 Tags = list[str] | None  # None: the row's labels are unknown.
 

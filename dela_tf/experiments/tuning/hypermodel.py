@@ -13,17 +13,18 @@ from dela_tf import metrics
 from dela_tf.classifier import Classifier
 from dela_tf.data import Dataset
 from dela_tf.data.matrices import Matrix
-from dela_tf.errors import InputError, require
 from dela_tf.experiments.copies import with_options
 from dela_tf.models import MultiLabelModel, registry
 from dela_tf.models.batches import all_rows, leading_rows
+from dela_tf.models.epochs.callbacks import Logs
+from dela_tf.models.epochs.loop import FitOptions
+from dela_tf.models.epochs.validation import validation_scores
 from dela_tf.models.fitting import split_tail
+from dela_tf.support.errors import InputError, require
 from dela_tf.training import DivergedError, recipes
-from dela_tf.training.callbacks import Logs
 from dela_tf.training.plan import Plan
 from dela_tf.training.task import Task
-from dela_tf.training.train import FitOptions, train
-from dela_tf.training.validation import validation_scores
+from dela_tf.training.train import train
 
 Options: TypeAlias = dict[str, object]
 Given: TypeAlias = Matrix | tf.data.Dataset
@@ -134,7 +135,7 @@ class HyperModel(keras_tuner.HyperModel):
             else objective_for(objective)
         )
         monitor = {} if objective == "loss" else {"monitor": objective}
-        options = {**monitor, **fixed, **classifier.overrides()}
+        options = {**monitor, **fixed, **classifier.training_options().overrides}
         self._classifier = with_options(classifier, options)
         defaults = self._classifier.plan(task).values()
         self._space = search_space(classifier.model, wide, defaults, list(options))
@@ -217,19 +218,22 @@ class HyperModel(keras_tuner.HyperModel):
             validation_data = all_rows(held := held.take(steps or -1))
         if validation_data is not None:
             given = (task.x, task.y) if x is None or isinstance(x, tf.data.Dataset) else (x, y)
-            task = Task.of_features(given[0], given[1], (validation_data[0], validation_data[1]))
-            task = replace(task, weights=sample_weight)
+            task = Task.of_features(
+                given[0], given[1], (validation_data[0], validation_data[1]), sample_weight
+            )
         elif task.validation is None or x is not None:
             raise InputError("A search needs `validation_data` to score its trials on.")
         plan = self._plan(hp, **settings)
         plan = replace(plan, asked_settings=())  # Tuners set epochs for every model.
         if isinstance(batches := self._batches if x is None else x, tf.data.Dataset):
             passed |= {"x": batches, "y": None, "sample_weight": None, "batch_size": None}
-            plan = replace(plan, companions={})  # They need all rows at once.
+            plan = plan.without_companions()  # They need all rows at once.
         loss = _ValidationLoss(task.validation if held is None else held, plan.settings.batch_size)
-        fitting = FitOptions([loss, *callbacks], keras_arguments=passed)
+        fitting = FitOptions(
+            [loss, *callbacks], keras_arguments=passed, model=model, initial_epoch=initial_epoch
+        )
         try:
-            run = train(task, plan, model, initial_epoch=initial_epoch, fitting=fitting)
+            run = train(task, plan, fitting)
         except DivergedError as error:
             raise keras_tuner.errors.FailedTrialError(str(error)) from None
         name = self.objective.name.removeprefix("val_")

@@ -7,26 +7,25 @@ from pathlib import Path
 
 from sklearn.base import clone
 
-from dela_tf import checks
 from dela_tf.classifier import Classifier
 from dela_tf.data import Dataset
 from dela_tf.data.row_keys import data_digest
 from dela_tf.encoders import EncodingOptions
-from dela_tf.errors import InputError, listing, notify
 from dela_tf.experiments.copies import chosen_params, digest, with_options
 from dela_tf.experiments.tuning import workers
 from dela_tf.experiments.tuning.confirmation import CONFIDENCE, MOST_RIVALS, Confirmation, confirm
 from dela_tf.experiments.tuning.hypermodel import Options, objective_for, search_space
 from dela_tf.experiments.tuning.trials import DefaultsFirstOracle, TrialResult, Trials, Tuner
-from dela_tf.files import Json, PathLike, read_json, write_json
 from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE
 from dela_tf.metrics.summary import gain_sign
 from dela_tf.run import migrations
-from dela_tf.run.migrations import plainly_read
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError, listing, notify
+from dela_tf.support.files import Json, PathLike, read_json, write_json
 from dela_tf.training.fine_tuning import usual_rate
 from dela_tf.training.split import Split
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 IDENTITY, STATE = "search.json", "trials.json"
 CURVES, CONFIRMATION, PICTURE = "curves.json", "confirmation.json", "search.png"
 _REMEDY = "choose another folder, or add --overwrite to start anew"
@@ -154,8 +153,8 @@ def tune(
     settings = digest({**chosen_params(base), **({"start": start} if start else {})})
     fixed = {} if overwrite else stored_identity(folder, base.model).get("fixed", {})
     base = base.under(fixed)
-    if fixed.get("plain_reading"):
-        data, validation = plainly_read(data), validation and plainly_read(validation)
+    data = migrations.as_read_by(fixed, data)
+    validation = validation and migrations.as_read_by(fixed, validation)
     task = base.prepare(data, validation_data=validation)
     if task.validation is None:
         raise InputError("A search needs validation rows; give --valid, or more data.")
@@ -170,7 +169,7 @@ def tune(
     defaults["fine_tune_rate"] = (
         (defaults["fine_tune_rate"] or usual_rate(task.encoder)) if base.fine_tune else None
     )
-    space = search_space(base.model, wide, defaults, list(base.overrides()))
+    space = search_space(base.model, wide, defaults, list(base.training_options().overrides))
     if not (searched := [parameter.name for parameter in space.space]):
         raise InputError("Every option that would be searched is set; unset one, or add --wide.")
     if strangers := start.keys() - set(searched):
@@ -185,8 +184,8 @@ def tune(
     }
     if overwrite and not workers.is_worker():
         discard(folder)
-    rules = (*EncodingOptions.RULES, *Split.RULES)
-    claim(folder, base.model, identity, {name: task.preparation[name] for name in rules})
+    rules = (*EncodingOptions.RULES, *Split.RULES, "encoders")
+    claim(folder, base.model, identity, {name: task.provenance.preparation[name] for name in rules})
 
     first = {name: defaults[name] for name in searched}
     runner = Trials(clone(base).set_params(verbose=False), task, objective, first, folder / CURVES)

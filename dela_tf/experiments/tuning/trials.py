@@ -13,16 +13,16 @@ import keras_tuner
 
 from dela_tf import internals
 from dela_tf.classifier import Classifier
-from dela_tf.errors import InputError
 from dela_tf.experiments.copies import free_earlier_models, with_options
 from dela_tf.experiments.tuning.hypermodel import Options
 from dela_tf.experiments.tuning.workers import is_worker
-from dela_tf.files import read_json, write_json
 from dela_tf.metrics.summary import gain_sign
+from dela_tf.models.epochs.callbacks import Logs
+from dela_tf.models.epochs.validation import Validation, validation_scores
+from dela_tf.support.errors import InputError
+from dela_tf.support.files import read_json, write_json
 from dela_tf.training import DivergedError
-from dela_tf.training.callbacks import Logs
 from dela_tf.training.task import Task
-from dela_tf.training.validation import Validation, validation_scores
 
 if TYPE_CHECKING:
     from dela_tf.internals import Trial

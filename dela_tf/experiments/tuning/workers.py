@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from dela_tf.errors import InputError, listing
+from dela_tf.support.errors import InputError, listing
 
 _VARIABLES = _IP, _PORT, _ID = (
     "KERASTUNER_ORACLE_IP",

@@ -6,7 +6,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dela_tf import checks
 from dela_tf.layers.dense import KERNELS, linear_dense
 from dela_tf.layers.heads import InstanceThreshold
 from dela_tf.layers.tensors import logit
@@ -14,6 +13,7 @@ from dela_tf.losses import Targets, pair_loss
 from dela_tf.models.base import AnyLabels, MultiLabelModel, Options, SearchSpace
 from dela_tf.models.batches import ModelInput
 from dela_tf.models.registry import register
+from dela_tf.support import checks
 
 _HIDDEN_WIDTHS = (8, 2048)
 _CUT_RANGE = (0.01, 0.99)

@@ -7,14 +7,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dela_tf import checks
-from dela_tf.errors import InputError
 from dela_tf.layers.dense import KERNELS, linear_dense
 from dela_tf.layers.heads import gather_rows
 from dela_tf.layers.tensors import logit
 from dela_tf.losses import Targets
 from dela_tf.models.base import AnyLabels, MultiLabelModel, Options, SearchSpace
 from dela_tf.models.registry import register
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError
 
 FORBIDDEN = -1e9  # Infinity would give NaN.
 

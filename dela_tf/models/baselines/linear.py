@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from dela_tf import checks
 from dela_tf.data.matrices import Matrix
 from dela_tf.models.base import SearchSpace
 from dela_tf.models.registry import register
 from dela_tf.models.solver import LinearSolverModel
 from dela_tf.models.statistics import fit_each_label
+from dela_tf.support import checks
 
 
 @register("linear")

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dela_tf import checks
 from dela_tf.layers.dense import ReLUStack
 from dela_tf.layers.heads import InstanceThreshold, LabelHeads
 from dela_tf.losses import Targets, label_cross_entropy, warp_loss
@@ -14,6 +13,7 @@ from dela_tf.models.base import AnyLabels, MultiLabelModel, Options, SearchSpace
 from dela_tf.models.batches import ModelInput
 from dela_tf.models.dela.ablations import ENCODER_WIDTHS
 from dela_tf.models.registry import register
+from dela_tf.support import checks
 
 
 class PlainNetwork(MultiLabelModel):

@@ -7,7 +7,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dela_tf import checks
 from dela_tf.layers.dense import LatentDecoder, ReLUStack, linear_dense
 from dela_tf.layers.gates import LabelGateLogits, RelaxedBernoulliGate
 from dela_tf.layers.heads import LabelHeads, gather_rows
@@ -16,6 +15,7 @@ from dela_tf.losses import Targets, label_cross_entropy, sampled_cross_entropy
 from dela_tf.losses.sampling import draw_offsets
 from dela_tf.models.base import AnyLabels, MultiLabelModel, Options, SearchSpace
 from dela_tf.models.registry import register
+from dela_tf.support import checks
 
 ENCODER_WIDTHS = (256, 512, 256)
 

@@ -6,8 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from dela_tf import checks, internals
-from dela_tf.errors import InputError, require
+from dela_tf import internals
 from dela_tf.layers.candidate_confidence import CandidateConfidence
 from dela_tf.layers.heads import Standardiser, gather_rows
 from dela_tf.layers.noise import gated_kl
@@ -17,6 +16,8 @@ from dela_tf.losses import Targets, sampled_cross_entropy
 from dela_tf.losses.sampling import Shortlist, draw_offsets, draw_shortlist
 from dela_tf.models.dela.ablations import DELASharedNoise, GatedModel
 from dela_tf.models.registry import register
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError, require
 
 
 @register("dela")

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dela_tf import checks
 from dela_tf.layers.dense import ReLUStack
 from dela_tf.losses import Targets, pair_loss
 from dela_tf.losses.correlation import orthonormality_gap
 from dela_tf.models.base import AnyLabels, MultiLabelModel, Options, SearchSpace
 from dela_tf.models.registry import register
+from dela_tf.support import checks
 
 SHARPNESS, CONSTRAINT_WEIGHT = 5.0, 0.5
 

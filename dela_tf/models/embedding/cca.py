@@ -7,10 +7,8 @@ import numpy as np
 import scipy.linalg
 import tensorflow as tf
 
-from dela_tf import checks
 from dela_tf.data.matrices import Matrix
 from dela_tf.data.trainable import AnyLabels
-from dela_tf.errors import InputError, require
 from dela_tf.layers.dense import ReLUStack
 from dela_tf.losses import Targets
 from dela_tf.losses.correlation import total_correlation
@@ -18,6 +16,8 @@ from dela_tf.models.base import SearchSpace
 from dela_tf.models.batches import ModelInput
 from dela_tf.models.registry import register
 from dela_tf.models.solver import LinearSolverModel
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError, require
 
 _MOST_FEATURES = 10_000
 _RIDGE = 1e-4

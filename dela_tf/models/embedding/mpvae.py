@@ -6,7 +6,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dela_tf import checks
 from dela_tf.layers.dense import KERNELS, ReLUStack, linear_dense
 from dela_tf.layers.noise import Gaussian
 from dela_tf.layers.tensors import densify, joined, probit_logit
@@ -14,6 +13,7 @@ from dela_tf.losses import Targets, pair_loss
 from dela_tf.losses.probit import correlated_noise, probit_samples, sample_likelihood_loss
 from dela_tf.models.base import AnyLabels, MultiLabelModel, Options, SearchSpace
 from dela_tf.models.registry import register
+from dela_tf.support import checks
 
 SHARPNESS, KL_WEIGHT = 5.0, 1.1
 _FULL_RANK_LABELS = 100

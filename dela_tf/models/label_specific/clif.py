@@ -8,7 +8,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dela_tf import checks
 from dela_tf.layers.dense import ReLUStack, Seeds, linear_dense, relu_dense
 from dela_tf.layers.heads import LabelHeads, gather_rows, in_label_chunks
 from dela_tf.losses import Targets, label_cross_entropy, sampled_cross_entropy
@@ -16,6 +15,7 @@ from dela_tf.losses.sampling import draw_offsets
 from dela_tf.models.base import AnyLabels, MultiLabelModel, Options, SearchSpace
 from dela_tf.models.registry import register
 from dela_tf.models.statistics import label_graph
+from dela_tf.support import checks
 
 WIDTH, SLOPE = 512, 0.1
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dela_tf import checks
 from dela_tf.data.matrices import Matrix, dense_array
-from dela_tf.errors import InputError
 from dela_tf.layers.heads import PrototypeHeads
 from dela_tf.layers.tensors import is_very_sparse
 from dela_tf.models.base import SearchSpace
 from dela_tf.models.registry import register
 from dela_tf.models.solver import SolverModel
 from dela_tf.models.statistics import fit_logistic
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError
 
 _MOST_FLOATS = 250_000_000
 # Of the rows' variance. Near 0 the root of a squared distance is mostly rounding error.

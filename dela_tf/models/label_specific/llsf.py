@@ -7,13 +7,13 @@ import numpy as np
 import scipy.sparse as sp
 import tensorflow as tf
 
-from dela_tf import checks
 from dela_tf.data.matrices import Matrix
 from dela_tf.layers.tensors import unit_rows
 from dela_tf.models.base import SearchSpace
 from dela_tf.models.registry import register
 from dela_tf.models.solver import LinearSolverModel
 from dela_tf.models.statistics import co_occurrences
+from dela_tf.support import checks
 
 _ITERATIONS, _TOLERANCE = 100, 1e-4
 _DIRECT_SOLVE_LIMIT = 5_000

@@ -7,8 +7,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dela_tf import checks
-from dela_tf.errors import require
 from dela_tf.layers.dense import ReLUStack, Seeds, fan_in_uniform
 from dela_tf.layers.heads import gather_rows, in_label_chunks
 from dela_tf.layers.noise import Gaussian
@@ -17,6 +15,8 @@ from dela_tf.losses import Targets, label_cross_entropy
 from dela_tf.losses.sampling import draw_cells, draw_offsets
 from dela_tf.models.base import AnyLabels, MultiLabelModel, Options, SearchSpace
 from dela_tf.models.registry import register
+from dela_tf.support import checks
+from dela_tf.support.errors import require
 
 HIDDEN, COMPONENTS = 256, 16
 # Over (w, log on, t, log a), with log off = log on - t: the terms of the total, on, off and slope.

@@ -8,12 +8,12 @@ import numpy as np
 import scipy.sparse as sp
 import tensorflow as tf
 
-from dela_tf import checks
 from dela_tf.data.matrices import Matrix
-from dela_tf.errors import InputError
 from dela_tf.models.base import SearchSpace
 from dela_tf.models.registry import register
 from dela_tf.models.solver import CandidateModel
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError
 
 _ROUNDS, _TOLERANCE = 1000, 1e-5
 

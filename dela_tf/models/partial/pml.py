@@ -11,9 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dela_tf import checks
 from dela_tf.data.matrices import Matrix, dense_array
-from dela_tf.errors import InputError
 from dela_tf.layers.heads import fit_cut
 from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.losses.ranking import hinge_sums
@@ -21,6 +19,8 @@ from dela_tf.models.base import SearchSpace
 from dela_tf.models.registry import register
 from dela_tf.models.solver import CandidateModel, LinearSolverModel
 from dela_tf.models.statistics import label_graph
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError
 
 _STEPS, _STEP_LENGTH = 50, 0.1
 

@@ -6,14 +6,14 @@ import numpy as np
 import scipy.linalg
 import tensorflow as tf
 
-from dela_tf import checks
 from dela_tf.data.matrices import Matrix
-from dela_tf.errors import InputError
 from dela_tf.layers.tensors import unit_rows
 from dela_tf.models.base import SearchSpace
 from dela_tf.models.label_specific.llsf import soft_threshold
 from dela_tf.models.registry import register
 from dela_tf.models.solver import CandidateModel, LinearSolverModel
+from dela_tf.support import checks
+from dela_tf.support.errors import InputError
 
 MOST_FEATURES = 10_000
 _ROUNDS, _TOLERANCE = 500, 1e-5

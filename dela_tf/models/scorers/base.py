@@ -1,32 +1,26 @@
-"""What a scorer supplies, the rows that it is fitted on, and the registry of scorers."""
+"""What a scorer supplies, and the registry of scorers."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import ClassVar, Generic, Self, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Generic, Self, TypeVar, cast
 
 import keras
 import numpy as np
-import scipy.sparse as sp
 import tensorflow as tf
 from scipy.special import expit
 
-from dela_tf.data.labels import Labels
-from dela_tf.data.matrices import FEATURES, Blocks, Matrix, RowSource, stack_rows, to_csr
-from dela_tf.data.meanings import Wording
-from dela_tf.data.tokens import TokenVectors, token_counts
-from dela_tf.data.trainable import AnyLabels, label_counts
-from dela_tf.files import Json
+from dela_tf.data.matrices import FEATURES, Blocks
 from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import Block, is_very_sparse, total
-from dela_tf.models.batches import tensor_batches
+from dela_tf.models.base import Options
+from dela_tf.models.batches import ModelInput, tensor_batches
+from dela_tf.models.epochs.loop import FitOptions, History, NetworkPlan
+from dela_tf.models.epochs.settings import Settings
+from dela_tf.models.scorers.profile import DataProfile
+from dela_tf.models.scorers.rows import Rows
+from dela_tf.models.scorers.transfer import copy_weights, growing_axes
 
-BIAS_PENALTY = 0.15  # Pulls a label with few rows towards the common frequency.
-_USUAL_TAGS, _USUAL_ROWS = (
-    1.5,
-    3,
-)  # What is taken for a row's tags, with the weight of so many rows.
-_MOST_TOKENS_TO_CENTRE, _MOST_CELLS_TO_CENTRE = 200_000, 500_000
-_FEWEST_ROWS_TO_CENTRE, _MOST_ROWS_TO_CENTRE = 100, 20_000
+BIAS_PENALTY = 0.15  # Pulls the bias of a label with few rows towards the common frequency.
 
 Setting = TypeVar("Setting")
 _Scorer = TypeVar("_Scorer", bound="type[Scorer]")
@@ -34,126 +28,84 @@ _Scorer = TypeVar("_Scorer", bound="type[Scorer]")
 SCORERS: dict[str, "type[Scorer]"] = {}
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Rows:
-    """Encoded rows with their labels.
+@dataclass(frozen=True)
+class Order:
+    """All that a training tells a scorer before it is created.
 
     Attributes:
-        x: The features, (rows, features), in memory or on disk.
-        y: The labels, (rows, labels), with NaN for unknown.
-        weights: How much each row counts, (rows,).
-        tokens: The token vectors of each pretrained encoder, by name. A row may lack them.
-        wordings: What the labels mean.
-        unlabelled: Further rows, which show what is usual.
-        sample: Of rows on disk, some that are in memory with their tokens.
-        memo: What a scorer has computed of these rows, for its further settings.
+        earlier: The scorers of a model that was trained on these rows or on most of them.
+        earlier_features: Each feature's position in that model, or -1; (features,).
     """
 
-    x: Matrix | RowSource
-    y: AnyLabels
-    weights: np.ndarray | None = None
-    tokens: Mapping[str, TokenVectors] = field(default_factory=dict)
-    wordings: Sequence[Wording] = ()
-    unlabelled: Blocks | None = None
-    sample: "Rows | None" = None
-    memo: dict[str, object] = field(default_factory=dict)
-
-    @property
-    def blocks(self) -> Blocks:
-        """The features and the tokens."""
-        return Blocks({FEATURES: self.x, **self.tokens})
-
-    @property
-    def tags_per_row(self) -> float:
-        """How many labels a row has, by the known cells and by what is usual."""
-        (positives, known), labels = label_counts(self.y), self.y.shape[1]
-        usual = min(_USUAL_TAGS, labels / 3) * _USUAL_ROWS
-        return float((positives.sum() + usual) / (known.sum() / labels + _USUAL_ROWS))
-
-    def take(self, rows: np.ndarray) -> Self:
-        """Return the rows at these positions, in memory."""
-        return replace(
-            self,
-            x=self.x[rows],
-            y=Labels.of(y) if sp.issparse(y := self.y[rows]) else y,
-            weights=None if self.weights is None else self.weights[rows],
-            tokens={name: part[rows] for name, part in self.tokens.items()},
-            sample=None,
-            memo={},
-        )
-
-    def sparse_chunks(
-        self, size: int, binary: bool = False
-    ) -> Iterator[tuple[sp.csr_matrix, sp.csr_matrix]]:
-        """Yield the positive features of some rows, times their weights, and their labels."""
-        for start in range(0, len(self.y), size):
-            rows = slice(start, start + size)
-            features, labels = to_csr(self.x[rows]).maximum(0), self.y[rows]
-            features = features.sign() if binary else features
-            positives = labels.positives if isinstance(labels, Labels) else to_csr(labels) == 1
-            weighted = features if self.weights is None else sp.diags(self.weights[rows]) @ features
-            yield weighted, to_csr(positives)
-
-    def with_tokens(self, most: int | None = None) -> "Rows":
-        """Return at `most` so many rows that have their tokens, shuffled and in memory."""
-        rows = self.sample or self
-        order = np.random.default_rng(0).permutation(len(rows.y))
-        for part in rows.tokens.values():
-            order = order[part.lengths[order] > 0]
-        return rows.take(order[:most])
-
-    def usual(self) -> Blocks:
-        """Return enough rows, labelled or not, to centre on."""
-        most = max(_MOST_CELLS_TO_CENTRE // self.y.shape[1], _FEWEST_ROWS_TO_CENTRE)
-        rows = self.with_tokens(most := min(most, _MOST_ROWS_TO_CENTRE)).blocks
-        rows = self.unlabelled.followed_by(rows) if self.unlabelled else rows
-        fitting = token_counts(rows).cumsum().searchsorted(_MOST_TOKENS_TO_CENTRE)
-        return rows.take(slice(min(most, max(fitting, _FEWEST_ROWS_TO_CENTRE))))
-
-    def joined(self, other: Self) -> Self:
-        """Return these unweighted rows and the other ones, in memory."""
-        labels = [
-            Labels.of(part.y[:], list(map(str, range(self.y.shape[1])))) for part in (self, other)
-        ]
-        x, tokens = stack_rows([self.x[:], other.x[:]]), self.tokens.items()
-        joined = {name: part.followed_by(other.tokens[name]) for name, part in tokens}
-        return replace(self, x=x, y=Labels.stack(labels), tokens=joined, memo={})
+    profile: DataProfile
+    plan: NetworkPlan
+    fitting: FitOptions = field(default_factory=FitOptions)
+    earlier: Sequence["Scorer"] = ()
+    earlier_features: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
 
 
 class Scorer(keras.layers.Layer, Generic[Setting]):
-    """Fits on encoded rows, and gives logits that a `Blend` adds to the network's.
+    """Fits on encoded rows, and gives logits that a `Blend` adds to those of other scorers.
 
     A subclass is decorated with `register`, creates its weights in `build_weights`, and supplies
-    `fit` and `logits`. The default recipe then tries it beside every model. Its keyword arguments
-    are plain values, and it keeps them in `options`. One that reads token vectors names them in
+    `fit` and `logits`. Every other method has a default. Its keyword arguments are plain values,
+    and it keeps them in `options`. A scorer that reads token vectors names them in
     `token_blocks`, and supplies `token_logits` too.
 
     Args:
         num_labels, num_features: The widths of the logits and of the features.
+
+    Attributes:
+        leads: Whether the scorer stops early by the validation rows. It is then fitted only once,
+            and is never dropped. The scorers that do not lead are its companions.
+        turn: Scorers are fitted in the order of this number.
+        switch: The name of a setting that adds or removes the scorer, if there is one.
+        counts_frequencies: Whether the scorer favours common labels, as a network does.
+        history: The logs of each epoch, if the scorer has epochs.
     """
 
     title: ClassVar[str]
-    counts_frequencies: ClassVar[bool] = False  # It favours common labels, as the network does.
+    leads: ClassVar[bool] = False
+    turn: ClassVar[int] = 100
+    switch: ClassVar[str | None] = None
+    counts_frequencies: ClassVar[bool] = False
     token_blocks: Sequence[str] = ()
+    history: History | None = None
+    build_weights: Callable[..., None]  # It takes the `options`.
 
-    def __init__(self, num_labels: int, num_features: int, **options: Json) -> None:
+    def __init__(self, num_labels: int, num_features: int, **options: object) -> None:
         super().__init__(dtype="float32", autocast=False)
         self.num_labels, self.num_features, self.options = num_labels, num_features, options
         self.build_weights(**options)
         self.built = True
 
-    def build_weights(self, **options: Json) -> None:
-        """Create the weights."""
-        raise NotImplementedError
+    # How a training creates the scorer.
 
     @classmethod
-    def for_rows(cls, rows: Rows, **options: Json) -> Self | None:
+    def suits(cls, data: DataProfile) -> bool:
+        """Say whether the default recipe should try this scorer on such data."""
+        return True
+
+    @classmethod
+    def options_for(cls, data: DataProfile, settings: Settings) -> Mapping[str, object]:
+        """Return the keyword arguments for such data."""
+        return {}
+
+    @classmethod
+    def for_rows(cls, rows: Rows, **options: object) -> Self | None:
         """Return a scorer to fit on these rows or on parts of them, if it has anything to go by."""
         return cls(rows.y.shape[1], rows.x.shape[1], **options) if len(rows.y) else None
 
+    @classmethod
+    def ordered(cls, rows: Rows, order: Order) -> Self | None:
+        """Do as `for_rows` does, with the options that suit a training's `order`."""
+        return cls.for_rows(rows, **cls.options_for(order.profile, order.plan.settings))
+
+    # Fitting and scoring.
+
     def settings(self, rows: Rows) -> Sequence[Setting]:
         """Return the settings to try in turn. Held-out rows choose one."""
-        return [None]  # type: ignore[list-item]
+        return [cast(Setting, None)]
 
     def fit(self, rows: Rows, setting: Setting) -> None:
         """Set the weights. Those from the fit before may serve as a start."""
@@ -167,9 +119,6 @@ class Scorer(keras.layers.Layer, Generic[Setting]):
         """Mark the labels, (labels,), that no row teaches and that only this scorer can predict."""
         return np.zeros(self.num_labels, bool)
 
-    def inherit(self, earlier: Self) -> None:
-        """Start from an earlier scorer, whose rows are not at hand. Its labels come first."""
-
     def token_logits(self, block: str, tokens: Tokens) -> tf.Tensor:
         """Return what one of `token_blocks` adds to `logits`, which stand for usual tokens."""
         raise NotImplementedError
@@ -181,8 +130,58 @@ class Scorer(keras.layers.Layer, Generic[Setting]):
     def predicted(self, x: Blocks) -> np.ndarray:
         """Return the logits of any number of rows, (rows, labels)."""
         read = Blocks({name: x.parts[name] for name in (FEATURES, *self.token_blocks)})
-        batches = tensor_batches(read, self.num_labels, is_very_sparse(x.parts[FEATURES]))
+        sparse = self.takes_sparse_batches(x.parts[FEATURES])
+        batches = tensor_batches(read, self.floats_per_row, sparse)
         return np.concatenate([np.zeros((0, self.num_labels), "f"), *map(self.call, batches)])
+
+    @property
+    def floats_per_row(self) -> int:
+        """Roughly the largest activation that one row needs, to size batches by."""
+        return self.num_labels
+
+    def takes_sparse_batches(self, x: ModelInput) -> bool:
+        """Say whether these features are best given as sparse tensors."""
+        return is_very_sparse(x)
+
+    # Going on from a fitted scorer.
+
+    @property
+    def learns_by_steps(self) -> bool:
+        """Whether the weights can follow new features, and be improved without the old rows."""
+        return True
+
+    @property
+    def shaping_options(self) -> Options:
+        """The options of the recipe that the weights rely on, and that an update must keep."""
+        return {}
+
+    def select_labels(self, labels: np.ndarray) -> Self:
+        """Return a copy that scores the labels at these positions, (labels,)."""
+        new = self._sized(len(labels), self.num_features)
+        axes = growing_axes(self._sized(2, 2).weights, self._sized(3, 2).weights)
+        copy_weights(self.weights, new.weights, axes, labels, self.num_labels)
+        return new
+
+    def warm_start(self, features: np.ndarray) -> Self:
+        """Return a copy that gives the same logits from the features of an update.
+
+        `features` holds each one's position among the present features, or -1; (features,).
+        """
+        new = self._sized(self.num_labels, len(features))
+        axes = growing_axes(self._sized(2, 2).weights, self._sized(2, 3).weights)
+        copy_weights(self.weights, new.weights, axes, features, self.num_features)
+        return new
+
+    def updater(self, plan: NetworkPlan) -> Callable[[Rows], None]:
+        """Return a function that moves the present weights towards some new rows.
+
+        An update keeps a share of that move, which held-out rows choose. By default the scorer is
+        fitted on the new rows alone, so that its old and its new weights are averaged.
+        """
+        return lambda rows: self.fit(rows, self.settings(rows)[0])
+
+    def _sized(self, labels: int, features: int) -> Self:
+        return type(self)(labels, features, **self.options)
 
     def get_config(self) -> dict[str, object]:
         return {"num_labels": self.num_labels, "num_features": self.num_features, **self.options}
@@ -196,6 +195,11 @@ def register(title: str) -> Callable[[_Scorer], _Scorer]:
         return keras.saving.register_keras_serializable(package="dela_tf")(cls)
 
     return add
+
+
+def companion_titles() -> list[str]:
+    """Return the titles of the scorers that do not lead, in the order in which they are fitted."""
+    return sorted((t for t, cls in SCORERS.items() if not cls.leads), key=lambda t: SCORERS[t].turn)
 
 
 def shift_for(logits: np.ndarray, tags_per_row: float) -> float:

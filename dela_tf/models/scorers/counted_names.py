@@ -1,7 +1,7 @@
 """Name matching for very many labels, weighted by how often each match was right in training."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Self, cast
 
 import numpy as np
@@ -11,10 +11,15 @@ from scipy.special import logit
 
 from dela_tf.data.matrices import to_csr
 from dela_tf.data.trainable import label_counts
-from dela_tf.files import Json
 from dela_tf.layers.matching import TermMatch
 from dela_tf.layers.tensors import Block, total
-from dela_tf.models.scorers.base import Rows, Scorer, register
+from dela_tf.models.epochs.loop import NetworkPlan
+from dela_tf.models.scorers.base import Scorer, register
+from dela_tf.models.scorers.profile import (
+    FEW_ROWS,
+    DataProfile,
+)
+from dela_tf.models.scorers.rows import Rows
 from dela_tf.models.statistics import prior_logits
 
 # A match reaches each level, fully, by covering so much of a name. A stem alone is nearly half.
@@ -38,15 +43,21 @@ class CountedNameScorer(Scorer[float]):
     the covered share itself beside that, which counts for more where other scorers know the odds.
     """
 
-    def build_weights(self, **options: Json) -> None:
-        self.match = TermMatch(self.num_labels, [self.num_features, options["entries"]])
+    turn = 40
+
+    @classmethod
+    def suits(cls, data: DataProfile) -> bool:
+        return data.has_wordings and data.has_many_labels and data.rows >= FEW_ROWS
+
+    def build_weights(self, entries: int) -> None:
+        self.match = TermMatch(self.num_labels, [self.num_features, entries])
         shape = len(_LEVELS), self.num_labels
         self.gains = self.add_weight(shape, "zeros", trainable=False, name="gains")
         self.slopes = self.add_weight(shape[1:], "zeros", trainable=False, name="slopes")
         self.bias = self.add_weight(shape[1:], "zeros", trainable=False, name="bias")
 
     @classmethod
-    def for_rows(cls, rows: Rows, **options: Json) -> Self | None:
+    def for_rows(cls, rows: Rows, **options: object) -> Self | None:
         span, names = next(
             ((w.span, w.vectors) for w in rows.wordings if sp.issparse(w.vectors)), (None, None)
         )
@@ -76,7 +87,7 @@ class CountedNameScorer(Scorer[float]):
         for tries, hits in zip(reached, right, strict=True):
             voice = np.minimum(
                 1, _PRIOR_MATCHES / np.maximum(tries, 1)
-            )  # No name drowns its group.
+            )  # A name that matches very often counts no more in its group than others.
             usual = (np.bincount(groups, hits * voice) + 0.01) / (
                 np.bincount(groups, tries * voice) + 1
             )
@@ -85,6 +96,24 @@ class CountedNameScorer(Scorer[float]):
         self.gains.assign(np.diff(odds, axis=0))
         self.slopes.assign(setting * ~self.unseen)
         self.bias.assign(odds[0] * self.unseen)
+
+    def select_labels(self, labels: np.ndarray) -> Self:
+        return self._with(self.match.select_labels(labels), labels)
+
+    def warm_start(self, features: np.ndarray) -> Self:
+        return self._with(self.match.with_features(features), np.arange(self.num_labels))
+
+    def _with(self, match: TermMatch, labels: np.ndarray) -> Self:
+        """Return a scorer of another match, with this one's weights for these labels."""
+        scorer = type(self)(len(labels), match.sizes[0], entries=match.sizes[1])
+        scorer.match.set_weights(match.get_weights())
+        for name in ("gains", "slopes", "bias"):
+            getattr(scorer, name).assign(getattr(self, name).numpy()[..., labels])
+        return scorer
+
+    def updater(self, plan: NetworkPlan) -> Callable[[Rows], None]:
+        """The earlier counts are not stored, so new rows cannot be added to them."""
+        return lambda rows: None
 
     def stands_alone(self, rows: Rows) -> np.ndarray:
         return self.unseen

@@ -1,5 +1,6 @@
 """A logistic regression beside the network. On few rows it is often the better of the two."""
 
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -7,13 +8,23 @@ import tensorflow as tf
 from scipy.special import expit, logit
 
 from dela_tf.data.matrices import Matrix, dense_array
-from dela_tf.files import Json
 from dela_tf.layers.heads import LabelHeads
 from dela_tf.layers.tensors import Block
-from dela_tf.models.scorers.base import BIAS_PENALTY, Rows, Scorer, register
+from dela_tf.models.epochs.loop import NetworkPlan
+from dela_tf.models.epochs.settings import Settings
+from dela_tf.models.scorers.base import BIAS_PENALTY, Scorer, register
+from dela_tf.models.scorers.profile import (
+    LARGE_ROWS,
+    SMALL_ROWS,
+    DataProfile,
+)
+from dela_tf.models.scorers.rows import Rows
 from dela_tf.models.statistics import fit_each_label, prior_logits
+from dela_tf.support.errors import InputError
 
 _ITERATIONS = 60
+_MOST_WEIGHTS, _MOST_CELLS = 2_000_000, 3_000_000  # L-BFGS holds several copies.
+_FEWEST_ROWS_BESIDE_AN_ENCODER = 20  # Below this, the scorer only dilutes the pooling.
 
 
 class Penalty(NamedTuple):
@@ -34,7 +45,35 @@ class LinearScorer(Scorer[Penalty]):
     With `shrinks_bias`, a label that few rows happen to lack is not ruled out.
     """
 
-    def build_weights(self, **options: Json) -> None:
+    turn, switch = 10, "direct_path"
+
+    @classmethod
+    def suits(cls, data: DataProfile) -> bool:
+        helps = (
+            data.has_embeddings
+            or not data.has_network
+            or (data.has_text and data.rows <= LARGE_ROWS)
+            or (data.is_bag and data.rows <= SMALL_ROWS)
+        )
+        is_quick = (data.has_folds and not data.has_many_labels) or (
+            data.in_memory
+            and data.features * data.labels <= _MOST_WEIGHTS
+            and data.rows * data.labels <= _MOST_CELLS
+        )
+        pooling_learns = data.has_wordings and data.has_tokens and not data.has_many_labels
+        dilutes = pooling_learns and data.rows < _FEWEST_ROWS_BESIDE_AN_ENCODER
+        return helps and is_quick and not (data.has_linear_path or dilutes)
+
+    @classmethod
+    def options_for(cls, data: DataProfile, settings: Settings) -> Mapping[str, object]:
+        if not data.in_memory:
+            raise InputError(
+                "`direct_path` needs validation rows and data in memory; leave it out."
+            )
+        tries_l1 = data.rows <= SMALL_ROWS and not data.has_embeddings
+        return {"tries_l1": tries_l1, "shrinks_bias": data.has_folds}
+
+    def build_weights(self, tries_l1: bool = False, shrinks_bias: bool = False) -> None:
         self.heads = LabelHeads(self.num_labels, dtype="float32")
         self.heads.build((None, self.num_features))
         self.heads.kernel.assign(tf.zeros_like(self.heads.kernel))
@@ -56,6 +95,19 @@ class LinearScorer(Scorer[Penalty]):
         weights = fit_regression(rows.x[:], y, setting.inverse, start, rows.weights, common)
         self.heads.set_weights([weights[:-1].T, weights[-1]])
 
+    def updater(self, plan: NetworkPlan) -> Callable[[Rows], None]:
+        """The penalty pulls towards the present weights, and not towards 0."""
+
+        def update(rows: Rows) -> None:
+            kernel, bias = self.heads.get_weights()
+            x, y, start = rows.x[:], dense_array(rows.y), np.zeros((kernel.shape[1] + 1, len(bias)))
+            change = fit_regression(
+                x, y, _L2[1].inverse, start, rows.weights, 0, x @ kernel.T + bias
+            )
+            self.heads.set_weights([kernel + change[:-1].T, bias + change[-1]])
+
+        return update
+
     def logits(self, features: Block) -> tf.Tensor:
         return self.heads(features)
 
@@ -67,11 +119,12 @@ def fit_regression(
     start: np.ndarray,
     row_weights: np.ndarray | None = None,
     common_bias: float | None = None,
+    offset: np.ndarray | float = 0.0,
 ) -> np.ndarray:
     """Fit all labels' regressions at once, leaving out unknown cells.
 
     `start` and the result are the kernel with the bias as its last row, (features + 1, labels).
-    The bias is pulled towards any `common_bias`.
+    The bias is pulled towards any `common_bias`. `offset`, (rows, labels), is added to the logits.
     """
     from scipy.optimize import minimize
 
@@ -81,7 +134,7 @@ def fit_regression(
 
     def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:
         weights = flat.reshape(start.shape).astype(np.float32)
-        kernel, logits = weights[:-1], x @ weights[:-1] + weights[-1]
+        kernel, logits = weights[:-1], x @ weights[:-1] + weights[-1] + offset
         entropy = np.maximum(logits, 0) - truth * logits + np.log1p(np.exp(-abs(logits)))
         error = known * (expit(logits) - truth)
         value = (known * entropy).sum(dtype="d") + (kernel**2).sum(dtype="d") / (

@@ -1,6 +1,6 @@
 """Name matching: one regression, shared by all labels, on how well a row matches their words."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -10,12 +10,17 @@ from scipy.special import expit
 
 from dela_tf.data.matrices import FEATURES, Blocks, dense_array, nonzero_count
 from dela_tf.data.trainable import label_counts
-from dela_tf.files import Json
 from dela_tf.layers.matching import EmbeddingMatch, Match, TermMatch, TokenMatch
 from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import Block, is_very_sparse, total
 from dela_tf.models.batches import tensor_batches
-from dela_tf.models.scorers.base import BIAS_PENALTY, Rows, Scorer, register, shift_for
+from dela_tf.models.epochs.loop import NetworkPlan
+from dela_tf.models.scorers.base import BIAS_PENALTY, Scorer, register, shift_for
+from dela_tf.models.scorers.profile import (
+    FEW_ROWS,
+    DataProfile,
+)
+from dela_tf.models.scorers.rows import Rows
 
 _MATCHES = {kind.__name__: kind for kind in (TermMatch, EmbeddingMatch, TokenMatch)}
 _PRIOR_SUM = 2.0  # The shared weights start with this sum.
@@ -34,10 +39,15 @@ class NameScorer(Scorer[None]):
     class, its block and its sizes.
     """
 
-    def build_weights(self, **options: Json) -> None:
-        described = options["matches"]
-        self.matches = [_MATCHES[kind](self.num_labels, sizes) for kind, _, sizes in described]
-        self.blocks = tuple(block for _, block, _ in described)
+    turn = 30
+
+    @classmethod
+    def suits(cls, data: DataProfile) -> bool:
+        return data.has_wordings and (not data.has_many_labels or data.rows < FEW_ROWS)
+
+    def build_weights(self, matches: Sequence[tuple[str, str, list[int]]]) -> None:
+        self.matches = [_MATCHES[kind](self.num_labels, sizes) for kind, _, sizes in matches]
+        self.blocks = tuple(block for _, block, _ in matches)
         self.token_blocks = tuple(name for name in dict.fromkeys(self.blocks) if name != FEATURES)
         priors = np.array([prior for match in self.matches for prior in match.priors])
         self.priors, shape = _PRIOR_SUM * priors / priors.sum(), (len(priors), self.num_labels)
@@ -47,14 +57,11 @@ class NameScorer(Scorer[None]):
         self.bias = self.add_weight(shape[1:], "zeros", name="bias")
 
     @classmethod
-    def for_rows(cls, rows: Rows, **options: Json) -> Self | None:
+    def for_rows(cls, rows: Rows, **options: object) -> Self | None:
         if not (found := list(_matches(rows))):
             return None
-        described = [[type(match).__name__, block, list(match.sizes)] for block, match in found]
-        scorer = cls(rows.y.shape[1], rows.x.shape[1], matches=described)
-        for own, (_, match) in zip(scorer.matches, found, strict=True):
-            own.set_weights(match.get_weights())
-        usual = scorer._standardised(rows.usual())
+        scorer = cls._of_matches(found, rows.x.shape[1])
+        usual = scorer._standardised(rows.background())
         scorer.centres.assign(centres := usual.mean(axis=0))
         scorer.spreads.assign(np.maximum((usual - centres).std(axis=(0, 2)), 0.02))
         logits = (scorer.priors / scorer.spreads.numpy()) @ (usual - centres)
@@ -62,14 +69,55 @@ class NameScorer(Scorer[None]):
         scorer._assign(scorer.priors[:-1, None], scorer.priors[-1])
         return scorer
 
-    def fit(self, rows: Rows, setting: None) -> None:
-        unseen, rows = (
-            self.stands_alone(rows),
-            rows.with_tokens(min(_MOST_ROWS, _MOST_CELLS // self.num_labels)),
+    @classmethod
+    def _of_matches(cls, found: Sequence[tuple[str, Match]], features: int) -> Self:
+        described = [[type(match).__name__, block, list(match.sizes)] for block, match in found]
+        scorer = cls(found[0][1].num_labels, features, matches=described)
+        for own, (_, match) in zip(scorer.matches, found, strict=True):
+            own.set_weights(match.get_weights())
+        return scorer
+
+    def select_labels(self, labels: np.ndarray) -> Self:
+        return self._with(
+            [m.select_labels(labels) for m in self.matches], labels, self.num_features
         )
+
+    def warm_start(self, features: np.ndarray) -> Self:
+        matches = [match.with_features(features) for match in self.matches]
+        return self._with(matches, np.arange(self.num_labels), len(features))
+
+    def _with(self, matches: Sequence[Match], labels: np.ndarray, features: int) -> Self:
+        """Return a scorer of other matches, with this one's weights for these labels."""
+        scorer = self._of_matches(list(zip(self.blocks, matches, strict=True)), features)
+        scorer.spreads.assign(self.spreads.numpy())
+        for name in ("centres", "slopes", "bias"):
+            getattr(scorer, name).assign(getattr(self, name).numpy()[..., labels])
+        return scorer
+
+    def updater(self, plan: NetworkPlan) -> Callable[[Rows], None]:
+        """The penalties pull towards the present weights."""
+
+        def update(rows: Rows) -> None:
+            rows, slopes = (
+                self._affordable(rows),
+                self.slopes.numpy() * self.spreads.numpy()[:, None],
+            )
+            measures, prior = (
+                self._standardised(rows.blocks),
+                np.vstack([slopes, self.bias.numpy()]),
+            )
+            self._assign(*_regression(measures, dense_array(rows.y), rows.weights, prior))
+
+        return update
+
+    def _affordable(self, rows: Rows) -> Rows:
+        return rows.with_tokens(min(_MOST_ROWS, _MOST_CELLS // self.num_labels))
+
+    def fit(self, rows: Rows, setting: None) -> None:
+        unseen, rows = self.stands_alone(rows), self._affordable(rows)
         measures, y = self._standardised(rows.blocks), dense_array(rows.y)
         y = np.where(unseen, np.float32(np.nan), y)
-        slopes, bias = _regression(measures, y, rows.weights, self.priors)
+        slopes, bias = _regression(measures, y, rows.weights, self.priors[:, None])
         if not unseen.all():  # A label that never occurred is likely to be a rare one.
             bias[unseen] = np.quantile(bias[~unseen], 0.25)
         self._assign(slopes, bias)
@@ -126,19 +174,19 @@ def _matches(rows: Rows) -> Iterator[tuple[str, Match]]:
 
 
 def _regression(
-    measures: np.ndarray, y: np.ndarray, row_weights: np.ndarray | None, shared: np.ndarray
+    measures: np.ndarray, y: np.ndarray, row_weights: np.ndarray | None, prior: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the slopes, (measures, labels), and the bias, (labels,).
 
-    They are pulled towards `shared`, which holds each measure's slope and then the bias.
+    They are pulled towards `prior`, which holds the slopes and then the bias, for each label or
+    for all: (measures + 1, labels or 1).
     """
     from scipy.optimize import minimize
 
     (_, count, labels), truth = measures.shape, np.nan_to_num(y)
     known = ~np.isnan(y) * (np.float32(1) if row_weights is None else row_weights[:, None])
     # Each row of the parameters is a measure, or the bias. The first column is the shared part.
-    prior, penalties = np.zeros((2, count + 1, labels + 1))
-    prior[:, 0] = shared
+    penalties = np.zeros((count + 1, labels + 1))
     penalties[:-1, 0], penalties[:-1, 1:], penalties[-1] = (
         _SHARED_PENALTY,
         _OWN_PENALTY,
@@ -148,11 +196,10 @@ def _regression(
     steps = np.append(labels**-0.5, np.ones(labels))
 
     def weights(change: np.ndarray) -> np.ndarray:
-        parameters = prior + change
-        return (parameters[:, :1] + parameters[:, 1:]).astype(np.float32)
+        return (prior + change[:, :1] + change[:, 1:]).astype(np.float32)
 
     def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        own = weights(change := flat.reshape(prior.shape) * steps)
+        own = weights(change := flat.reshape(penalties.shape) * steps)
         logits = np.einsum("rkl,kl->rl", measures, own[:-1]) + own[-1]
         error = known * (expit(logits) - truth)
         slope = np.vstack([np.einsum("rkl,rl->kl", measures, error), error.sum(axis=0)])
@@ -161,6 +208,6 @@ def _regression(
         return entropy + (penalties * change**2).sum(), (gradient * steps).ravel()
 
     options = {"maxiter": _ITERATIONS}
-    found = minimize(cost, np.zeros(prior.size), method="L-BFGS-B", jac=True, options=options)
-    own = weights(found.x.reshape(prior.shape) * steps)
+    found = minimize(cost, np.zeros(penalties.size), method="L-BFGS-B", jac=True, options=options)
+    own = weights(found.x.reshape(penalties.shape) * steps)
     return own[:-1], own[-1]

@@ -1,7 +1,7 @@
 """Label-wise pooling as a scorer. Each label's query starts from its name."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple, Self
 
@@ -18,12 +18,16 @@ from dela_tf.data.tokens import (
     token_counts,
     tokens_of,
 )
-from dela_tf.files import Json
 from dela_tf.layers.matching import unit, weighted_tokens
 from dela_tf.layers.pooling import LARGEST_EXPONENT, LabelPooling, Tokens
 from dela_tf.layers.tensors import Block
-from dela_tf.models.scorers.base import BIAS_PENALTY, Rows, Scorer, register, shift_for
+from dela_tf.models.epochs.loop import NetworkPlan
+from dela_tf.models.scorers.base import BIAS_PENALTY, Scorer, register, shift_for
 from dela_tf.models.scorers.names import NameScorer
+from dela_tf.models.scorers.profile import (
+    DataProfile,
+)
+from dela_tf.models.scorers.rows import Rows
 
 _NAME_FACTOR, _DESCRIPTION_SHARE = 14.0, 0.5
 _RATE, _EPOCHS, _FEWEST_STEPS, _ROWS_A_STEP = 0.3, 4, 100, 128
@@ -38,15 +42,21 @@ class PoolingScorer(Scorer[float]):
     The setting is the multiple of its label's mean token towards which a query is pulled.
     """
 
-    def build_weights(self, **options: Json) -> None:
-        self.token_blocks = tuple(options["widths"])
+    turn = 50
+
+    @classmethod
+    def suits(cls, data: DataProfile) -> bool:
+        return data.has_tokens and not data.has_many_labels
+
+    def build_weights(self, widths: Mapping[str, int]) -> None:
+        self.token_blocks = tuple(widths)
         self.poolings = [LabelPooling(self.num_labels, "zeros") for _ in self.token_blocks]
-        for pooling, width in zip(self.poolings, options["widths"].values(), strict=True):
+        for pooling, width in zip(self.poolings, widths.values(), strict=True):
             pooling.build((None, None, width))
         self.usual = self.add_weight((self.num_labels,), "zeros", trainable=False, name="usual")
 
     @classmethod
-    def for_rows(cls, rows: Rows, **options: Json) -> Self | None:
+    def for_rows(cls, rows: Rows, **options: object) -> Self | None:
         widths = {name: part.shape[2] for name, part in (rows.sample or rows).tokens.items()}
         named = any(wording.tokens for wording in rows.wordings)
         if not widths or not (len(rows.y) or named):
@@ -66,13 +76,25 @@ class PoolingScorer(Scorer[float]):
         self.assign(weights[:-1], weights[-1])
         self.usual.assign(np.full(self.num_labels, self.starts.usual))
 
-    def inherit(self, earlier: Self) -> None:
-        if earlier.options != self.options:
-            return
-        for queries, bias in self.starts.weights.values():
-            for own, pooling in zip(queries, earlier.poolings, strict=True):
-                own[: earlier.num_labels] = pooling.queries.numpy()
-            bias[: earlier.num_labels] = sum(each.bias.numpy() for each in earlier.poolings)
+    @property
+    def parameters(self) -> list[np.ndarray]:
+        """Each block's queries, (labels, width), and then the bias of their sum, (labels,)."""
+        bias = np.sum([each.bias.numpy() for each in self.poolings], axis=0)
+        return [*(each.queries.numpy() for each in self.poolings), bias]
+
+    def start_from(self, trained: "PoolingScorer") -> None:
+        """Let every fit start from the weights of a pooling of the same labels and blocks."""
+        *queries, bias = trained.parameters
+        self.starts.weights = dict.fromkeys(self.starts.weights, (queries, bias))
+
+    def updater(self, plan: NetworkPlan) -> Callable[[Rows], None]:
+        """The penalty pulls towards the present weights."""
+
+        def update(rows: Rows) -> None:
+            weights = _descend(rows.with_tokens(), self.token_blocks, self.parameters, _PENALTY)
+            self.assign(weights[:-1], weights[-1])
+
+        return update
 
     def assign(self, queries: list[np.ndarray], bias: np.ndarray) -> None:
         """Set each block's queries, (labels, width), and the bias of their sum, (labels,)."""
@@ -95,13 +117,13 @@ class _Starts:
 
     def __init__(self, scorer: PoolingScorer, rows: Rows) -> None:
         self.weights: dict[float, tuple[list[np.ndarray], np.ndarray]] = {}
-        usual, labels = rows.usual(), scorer.num_labels
+        usual, labels = rows.background(), scorer.num_labels
         self.usual = shift_for(np.zeros((1, labels)), rows.tags_per_row)
         directions = []
-        for block, width in scorer.options["widths"].items():
+        for block, pooling in zip(scorer.token_blocks, scorer.poolings, strict=True):
             own = [_mean_tokens(w.tokens) for w in rows.wordings if w.block == block and w.tokens]
             mixed = (mean * _DESCRIPTION_SHARE**k for k, mean in enumerate(own))
-            directions.append(unit(sum(mixed, np.zeros((labels, width), np.float32))))
+            directions.append(unit(sum(mixed, np.zeros(pooling.queries.shape, np.float32))))
         for factor in scorer.settings(rows):
             scorer.assign(queries := [factor * each for each in directions], np.zeros(labels))
             centre = (logits := scorer.predicted(usual)).mean(axis=0)

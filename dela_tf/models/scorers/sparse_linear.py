@@ -8,7 +8,12 @@ import scipy.sparse as sp
 import tensorflow as tf
 
 from dela_tf.layers.tensors import Block
-from dela_tf.models.scorers.base import Rows, register
+from dela_tf.models.scorers.base import register
+from dela_tf.models.scorers.profile import (
+    MOST_ROWS_TWICE,
+    DataProfile,
+)
+from dela_tf.models.scorers.rows import Rows
 from dela_tf.models.scorers.votes import Counts, Strength, VoteScorer
 from dela_tf.models.statistics import prior_logits
 
@@ -23,7 +28,11 @@ class SparseLinearScorer(VoteScorer):
     A step touches only the labels that its rows' features vote for. Unknown cells count as absent.
     """
 
-    counts_frequencies = False
+    turn, switch, counts_frequencies = 60, None, False
+
+    @classmethod
+    def suits(cls, data: DataProfile) -> bool:
+        return super().suits(data) and data.rows > MOST_ROWS_TWICE
 
     def settings(self, rows: Rows) -> list[Strength]:
         return [Strength(Counts.shares, 1.0)]  # It only says which weights there are.

@@ -2,21 +2,27 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable
-from typing import NamedTuple, cast
+from collections.abc import Callable, Iterable, Mapping
+from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 import scipy.sparse as sp
 import tensorflow as tf
 from scipy.sparse.linalg import norm
 
-from dela_tf.files import Json
 from dela_tf.layers.sparse import FeatureVotes
 from dela_tf.layers.tensors import Block
-from dela_tf.models.scorers.base import Rows, Scorer, register
+from dela_tf.models.epochs.loop import NetworkPlan
+from dela_tf.models.epochs.settings import Settings
+from dela_tf.models.scorers.base import Scorer, register
+from dela_tf.models.scorers.profile import (
+    DataProfile,
+)
+from dela_tf.models.scorers.rows import Rows
 
 _ROWS_A_CHUNK, _MOST_COUNTS, _BANDS, _SPARE = 50_000, 20_000_000, 64, 2
 _FACTORS = (1.0, 30.0, 10.0, 3.0, 0.3)
+_VOTES = 64
 _BALANCE, _PRIOR_ROWS = 0.6, 2.0
 Chunk = tuple[sp.csr_matrix, sp.csr_matrix]
 
@@ -71,10 +77,20 @@ class Strength(NamedTuple):
 class VoteScorer(Scorer[Strength]):
     """Holds what narrow layers cannot about rare labels. Each feature has so many `votes`."""
 
+    turn = 20
+    switch: ClassVar[str | None] = "votes"
     counts_frequencies = True
 
-    def build_weights(self, **options: Json) -> None:
-        self.table = FeatureVotes(self.num_labels, options["votes"])
+    @classmethod
+    def suits(cls, data: DataProfile) -> bool:
+        return data.is_very_sparse and data.has_shortlist
+
+    @classmethod
+    def options_for(cls, data: DataProfile, settings: Settings) -> Mapping[str, object]:
+        return {"votes": settings.votes or _VOTES}
+
+    def build_weights(self, votes: int) -> None:
+        self.table = FeatureVotes(self.num_labels, votes)
         self.table.build((None, self.num_features))
 
     def settings(self, rows: Rows) -> list[Strength]:
@@ -83,6 +99,18 @@ class VoteScorer(Scorer[Strength]):
 
     def fit(self, rows: Rows, setting: Strength) -> None:
         self.load(setting.of(self.counts(rows, setting.binary)))
+
+    def select_labels(self, labels: np.ndarray) -> Self:
+        scorer, places = self._sized(len(labels), self.num_features), np.full(self.num_labels, -1)
+        places[labels] = np.arange(len(labels))
+        voted = places[self.table.labels.numpy()]
+        scorer.table.labels.assign(np.maximum(voted, 0).astype(self.table.labels.dtype))
+        scorer.table.strengths.assign(self.table.strengths.numpy() * (voted >= 0))
+        return scorer
+
+    def updater(self, plan: NetworkPlan) -> Callable[[Rows], None]:
+        """The earlier counts are not stored, so new rows cannot be added to them."""
+        return lambda rows: None
 
     def counts(self, rows: Rows, binary: bool) -> Counts:
         """Count these rows, or recall their counts."""

@@ -1,0 +1,1 @@
+"""Pretrained networks for text and pictures, their catalogue, and the cache of their output."""

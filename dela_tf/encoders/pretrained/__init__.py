@@ -1,1 +1,0 @@
-"""Pretrained text and picture encoders, through KerasHub. They need the `pretrained` extra."""

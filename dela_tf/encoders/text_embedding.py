@@ -1,0 +1,284 @@
+"""Text through a pretrained tokenizer and network."""
+
+import base64
+import functools
+import hashlib
+import shutil
+import tempfile
+import unicodedata
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+import keras
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from dela_tf import internals
+from dela_tf.data.matrices import Features, Matrix, RowIndex, take_rows
+from dela_tf.data.tables.columns import CHARACTERS, WORDS, ColumnKind
+from dela_tf.data.tokens import TokenVectors, slices_within
+from dela_tf.embedders.defaults import text_encoder_for
+from dela_tf.embedders.networks import PADDING, unit_length
+from dela_tf.embedders.presets import Preset, keras_hub
+from dela_tf.encoders import base
+from dela_tf.encoders.base import Arrays, EncodingOptions, Tensors, Use, WithTokens
+from dela_tf.encoders.embedding import EmbeddingEncoder, EmbeddingSpec
+from dela_tf.features.token_ids import (
+    MOST_CHARACTERS_PER_TOKEN,
+    batches_by_length,
+    padded,
+    too_long,
+)
+from dela_tf.layers.pooling import Tokens
+from dela_tf.support.errors import notify
+from dela_tf.support.files import read_json, write_json
+
+_TOKENS_PER_BATCH, _TEXTS_PER_BATCH = 1024, 2048
+MOST_CHARACTERS = 500_000
+_WINDOWS_A_STEP, _MOST_LABEL_TOKENS = 32, 64
+_FARTHEST_TOKEN = 200  # The characters that unknown tokens and spaces may take up before the next.
+_SAMPLE_WORDS = ["the", "order", "is", "late", "Thanks", "caf\u00e9", "12", "!"]
+_TOKENIZER_FILE = "tokenizer.json"
+
+
+class TokenRows:
+    """Each window's token ids. A batch is padded only to its own longest one."""
+
+    def __init__(self, ids: list[np.ndarray], owners: list[int]) -> None:
+        self.ids, self.lengths = ids, np.array([len(row) for row in ids], int)
+        self.keys = [hashlib.sha256(row.tobytes()).hexdigest() for row in ids]
+        self.owners, self.weights = np.array(owners, int), np.maximum(self.lengths - 2, 1)
+        self.shape, self._positions = (len(ids), None), np.arange(len(ids))
+
+    def __getitem__(self, rows: RowIndex) -> np.ndarray:
+        return padded([self.ids[row] for row in self._positions[rows]])
+
+    def batches(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Sort by length, and give each batch about the same number of tokens."""
+        return [rows[own] for own in batches_by_length(self.lengths[rows], _TOKENS_PER_BATCH)]
+
+
+@base.register("text embedding")
+class TextEmbeddingEncoder(EmbeddingEncoder):
+    """Encodes a column of text. An export tokenises it with TensorFlow Text's operations."""
+
+    kinds = (ColumnKind(WORDS), ColumnKind(CHARACTERS))
+    row_length, lite_suffix = base.ROW_LENGTH, "ids"
+
+    def __init__(self, spec: EmbeddingSpec, preset: Preset) -> None:
+        super().__init__(spec, preset)
+        self._traced: dict[int | None, tf.types.experimental.PolymorphicFunction] = {}
+        if preset.tokenizer is not None and (longest := self.network.options.get("longest_word")):
+            internals.limit_words_by_characters(preset.tokenizer, longest)
+
+    @classmethod
+    def default_encoder(cls, column: pd.Series, options: EncodingOptions) -> str:
+        return text_encoder_for(column.tolist(), options.label_texts)
+
+    @property
+    def tokenizer(self) -> keras.Layer:
+        """KerasHub's tokenizer."""
+        return self.preset.tokenizer
+
+    @property
+    def _room(self) -> int:
+        """The most tokens between a window's start and end tokens."""
+        most = self.network.options["most_tokens"]
+        return int(min(most, self.spec["window"] or most)) - 2
+
+    def _tokens(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        """Return the ids of (rows,) strings, between the start and end tokens.
+
+        It is always traced. KerasHub would else take another path, and ragged operations are slow.
+        """
+        if (window := self.spec["window"]) not in self._traced:
+            signature = [tf.TensorSpec((None,), tf.string)]
+            self._traced[window] = tf.function(
+                self._tokenized, input_signature=signature, autograph=False
+            )
+        return self._traced[window](texts)
+
+    def _tokenized(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        options, start = self.network.options, self.network.options.get("prompt", "") + texts
+        if cuts := self.spec["window"] is None:
+            most = self._room * MOST_CHARACTERS_PER_TOKEN
+            start = tf.strings.substr(start, 0, most, unit="UTF8_CHAR")
+        if options["bert_cleaning"]:  # BERT drops control characters, where KerasHub splits there.
+            start = tf.strings.regex_replace(start, r"[\t\n\r\p{Z}]", " ")
+            start = tf.strings.regex_replace(start, r"[\p{Cc}\p{Cf}\p{Co}\x{fffd}]", "")
+        if options["lowercase"]:  # BERT lowers a sigma alike wherever it stands in a word.
+            start = tf.strings.lower(tf.strings.regex_replace(start, "\u03a3", "\u03c3"), "utf-8")
+        ids = tf.cast(self.tokenizer.tokenize(start), tf.int32)
+        ends = [tf.fill((tf.size(texts), 1), options[end]) for end in ("start", "end")]
+        return tf.concat([ends[0], ids[:, : self._room] if cuts else ids, ends[1]], 1)
+
+    def token_ids(self, x: Features) -> list[np.ndarray]:
+        """Return each row's ids, with the start and end tokens."""
+        texts, ids = x[self.columns[0]], []
+        sizes = np.array([len(text) for text in texts], int)
+        if self.spec["window"] and sizes.max(initial=0) > MOST_CHARACTERS:
+            raise too_long(self.columns[0], sizes.max(), MOST_CHARACTERS)
+        for rows in slices_within(sizes, 4 * MOST_CHARACTERS, _TEXTS_PER_BATCH):
+            tokens = self._tokens(tf.constant(base.utf8(take_rows(texts, rows))))
+            ids += np.split(tokens.flat_values.numpy(), tokens.row_splits.numpy()[1:-1])
+        return ids
+
+    def windows(self, x: Features) -> TokenRows:
+        ids, owners, room = [], [], self._room
+        for row, whole in enumerate(self.token_ids(x)):
+            for start in range(0, max(1, len(whole) - 2), room):
+                ids.append(
+                    np.concatenate([whole[:1], whole[1:-1][start : start + room], whole[-1:]])
+                )
+                owners.append(row)
+        if self.spec["window"] is None and (cut := sum(len(row) == room + 2 for row in ids)):
+            notify(
+                f"This RUN reads only the first {room + 2} tokens of {cut:,} texts in "
+                f"{self.columns[0]!r}; one that is trained or updated now reads them whole."
+            )
+        return TokenRows(ids, owners)
+
+    def first_windows(self, x: Features) -> TokenRows:
+        most = self.network.options["most_tokens"] - 1
+        ids = [np.append(row[:-1][:most], row[-1]) for row in self.token_ids(x)]
+        return TokenRows(ids, list(range(len(ids))))
+
+    def token_places(self, x: Features) -> list[np.ndarray]:
+        """Return where in its text each of a row's tokens begins, or -1 if that is unknown."""
+        texts, windows = [_plain_letters(text) for text in x[self.columns[0]]], self.windows(x)
+        places: list[list[int]] = [[] for _ in texts]
+        reached = [0] * len(texts)
+        spelt = functools.cache(
+            lambda k: _plain_letters(self.tokenizer.id_to_token(k).lstrip("#\u2581\u0120"))
+        )
+        for row, ids in zip(windows.owners, windows.ids, strict=True):
+            for piece in ["", *map(spelt, ids[1:-1].tolist()), ""]:
+                start = reached[row]
+                place = texts[row].find(piece, start, start + _FARTHEST_TOKEN) if piece else -1
+                places[row].append(place)
+                reached[row] = start if place < 0 else place + len(piece)
+        return [np.array(own, int) for own in places]
+
+    def describe(self, texts: Sequence[str]) -> Matrix | WithTokens[Matrix, TokenVectors]:
+        found = self.read(pd.DataFrame({self.columns[0]: texts}, dtype=object), Use.VALIDATION)
+        present = np.array([[bool(text)] for text in texts])
+        if not isinstance(found, WithTokens):
+            return found * present
+        spans = found.tokens.spans + np.array([0, 1, -2])  # The start and end tokens say nothing.
+        spans[:, 2] = np.minimum(spans[:, 2], _MOST_LABEL_TOKENS) * present[:, 0]
+        return WithTokens(found.features * present, TokenVectors(found.tokens.stores, spans))
+
+    def lite_input(self, inputs: Tensors) -> tf.Tensor:
+        texts = inputs[self.columns[0]]
+        if self.spec["window"]:
+            longest = tf.reduce_max(tf.strings.length(texts, unit="UTF8_CHAR"))
+            limit = f"A text is past the limit of {MOST_CHARACTERS:,} characters; split it."
+            with tf.control_dependencies([tf.Assert(longest <= MOST_CHARACTERS, [limit])]):
+                texts = tf.identity(texts)
+        return self._tokens(texts).to_tensor(PADDING)
+
+    def network_output(self, x: tf.Tensor, skips_padding: bool) -> tuple[tf.Tensor, Tokens]:
+        rows, (ids, weights, owners) = tf.shape(x)[0], self._window_ids(x)
+        if skips_padding:
+            ids, weights, owners = (tf.boolean_mask(t, weights > 0) for t in (ids, weights, owners))
+        embeddings, vectors = (
+            self._in_steps(ids) if skips_padding else self.network.call(ids, lean=True)
+        )
+        sums = tf.math.unsorted_segment_sum(embeddings * tf.expand_dims(weights, 1), owners, rows)
+        real = tf.cast(ids > PADDING, tf.int32) * tf.cast(tf.expand_dims(weights, 1) > 0, tf.int32)
+        token_rows = tf.reshape(tf.expand_dims(owners + 1, 1) * real - 1, [-1])
+        flat = tf.reshape(vectors, (-1, self.network.token_width))
+        return unit_length(tf.reshape(sums, (-1, self.network.width))), Tokens(
+            flat, token_rows, rows
+        )
+
+    def _window_ids(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Cut (rows, tokens) as `windows` does, into as many windows for each row.
+
+        Returns the ids, (windows, tokens), and each window's weight and row. Padding weighs 0.
+        """
+        rows, longest = tf.shape(ids)[0], tf.shape(ids)[1] - 2
+        size = tf.clip_by_value(longest, 1, self._room)
+        each = tf.maximum((longest + size - 1) // size, 1)
+        owners, place = tf.range(rows * each) // each, tf.range(rows * each) % each
+        counts = tf.reduce_sum(tf.cast(ids > PADDING, tf.int32), axis=1) - 2
+        held = tf.minimum(tf.maximum(tf.gather(counts, owners) - place * size, 0), size)
+        position, end = tf.expand_dims(tf.range(size + 2), 0), tf.expand_dims(held + 1, 1)
+        first = tf.expand_dims(owners * (longest + 2) + place * size, 1)
+        is_piece = tf.cast((position > 0) & (position < end), tf.int32)
+        pieces = tf.gather(tf.reshape(ids, [-1]), (first + position) * is_piece) * is_piece
+        marks = (
+            tf.cast(position < 1, tf.int32) * self.network.options["start"]
+            + tf.cast(tf.equal(position, end), tf.int32) * self.network.options["end"]
+            + tf.cast(position > end, tf.int32) * PADDING
+        )
+        weights = tf.maximum(held, tf.cast(place < 1, tf.int32))
+        return pieces + marks, tf.cast(weights, tf.float32), owners
+
+    def _in_steps(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Encode a few windows at a time, since attention takes many times the memory of tokens."""
+        steps = (tf.shape(ids)[0] + _WINDOWS_A_STEP - 1) // _WINDOWS_A_STEP
+
+        def encode(step: tf.Tensor, *arrays: tf.TensorArray) -> tuple[object, ...]:
+            found = self.network.traced(ids[step * _WINDOWS_A_STEP : (step + 1) * _WINDOWS_A_STEP])
+            return step + 1, *(a.write(step, part) for a, part in zip(arrays, found, strict=True))
+
+        arrays = [tf.TensorArray(tf.float32, steps, infer_shape=False) for _ in range(2)]
+        _, embeddings, vectors = tf.while_loop(
+            lambda step, *_: step < steps, encode, (0, *arrays), parallel_iterations=1
+        )
+        return embeddings.concat(), vectors.concat()
+
+    @property
+    def resources(self) -> list[keras.Layer | tf.lookup.StaticHashTable]:
+        return internals.lookup_tables(self.tokenizer)
+
+    def sample(self, random: np.random.Generator, rows: int, gaps: bool) -> Arrays:
+        lengths = random.integers(1, 8, rows)
+        texts = [" ".join(base.pick(random, _SAMPLE_WORDS, count, gaps)) for count in lengths]
+        return {self.columns[0]: base.utf8(texts)}
+
+    def describe_for_client(self, encoding: dict[str, object]) -> None:
+        tokenizer, kinds = self.tokenizer, keras_hub().tokenizers
+        facts: dict[str, object] = {"tokenizer": type(tokenizer).__name__}
+        if isinstance(tokenizer, kinds.WordPieceTokenizer):
+            facts |= {
+                "vocabulary": list(tokenizer.vocabulary),
+                "strip_accents": tokenizer.strip_accents,
+            }
+        elif isinstance(tokenizer, kinds.RobertaTokenizer):
+            facts |= {"vocabulary": dict(tokenizer.vocabulary), "merges": list(tokenizer.merges)}
+        elif isinstance(tokenizer, kinds.XLMRobertaTokenizer):
+            facts["sentencepiece"] = base64.b64encode(tokenizer.proto).decode()
+        entry = {"column": self.columns[0], **self.network.options, **facts}
+        if self.spec["window"]:  # The file cuts the ids into windows itself.
+            entry |= {"most_tokens": 2 * MOST_CHARACTERS, "most_characters": MOST_CHARACTERS}
+        base.append_to(encoding, "token_ids", entry)
+
+    def save(self, stem: Path) -> None:
+        super().save(stem)
+        with tempfile.TemporaryDirectory() as scratch:
+            self.tokenizer.save_assets(scratch)
+            config = keras.saving.serialize_keras_object(self.tokenizer)
+            if isinstance(self.tokenizer, keras_hub().tokenizers.BytePairTokenizer):
+                config["config"] |= internals.GRAPH_ONLY
+            write_json(Path(scratch, _TOKENIZER_FILE), config)
+            shutil.make_archive(str(stem), "zip", scratch)
+
+    @classmethod
+    def load(cls, spec: EmbeddingSpec, files: Mapping[str, Path]) -> Self:
+        encoder = super().load(spec, files)
+        with tempfile.TemporaryDirectory() as scratch:
+            shutil.unpack_archive(files[".zip"], scratch, "zip")
+            tokenizer = keras.saving.deserialize_keras_object(
+                read_json(Path(scratch, _TOKENIZER_FILE))
+            )
+            tokenizer.load_assets(scratch)
+        return cls(spec, encoder.preset._replace(tokenizer=tokenizer))
+
+
+def _plain_letters(text: str) -> str:
+    """Drop case and accents, and keep every character in its place."""
+    return "".join(unicodedata.normalize("NFD", letter)[0].lower()[0] for letter in text)

@@ -1,0 +1,102 @@
+"""Texts as a pretrained network's token ids, and batches of those."""
+
+import base64
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from dela_tf.features.pixels import PADDING
+from dela_tf.support.errors import InputError
+from dela_tf.support.files import Json
+
+MOST_CHARACTERS_PER_TOKEN = 20  # Where a text is cut, the rest is not even tokenised.
+_BYTE_PAIR_WORD = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+
+
+def too_long(column: str, characters: int, limit: int) -> InputError:
+    """Return the error for a text that an encoder will not read."""
+    return InputError(
+        f"A text in {column!r} has {characters:,} characters, past the encoder's limit of "
+        f"{limit:,}; split it into several rows."
+    )
+
+
+def padded(rows: Sequence[np.ndarray]) -> np.ndarray:
+    """Stack ids to int32 of shape (rows, the most tokens)."""
+    batch = np.full((len(rows), max(map(len, rows))), PADDING, np.int32)
+    for filled, row in zip(batch, rows, strict=True):
+        filled[: len(row)] = row
+    return batch
+
+
+def batches_by_length(lengths: np.ndarray, budget: int) -> list[np.ndarray]:
+    """Divide positions, the longest first, into batches of about `budget` once they are padded."""
+    order, batches = np.argsort(-lengths, kind="stable"), []
+    while len(order):
+        count = max(1, budget // lengths[order[0]])
+        batches.append(order[:count])
+        order = order[count:]
+    return batches
+
+
+class Tokenizer:
+    """Gives the ids of KerasHub's tokenizer, from an entry of `token_ids` in a TFLite export."""
+
+    def __init__(self, spec: Json) -> None:
+        self._spec = spec
+        if "sentencepiece" in spec:
+            self._pieces = _sentence_pieces(spec)
+        elif "vocabulary" in spec:
+            self._pieces = _byte_pairs(spec) if "merges" in spec else _word_pieces(spec)
+        else:
+            raise InputError(
+                f"A {spec['tokenizer']} runs only in TensorFlow; predict with the RUN or a "
+                "SavedModel."
+            )
+
+    def __call__(self, texts: Iterable[str]) -> list[np.ndarray]:
+        """Return each text's ids, with the start and end tokens."""
+        spec, room, found = self._spec, self._spec["most_tokens"] - 2, []
+        for text in texts:
+            if len(text) > (limit := spec.get("most_characters", len(text))):
+                raise too_long(spec["column"], len(text), limit)
+            ids = self._pieces((spec["prompt"] + text)[: MOST_CHARACTERS_PER_TOKEN * room])
+            found.append(np.array([spec["start"], *ids[:room], spec["end"]], np.int32))
+        return found
+
+
+def _sentence_pieces(spec: Json) -> Callable[[str], list[int]]:
+    from sentencepiece import SentencePieceProcessor
+
+    pieces = SentencePieceProcessor(model_proto=base64.b64decode(spec["sentencepiece"]))
+    return lambda text: [(piece or 2) + 1 for piece in pieces.encode(text)]  # As fairseq numbers.
+
+
+def _word_pieces(spec: Json) -> Callable[[str], list[int]]:
+    from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+
+    ids = {token: k for k, token in enumerate(spec["vocabulary"])}
+    bert = Tokenizer(models.WordPiece(ids, max_input_chars_per_word=spec["longest_word"]))
+    bert.normalizer = normalizers.BertNormalizer(
+        True, True, spec["strip_accents"], spec["lowercase"]
+    )
+    bert.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    compiled, dropped = bert.compile(), ("Cf", "Mn") if spec["strip_accents"] else ("Cf",)
+
+    def encode(text: str) -> list[int]:
+        if not text.isascii():  # The library's tables lack the marks of recent years.
+            text = "".join(c for c in text if unicodedata.category(c) not in dropped)
+        return list(compiled.encode(text).ids)
+
+    return encode
+
+
+def _byte_pairs(spec: Json) -> Callable[[str], list[int]]:
+    from tokenizers import Regex, Tokenizer, models, pre_tokenizers
+
+    merges = [(first, second) for first, _, second in (m.partition(" ") for m in spec["merges"])]
+    roberta = Tokenizer(models.BPE(spec["vocabulary"], merges, byte_level=True))
+    roberta.pre_tokenizer = pre_tokenizers.Split(Regex(_BYTE_PAIR_WORD), "isolated")
+    compiled = roberta.compile()
+    return lambda text: list(compiled.encode(text).ids)

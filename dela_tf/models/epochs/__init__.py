@@ -1,0 +1,1 @@
+"""Trains one network of the zoo, epoch by epoch: its settings, callbacks and replicas."""

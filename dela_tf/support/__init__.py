@@ -1,0 +1,1 @@
+"""What every part of the package needs: errors, safe writes, URLs and late imports."""
