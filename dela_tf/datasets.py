@@ -10,7 +10,7 @@ from dela_tf.data.matrices import stack_rows
 from dela_tf.data.reading import read
 from dela_tf.support import checks, files
 from dela_tf.support.errors import InputError
-from dela_tf.support.files import check_writable
+from dela_tf.support.files import cache_folder, check_writable
 
 __all__ = ["cache_folder", "load", "names"]
 
@@ -32,13 +32,6 @@ for _row in csv.DictReader(Path(__file__).with_suffix(".csv").read_text("utf-8")
 def names() -> list[str]:
     """The data sets that `load` knows."""
     return list(CATALOGUE)
-
-
-def cache_folder() -> Path:
-    """`DELA_CACHE`, or `dela_tf` in the user's cache folder."""
-    if chosen := os.environ.get("DELA_CACHE"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dela_tf"
 
 
 def load(name: str) -> Dataset:

@@ -146,3 +146,14 @@ def limit_words_by_characters(tokenizer: keras.Layer, longest: int) -> None:
 
 # Keeps KerasHub's byte-pair tokenizer from the package `tokenizers`, whose 1.0 it cannot use.
 GRAPH_ONLY = {"_allow_python_workflow": False}
+
+
+def converts(folder: str) -> bool:
+    """Say whether KerasHub has the architecture that a folder's `config.json` names."""
+    from keras_hub.src.utils.preset_utils import get_preset_loader
+
+    try:
+        get_preset_loader(folder)
+    except ValueError:
+        return False
+    return True

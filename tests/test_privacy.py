@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import dela_tf
 from dela_tf import Classifier
-from dela_tf.data.tables.privacy import PLACEHOLDERS, is_private, rewritten
+from dela_tf.data.tables.privacy import PLACEHOLDERS, is_private, masked, rewritten
 from dela_tf.encoders import EncodingOptions, InputEncoder, base
 from export.clients import litert_client
 from tests.samples import tickets
@@ -32,10 +32,47 @@ SECRETS = [b"erson0", b"4111111", b"7946", b"a9f3k2", b"s3cr3tz", b"only-once"]
         ("see https://ann:pw@a.example.com/u/7?k=1 now", "see https://a.example.com xxlink now"),
         ("www.example.org/orders/77 and x.io?token=abc", "www.example.org xxlink and x.io xxlink"),
         ("1,234,567 or 3.14 in 2024, and/or @ann", "1,234,567 or 3.14 in 2024, and/or @ann"),
+        ("(415) 555.2671, 415 - 555 - 2671, +49 30 / 123456", "xxnumber , xxnumber , xxnumber"),
+        (
+            "４１５-５５５-２６７１ or ९८७६५ ४३२१० or ٠١٠ ١٢٣٤ ٥٦٧٨",
+            "xxnumber or xxnumber or xxnumber",
+        ),
+        ("4111 - 1111 - 1111 - 1111 or 5555  5555  5555  4444", "xxcard or xxcard"),
+        ("3782\u2009822463\u200910005 12/27", "xxcard"),
+        ("gb82 west 1234 5698 7654 32 was used", "xxcard was used"),
+        ("用户@例子.广告 or δοκιμή@παράδειγμα.δοκιμή", "xxemail or xxemail"),
+        ("shop.store/reset/a9f3k2x and 10.0.0.7/a?t=k", "shop.store xxlink and 10.0.0.7 xxlink"),
+        ("ssn 078-05-1120", "ssn xxnumber"),
     ],
 )
 def test_placeholders(text, words):
-    assert rewritten(text, PLACEHOLDERS).split() == words.split()
+    assert masked(text).split() == words.split()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0x80070005 and 0xC000021A",
+        "CVE-2024-3094, CVE-2021-44228, KB5034441, ORA-12154, INV-2024-000123",
+        "Vue.js/Nuxt,Python,Go and Node.js/Express and ASP.NET/C#",
+        "FY24 plan 2025",
+        "error -2147024891 in build 10.0.19045.3803 on 2024-03-01",
+        "sizes 10 12 14 16 18, from 1986 1987",
+    ],
+)
+def test_codes_and_product_names_stay(text):
+    assert masked(text) == rewritten(text, PLACEHOLDERS) == text
+
+
+def test_a_model_stores_codes_but_no_spelling_of_a_private_number():
+    table = tickets(200)
+    table["message"] += np.resize([" CVE-2024-3094 0x80070005", " 415 - 555 - 2671"], 200)
+    table["patch"] = np.resize(["KB5034441", "KB5034123"], 200)
+    table["automobile_price"] = 12_000_000 + np.arange(200) // 2 * 1013
+    task = Classifier().prepare(table.drop(columns="tags"), table["tags"])
+    stored = json.dumps([part.spec for part in task.encoder.parts])
+    assert all(f'"{kept}"' in stored for kept in ("3094", "0x80070005", "KB5034441"))
+    assert '"2671"' not in stored and task.schema.kinds["automobile_price"] == "number"
 
 
 PIECES = [

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 from dela_tf.batch.shards import Job, Outcome, Shard
 from dela_tf.lite import Tagger
-from dela_tf.support.errors import InputError
-from dela_tf.support.files import without_secrets
+from dela_tf.support.errors import InputError, without_secrets
 
 _SECONDS_TO_CONNECT = 15
 

@@ -7,6 +7,7 @@ Beside the outputs, `_done/job.json` says which model and flags made them. A sha
 import glob
 import hashlib
 import re
+import uuid
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -20,7 +21,14 @@ from dela_tf.data.formats.text import COMPRESSIONS
 from dela_tf.data.writers import write_predictions
 from dela_tf.run.predictor import Predictor
 from dela_tf.support import remote
-from dela_tf.support.errors import DataNotice, InputError, NoRowsError, listing, notify
+from dela_tf.support.errors import (
+    DataNotice,
+    InputError,
+    NoRowsError,
+    listing,
+    notify,
+    without_secrets,
+)
 from dela_tf.support.files import Json, read_json, to_json, url_of, with_origins
 
 _JOB = "_done/job.json"
@@ -77,6 +85,7 @@ class Job:
                 parts = tagging.predictions(self.model, data, totals)
                 write_predictions(remote.joined(self.out, shard.output), parts)
             except NoRowsError:
+                remote.remove(remote.joined(self.out, shard.output))
                 notify(with_origins(f"{path} has no rows, and gets no output."))
         return totals
 
@@ -86,10 +95,12 @@ def shards_in(place: str, suffix: str) -> list[Shard]:
     shards = []
     for name, stamp in sorted(remote.listing(place).items()):
         if not re.search(r"(^|/)[._]", name):
-            own = PurePosixPath(name or PurePosixPath(place).name)
+            own = PurePosixPath(name or PurePosixPath(without_secrets(place)).name)
             sources.format_of(Path(own))
             own = own.with_suffix("") if own.suffix.lower() in COMPRESSIONS else own
             source = remote.joined(place, name) if name else place
+            if " " not in stamp:  # A size alone cannot show that a file is as it was.
+                stamp += f" {uuid.uuid4()}"
             shards.append(Shard(source, stamp, str(own.with_suffix(suffix))))
     if not shards:
         raise InputError(f"{place} does not exist, or holds no files; check the name.")

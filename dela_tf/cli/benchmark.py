@@ -55,6 +55,7 @@ def benchmark(
     no_terms: flags.NoTerms = False,
     fine_tune: flags.FineTune = False,
     settings: flags.Set = None,
+    overwrite: flags.Replace = False,
     as_json: flags.Json = False,
 ) -> None:
     """Cross-validate models by the DELA paper's protocol."""

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from dela_tf.cli.data_options import Reading, reads_data_for_a_run
-from dela_tf.cli.loading import check_output_path, load_with_any_labels
-from dela_tf.cli.model_options import Run
+from dela_tf.cli.loading import load_with_any_labels
+from dela_tf.cli.model_options import Replace, Run
 from dela_tf.cli.output import say
 from dela_tf.support.errors import InputError
 
@@ -24,6 +24,7 @@ def explain(
     row: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="The row of DATA to explain. Default: 1.")
     ] = None,
+    overwrite: Replace = False,
 ) -> None:
     """Write a report of what a RUN learnt, as one HTML file."""
     from dela_tf.run import folder as run_folder
@@ -32,7 +33,6 @@ def explain(
         raise InputError(f"The report is a web page; end {out.name} in .html.")
     if data is None and (row or reading):
         raise InputError("Those options describe DATA; name it with --data.")
-    check_output_path(out, data)
     schema = run_folder.read_schema(run)
     dataset = None if data is None else load_with_any_labels(data, reading, schema)
     if dataset is not None and (row or 1) > len(dataset):

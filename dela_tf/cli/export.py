@@ -7,8 +7,9 @@ import typer
 
 from dela_tf.cli.data_options import Reading, reads_data_for_a_run
 from dela_tf.cli.loading import load_run, load_with_any_labels
-from dela_tf.cli.model_options import Json
+from dela_tf.cli.model_options import Json, Replace
 from dela_tf.cli.output import note, print_json, print_metrics, say
+from dela_tf.cli.places import tflite_file
 from dela_tf.support.check_process import started_early
 from dela_tf.support.errors import InputError
 from dela_tf.support.lazy import import_keras_without_extras
@@ -39,12 +40,13 @@ def export(
     top_k: Annotated[
         int, typer.Option(min=1, metavar="K", help="The labels that the top_k signature returns.")
     ] = 5,
+    overwrite: Replace = False,
     as_json: Json = False,
 ) -> None:
     """Export for TF Serving or TFLite. Nothing is published that fails its check."""
     from dela_tf.run import folder as run_folder
 
-    lite = format_name == "tflite" or (format_name is None and to.suffix == ".tflite")
+    lite = tflite_file(to, format_name) is not None
     if not lite and (quantize or data):
         raise InputError("--quantize and --data are for TFLite; add --format tflite.")
     bare = run.suffix == ".keras" and run.is_file()

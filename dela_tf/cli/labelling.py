@@ -8,7 +8,7 @@ import typer
 
 from dela_tf.cli import model_options as flags
 from dela_tf.cli.data_options import Data, Reading, Streaming, reads_data_for_a_run, reads_new_data
-from dela_tf.cli.loading import check_output_path, load_whole_parts, open_data
+from dela_tf.cli.loading import check_suffix, load_whole_parts, open_data
 from dela_tf.cli.output import note, print_json, print_table, say
 
 _TITLES = {"wrong": "Given, but most likely wrong", "missing": "Absent, but most likely missing"}
@@ -30,13 +30,14 @@ def audit(
     no_terms: flags.NoTerms = False,
     fine_tune: flags.FineTune = False,
     settings: flags.Set = None,
+    overwrite: flags.Replace = False,
     as_json: flags.Json = False,
 ) -> None:
     """List the labels most likely to be wrong, and those most likely to be missing."""
     from dela_tf.data.writers import label_joiner, save_table
 
     if out is not None:
-        check_output_path(out, data, ".csv")
+        check_suffix(out, ".csv")
     dataset, _ = load_whole_parts(data, None, reading)
     classifier = flags.make_classifier(
         settings,
@@ -72,6 +73,7 @@ def suggest(
     out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Save the table.")] = None,
     seed: flags.Seed = 0,
     stream: Streaming = None,
+    overwrite: flags.Replace = False,
     as_json: flags.Json = False,
 ) -> None:
     """List the rows of DATA to label next: uncertain ones that are unlike each other."""
@@ -79,7 +81,7 @@ def suggest(
     from dela_tf.run import folder as run_folder
 
     if out is not None:
-        check_output_path(out, data, ".csv")
+        check_suffix(out, ".csv")
     schema = run_folder.read_schema(run)
     source = open_data(data, reading, stream, schema, with_labels=False)
 
@@ -90,11 +92,15 @@ def suggest(
     flat = table.assign(predicted=table["predicted"].map(label_joiner(schema.label_names)))
     if out is not None:
         editable = suggestions.with_tags_to_correct(table, schema)
-        save_table(out, editable.assign(predicted=flat["predicted"]))
-        note(
-            f"Wrote {len(flat)} rows to {out}. Correct the tags after `uncertainty`, and train on "
-            "it."
-        )
+        editable = editable.assign(predicted=flat["predicted"])
+        if has_header := schema.options.header:
+            place = "after `uncertainty`"
+        else:  # The RUN reads files without a header, and knows each column by its number.
+            last = max(int(name) for name in [*schema.feature_names, *editable] if name.isdecimal())
+            editable = editable.reindex(columns=list(map(str, range(1, last + 1))), fill_value="")
+            place = "in the columns that held them before"
+        save_table(out, editable, has_header)
+        note(f"Wrote {len(flat)} rows to {out}. Correct the tags {place}, and train on it.")
     if as_json:
         print_json({"rows": table.to_dict("records")})
     elif out is None:

@@ -9,7 +9,7 @@ from dela_tf.cli.data_options import Reading
 from dela_tf.cli.output import note
 from dela_tf.support import remote
 from dela_tf.support.errors import InputError, listing
-from dela_tf.support.files import PathLike, check_writable, url_of
+from dela_tf.support.files import url_of
 from dela_tf.support.lazy import import_keras_without_extras
 
 if TYPE_CHECKING:
@@ -18,20 +18,10 @@ if TYPE_CHECKING:
     from dela_tf.run.run import Run
 
 
-def check_output_path(
-    place: PathLike, data: str | None, suffix: str | None = None, is_folder: bool = False
-) -> None:
-    """Refuse a file that cannot be written, or that would change the input."""
-    out = Path(place)
-    if suffix and out.suffix.lower() != suffix:
+def check_suffix(out: Path, suffix: str) -> None:
+    """Refuse a file's name that does not end as its format requires."""
+    if out.suffix.lower() != suffix:
         raise InputError(f"The table is saved as {suffix[1:].upper()}; end {out.name} in {suffix}.")
-    source = None if data is None else Path(data).expanduser()
-    if source and (out == source or (out.exists() and source.exists() and out.samefile(source))):
-        raise InputError(f"--out would overwrite the input {data}; name another file.")
-    if source and source.resolve() in out.resolve().parents:
-        raise InputError(f"--out would add to the shards in {data}; name another folder.")
-    if not (url_of(place) or (is_folder and out.is_file())):
-        check_writable(out / "shard" if is_folder else out)
 
 
 def load_run(folder: Path) -> "Run":

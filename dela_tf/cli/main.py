@@ -1,13 +1,11 @@
 """The entry point: assembles the commands, and turns faults into one sentence and an exit code."""
 
 import atexit
-import functools
 import gc
 import os
+import signal
 import sys
 import warnings
-from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -29,14 +27,17 @@ from dela_tf.cli.evaluate import compare
 from dela_tf.cli.labelling import suggest
 from dela_tf.cli.listings import encoders
 from dela_tf.cli.output import note, silence_tensorflow
+from dela_tf.cli.places import with_settled_places
 from dela_tf.cli.serve import serve
 from dela_tf.cli.train import train
 from dela_tf.cli.tune import tune
-from dela_tf.support import remote
-from dela_tf.support.errors import DataNotice, InputError, VerificationError, remedy_for
-from dela_tf.support.files import check_local
-
-_MODELS = ("run", "run_a", "run_b", "earlier", "path")  # The arguments that name one to read.
+from dela_tf.support.errors import (
+    DataNotice,
+    InputError,
+    TargetOutOfReachError,
+    VerificationError,
+    remedy_for,
+)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -44,21 +45,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-
-def _with_local_paths(command: Callable[..., None]) -> Callable[..., None]:
-    """Fetch a model's URL, refuse any other, and expand a `~` that a shell has left."""
-
-    @functools.wraps(command)
-    def wrapper(**values: object) -> None:
-        for name, path in values.items():
-            if isinstance(path, Path):
-                if name not in _MODELS:
-                    check_local(path)
-                values[name] = remote.local(path, is_model=True)
-        command(**values)
-
-    return wrapper
 
 
 for command in (
@@ -80,7 +66,7 @@ for command in (
     listings.models,
     encoders,
 ):
-    app.command()(_with_local_paths(command))
+    app.command()(with_settled_places(command))
 
 
 def _print_version(asked: bool) -> None:
@@ -117,6 +103,8 @@ def main() -> None:
     # Importing and tracing make millions of objects, and Python would collect after every 700.
     gc.set_threshold(200_000, 20, 20)
     atexit.register(gc.freeze)  # Spares the exit a last walk through all of TensorFlow's objects.
+    # Python would die of SIGTERM at once, and leave half-written files behind.
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="dela")
     except BrokenPipeError:
@@ -126,6 +114,12 @@ def main() -> None:
         package = str(error.name).partition(".")[0]
         note(f"Error: This needs the package {package}; {remedy_for(error)}.")
         sys.exit(2)
+    except TargetOutOfReachError as error:
+        for line in f"Error: {error}".split("\n"):
+            note(line)
+        sys.exit(2)
     except (InputError, VerificationError, OSError) as error:
         note(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        signal.signal(signal.SIGTERM, earlier)

@@ -42,6 +42,7 @@ NoTerms = Annotated[
 ]
 FineTune = Annotated[bool, typer.Option("--fine-tune", help="Train the encoders' weights too.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the RUN that is there.")]
+Replace = Annotated[bool, typer.Option("--overwrite", help="Replace the file that is there.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 _PYTHON_WORDS = {"none": None, "true": True, "false": False}

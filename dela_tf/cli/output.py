@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dela_tf.support.errors import printable
+from dela_tf.support.errors import printable, without_secrets
 from dela_tf.support.files import to_json, with_origins
 
 _WIDTH_IN_A_PIPE = 240
@@ -25,7 +25,7 @@ def say(line: str = "") -> None:
 
 def note(line: str) -> None:
     """One line of progress, notice or error."""
-    print(printable(with_origins(line)), file=sys.stderr, flush=True)
+    print(printable(without_secrets(with_origins(line))), file=sys.stderr, flush=True)
 
 
 def print_json(value: Any) -> None:

@@ -13,11 +13,12 @@ import typer
 
 from dela_tf.cli.data_options import Reading, Streaming, reads_data_for_a_run
 from dela_tf.cli.decision_options import Threshold, thresholds
-from dela_tf.cli.loading import check_output_path, is_lite, open_data, open_model
-from dela_tf.cli.model_options import Json, Predictor
+from dela_tf.cli.loading import is_lite, open_data, open_model
+from dela_tf.cli.model_options import Json, Predictor, Replace
 from dela_tf.cli.output import note, print_json
-from dela_tf.support.errors import InputError, listing
-from dela_tf.support.files import checksum, url_of
+from dela_tf.cli.places import is_shard_folder
+from dela_tf.support.errors import InputError, listing, without_secrets
+from dela_tf.support.files import check_writable, checksum, url_of
 
 if TYPE_CHECKING:
     from dela_tf.data import Dataset, Schema, Stream
@@ -66,6 +67,7 @@ def predict(
         str | None,
         typer.Option(metavar="ADDRESS", help="Tag the shards on this Dask scheduler's cluster."),
     ] = None,
+    overwrite: Replace = False,
     as_json: Json = False,
 ) -> None:
     """Write each row's labels, best first, in the order of the input."""
@@ -82,8 +84,7 @@ def predict(
         )
     if (data and text) or not (data or text or not sys.stdin.isatty()):
         raise InputError("Give either DATA or --text.")
-    out = out and os.path.expanduser(out)
-    by_shard = out is not None and (dask or out.endswith("/") or not Path(out).suffix)
+    by_shard = out is not None and is_shard_folder(out, dask)
     if (dask or by_shard) and not (out and data and data != _STANDARD_INPUT):
         raise InputError(
             "Shards are tagged from DATA into a folder; name both, the folder in --out."
@@ -92,7 +93,8 @@ def predict(
         raise InputError("Parquet cannot be printed; name a file in --out.")
     if out is not None:
         format_for(Path(f"shard.{format_name}" if by_shard else out))
-        check_output_path(out, data, is_folder=bool(by_shard))
+    if by_shard and not (url_of(str(out)) or os.path.isfile(str(out))):
+        check_writable(Path(str(out), "shard"))
     schema, load = open_model(run)
     source: Dataset | Stream
     if by_shard:
@@ -117,7 +119,7 @@ def predict(
         replace(rule, top_k=top_k or rule.top_k, at_least_one=at_least_one or rule.at_least_one)
     )
     tagging, totals = Tagging(scores, why, far, as_json and model.knows_usual_rows), Totals()
-    summary: dict[str, object] = {"out": out}
+    summary: dict[str, object] = {"out": out and without_secrets(out)}
     if by_shard:
         from dela_tf.batch.cluster import on_cluster
 

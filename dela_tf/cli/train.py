@@ -183,7 +183,7 @@ def train(
 
     logged = chief and tensorboard is not None
     logs = [keras.callbacks.TensorBoard(str(tensorboard), write_graph=False)] if logged else []
-    with StopOnSignal() as signals:
+    with StopOnSignal() as signals, run_folder.discarding_if_out_of_reach(checkpoint):
         classifier.fit(
             training,
             validation_data=validation,

@@ -6,7 +6,7 @@ from dela_tf.support.errors import InputError, TooManyCellsError
 
 MAX_FEATURES = 2_000_000
 MAX_LABELS = 100_000
-MAX_PIXELS = 80_000_000  # Of one picture.
+MAX_PIXELS, MAX_SIDE = 80_000_000, 65_535  # Of one picture. No JPEG has a longer side.
 MAX_LABEL_CELLS = 500_000_000
 MAX_STREAMED_ROWS = 50_000_000  # To train on; each takes some 40 bytes of memory.
 BLOCK_BYTES = 2**22  # What a stream reads at a time.

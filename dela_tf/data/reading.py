@@ -1,7 +1,6 @@
 """Reads a file of any format into memory, or several whose labels differ as one."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,7 @@ def read(
         if IMAGE not in (data.kinds or {}).values():
             remote.discard(copy)
         return data
-    path, settings = Path(path).expanduser(), read_options(options)
+    path, settings = remote.local(path), read_options(options)
     pictures = sources.pictures_in(path)
     if not pictures and (not path.is_file() or sources.format_of(path) == "tfrecord"):
         data = Stream(path, like=like, with_labels=with_labels, **options).whole()
@@ -59,7 +58,9 @@ def read(
         if data.blanks:
             data.blanks.check(settings)
         data = merged_items(sources.finished(data, request), like is not None)
-    sources.notice_unknown(data.sparse_labels.unknown_count if data.has_labels else 0, path)
+    if data.has_labels:
+        cells = len(data) * len(data.label_names)
+        sources.notice_unknown(data.sparse_labels.unknown_count, cells, path)
     return data
 
 
@@ -90,10 +91,28 @@ def read_together(
         parts.append(
             read(path, like=schema and schema.with_open_labels(), with_labels=True, **options)
         )
+    if like is not None and not read_options(options).roles:
+        parts = _with_default_roles(parts)
     data = merged(parts, like.label_names if like else [], new_tags_absent)
     columns = [*data.label_names, *data.options.renaming.old_names]
     match(ReadOptions(labels=options.get("labels")).labels, columns, "--labels")  # type: ignore[arg-type]
     return data
+
+
+def _with_default_roles(parts: Sequence[Dataset]) -> list[Dataset]:
+    """Fill in the weights, groups and times that a RUN remembers, where a file lacks their column.
+
+    Such rows weigh 1, are each a group of their own, and are the latest.
+    """
+    filled, times = list(parts), [part.times.max() for part in parts if part.times is not None]
+    for number, part in enumerate(parts):
+        own = np.arange(len(part), dtype=np.uint64) + np.uint64(2**63 + (number << 40))
+        defaults = {"weights": np.ones(len(part), np.float32), "groups": own}
+        defaults["times"] = max(times, default=0) + 1.0 + np.arange(len(part))
+        in_use = (role for role in defaults if any(getattr(p, role) is not None for p in parts))
+        lacking = {role: defaults[role] for role in in_use if getattr(part, role) is None}
+        filled[number] = part.replace(**lacking)
+    return filled
 
 
 def merged(
@@ -111,7 +130,7 @@ def merged(
         in_use.update(y.names)
         lists_tags = part.options.label_list or not part.options.labels
         unknown = [] if new_tags_absent else _outside(names, in_use if lists_tags else set(y.names))
-        if unknown:
+        if unknown and not y.unlabelled.all():
             notify(
                 f"{part.name} could not have had the tags {listing(unknown)}, so they count as "
                 "unknown in its rows. If they are truly absent there, add --new-tags-absent."

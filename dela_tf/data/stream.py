@@ -217,7 +217,7 @@ class Stream:
             yield data
 
     def _chunks(self, like: Schema | None, rows: int | None) -> Iterator[Dataset]:
-        schema, unknown, noticed = like or self.schema, 0, set()
+        schema, unknown, cells, noticed = like or self.schema, 0, 0, set()
         blanks: Blanks | None = None
         step = rows or limits.rows_per_chunk(len(schema.label_names))
         for piece, request in self._pieces(schema):
@@ -231,13 +231,14 @@ class Stream:
                     if (kind := re.sub(r"\d+", "", str(notice.message))[:30]) not in noticed:
                         noticed.add(kind)
                         warnings.warn(notice.message, stacklevel=2)
+                cells += len(data) * len(data.label_names)
                 unknown += data.sparse_labels.unknown_count if data.has_labels else 0
                 blanks = data.blanks.joined(blanks) if data.blanks else blanks
                 yield data
         with sources.errors_with_path(self.path):
             if blanks:
                 blanks.check(self.options.over(schema.options))
-        sources.notice_unknown(unknown, self.path)
+        sources.notice_unknown(unknown, cells, self.path)
 
     def random_rows(self, count: int, like: Schema | None = None) -> Dataset:
         """A uniform sample of at most `count` rows, in memory."""

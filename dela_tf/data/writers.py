@@ -37,15 +37,15 @@ def write_csv(stream: TextIO, rows: Iterable[Sequence[Any]]) -> None:
         (quoted if hidden else plain).writerow(map(as_plain_cell, row))
 
 
-def write_table(stream: TextIO, table: pd.DataFrame) -> None:
-    """Write a table with its header, as `write_csv` does."""
-    write_csv(stream, [list(table), *table.itertuples(index=False)])
+def write_table(stream: TextIO, table: pd.DataFrame, header: bool = True) -> None:
+    """Write a table, as `write_csv` does."""
+    write_csv(stream, [*[list(table)] * header, *table.itertuples(index=False)])
 
 
-def save_table(path: Path, table: pd.DataFrame) -> None:
+def save_table(path: Path, table: pd.DataFrame, header: bool = True) -> None:
     """Replace a CSV file with this table."""
     with atomic_file(path) as staged, staged.open("w", encoding="utf-8", newline="") as stream:
-        write_table(stream, table)
+        write_table(stream, table, header)
 
 
 def label_joiner(names: Sequence[str]) -> Callable[[list[str]], str]:

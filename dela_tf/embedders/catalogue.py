@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dela_tf.data.tables.columns import IMAGE, WORDS
-from dela_tf.datasets import cache_folder
+from dela_tf.support.files import cache_folder
 
 
 class Entry(NamedTuple):

@@ -3,18 +3,20 @@
 import os
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple, TypedDict
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from dela_tf import internals
 from dela_tf.embedders import catalogue, siglip
 from dela_tf.embedders.networks import EmbeddingNetwork, PictureNetwork, TextNetwork
-from dela_tf.support.errors import InputError, listing, quote
+from dela_tf.support.errors import InputError, listing, notify, quote
 from dela_tf.support.files import Json, read_json
 
 _POOLINGS = {
@@ -28,10 +30,18 @@ _POOLINGS = {
 _ACTIVATIONS = {"Identity": "linear", "Tanh": "tanh", "ReLU": "relu", "GELU": "gelu"}
 _E5 = re.compile(r"(?i)(^|[\W_])e5[-_](small|base|large)")  # Only its card states its prompt.
 
+_NORMALIZER_SETTINGS = {
+    "lowercase": "do_lower_case",
+    "strip_accents": "strip_accents",
+    "handle_chinese_chars": "tokenize_chinese_chars",
+}
+_HUB_NAME = re.compile(r"[\w-][\w.-]*/[\w-][\w.-]*(@\S+)?")
+_WEIGHTS = ["model*.safetensors*", "model*.weights.*"]
 _HUB = "hf://"
 _WANTED_FILES = [
     *("config.json", "*_config.json", "1_Pooling/*", "tokenizer.json", "vocab.*", "merges.txt"),
-    *("*.model", "model*.safetensors*", "model*.weights.*", "image_converter.json", "assets/*"),
+    *("*.model", "image_converter.json", "assets/*"),
+    *("README.md", "added_tokens.json"),
     *("modules.json", "config_*.json", "task.json", "*_Dense/*.json", "*_Dense/*.safetensors"),
 ]
 _LONGEST_WORD = 100  # BERT reads a word of more characters as unknown.
@@ -90,6 +100,10 @@ def _prompt(source: str) -> str:
     settings = stored(source, "config_sentence_transformers.json")
     prompts = settings.get("prompts") or {}
     origin = f"{Path(source).parts[-3:]} {stored(source, 'config.json').get('_name_or_path')}"
+    if (card := Path(source, "README.md")).is_file():  # It names the model, whatever the folder.
+        origin += " ".join(
+            re.findall(r"(?m)^(?:# |- name: ).*", card.read_text("utf-8", "replace"))
+        )
     usual = "query: " * bool(_E5.search(origin))
     return prompts.get(settings.get("default_prompt_name") or "classification") or usual
 
@@ -135,7 +149,7 @@ def keras_hub() -> ModuleType:
 
 @lru_cache(maxsize=4)
 def load_preset(name: str) -> Preset:
-    """Load one of our short names, an `hf://` name, a KerasHub preset or a local folder.
+    """Load one of our short names, a name on the hub, a KerasHub preset or a local folder.
 
     The result is shared by all callers, so its weights must not be changed.
     """
@@ -182,23 +196,42 @@ def local_source(name: str, hub: ModuleType) -> str:
         name = _HUB + catalogue.ENCODERS[name].repository
     elif os.path.isdir(folder := os.path.expanduser(name)):
         return folder
-    if not name.startswith(_HUB):
+    if not (name.startswith(_HUB) or _HUB_NAME.fullmatch(name)):
         if name in hub.models.Backbone.presets or "://" in name:
             return name
         raise InputError(
             f"There is no encoder {quote(name)}; give one of {listing(catalogue.ENCODERS)}, "
-            "hf://OWNER/MODEL, a KerasHub preset, or a folder."
+            "OWNER/MODEL on the Hugging Face hub, a KerasHub preset, or a folder."
         )
-    import huggingface_hub
-
-    repository, _, revision = name.removeprefix(_HUB).partition("@")
-    pinned = {entry.repository: entry.revision for entry in catalogue.ENCODERS.values()}
     try:
-        return huggingface_hub.snapshot_download(
-            repository, revision=revision or pinned.get(repository), allow_patterns=_WANTED_FILES
-        )
-    except Exception as error:  # Its HTTP client has error classes of its own.
+        return _snapshot(*name.removeprefix(_HUB).partition("@")[::2])
+    except InputError:
+        raise
+    except Exception as error:  # The hub's HTTP client has error classes of its own.
         raise _unreachable(name, error) from None
+
+
+def _snapshot(repository: str, revision: str) -> str:
+    """Return a model's folder. The hub is asked only if the weights are not on this machine."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    pinned = {entry.repository: entry.revision for entry in catalogue.ENCODERS.values()}
+    fetch = partial(snapshot_download, repository, revision=revision or pinned.get(repository))
+    with suppress(OSError):
+        folder = fetch(local_files_only=True, allow_patterns=_WEIGHTS)
+        if any(any(Path(folder).glob(pattern)) for pattern in _WEIGHTS):
+            return str(folder)
+    notify(f"Downloading the encoder {repository} from the Hugging Face hub.")
+    with disable_progress_bars():
+        folder = fetch(allow_patterns=_WANTED_FILES)
+    config = stored(folder, "config.json")
+    if (kind := config.get("model_type")) not in (None, "siglip") and not internals.converts(
+        folder
+    ):
+        raise _unsupported(f"the architecture {quote(kind)}")
+    sentence_recipe(folder)
+    return str(fetch(allow_patterns=_WEIGHTS))
 
 
 def _unreachable(name: str, error: Exception) -> InputError:
@@ -211,13 +244,14 @@ def _unreachable(name: str, error: Exception) -> InputError:
 def _text_parts(
     source: str, backbone: keras.Model, hub: ModuleType
 ) -> tuple[TextNetwork, keras.Layer]:
-    original, pieces = (
-        stored(source, "tokenizer_config.json"),
-        Path(source, "sentencepiece.bpe.model"),
-    )
+    described, pieces = stored(source, "tokenizer.json"), Path(source, "sentencepiece.bpe.model")
+    # As in Transformers, the tokenizer's configuration overrides its normalizer.
+    stated = described.get("normalizer") or {}
+    original = {new: stated[old] for old, new in _NORMALIZER_SETTINGS.items() if old in stated}
+    original |= stored(source, "tokenizer_config.json")
     if pieces.is_file():  # KerasHub would look for BERT's vocabulary.
         tokenizer = hub.tokenizers.XLMRobertaTokenizer(pieces.read_bytes())
-    elif (model := stored(source, "tokenizer.json").get("model", {})).get("type") == "WordPiece":
+    elif (model := described.get("model", {})).get("type") == "WordPiece":
         vocabulary = sorted(model["vocab"], key=model["vocab"].get)  # There may be no `vocab.txt`.
         tokenizer = hub.tokenizers.BertTokenizer(vocabulary, original.get("do_lower_case", True))
     elif model.get("merges") and isinstance(backbone, hub.models.RobertaBackbone):
@@ -232,8 +266,9 @@ def _text_parts(
         lower, tokenizer.lowercase = tokenizer.lowercase, False
         stated = original.get("strip_accents")
         tokenizer.strip_accents = lower if stated is None else stated
-    longest = stored(source, "sentence_bert_config.json").get("max_seq_length") or _MOST_TOKENS
-    recipe = sentence_recipe(source)
+    sentence, recipe = stored(source, "sentence_bert_config.json"), sentence_recipe(source)
+    longest = sentence.get("max_seq_length") or _MOST_TOKENS
+    lower = lower or bool(sentence.get("do_lower_case"))
     options = {
         "pooling": recipe.pooling,
         "prompt": recipe.prompt,
@@ -245,10 +280,28 @@ def _text_parts(
         "start": int(tokenizer.start_token_id),
         "end": int(tokenizer.end_token_id),
     }
+    if added := _added_tokens(source, described):
+        options["added_tokens"] = {(t.lower() if lower else t): k for t, k in added.items()}
+    if is_bert and not original.get("tokenize_chinese_chars", True):
+        options["splits_chinese"] = False
+    if prompt := (recipe.prompt.lower() if lower else recipe.prompt).rstrip():
+        count = tf.function(lambda texts: tf.size(tokenizer.tokenize(texts).flat_values))
+        options["prompt_tokens"] = int(count(tf.constant([prompt])))
     network = TextNetwork(backbone, options)
     for weight, values in zip(network.own_weights, recipe.weights, strict=True):
         weight.assign(values)
     return network, tokenizer
+
+
+def _added_tokens(source: str, described: Json) -> dict[str, int]:
+    """Return the ids of the tokens that were added to a vocabulary.
+
+    Special tokens, such as `[SEP]`, are left out: in a user's text they are ordinary words.
+    """
+    if not described:
+        added = stored(source, "added_tokens.json").items()
+        return {token: k for token, k in added if not re.fullmatch(r"\[[A-Z]+\]|</?\w+>", token)}
+    return {t["content"]: t["id"] for t in described.get("added_tokens", ()) if not t["special"]}
 
 
 def _picture_options(source: str, backbone: keras.Model, hub: ModuleType) -> dict[str, object]:

@@ -103,22 +103,43 @@ def text_tower(folder: str, hub: ModuleType) -> Callable[[list[str]], np.ndarray
     tower.embedding.token_embedding.set_weights([weights("embeddings.token_embedding.weight")])
     _port_body(tower, weights, "final_layer_norm")
     _port(tower.head, [_pair(weights, "head")])
-    tokenizer = hub.tokenizers.SentencePieceTokenizer(Path(folder, "spiece.model").read_bytes())
-    split = tf.function(tokenizer.tokenize, input_signature=[tf.TensorSpec((None,), tf.string)])
+    token_ids = caption_tokenizer(folder, length, hub)
     embed = tf.function(
         lambda ids: unit_length(tower({"token_ids": ids})), jit_compile=True, autograph=False
     )
 
     def encode(texts: list[str]) -> np.ndarray:
-        plain = [" ".join(_PUNCTUATION.sub("", text.lower()).split()) for text in texts]
-        # The tower reads its last position and has no mask, so every text is filled to full length.
-        shape = len(texts) + -len(texts) % _TEXTS_A_BATCH, length
-        ids = split(tf.constant(plain))[:, : length - 1].to_tensor(_END, shape=shape)
+        ids = token_ids([*texts, *[""] * (-len(texts) % _TEXTS_A_BATCH)])
         with ThreadPoolExecutor(2) as pool:  # One batch fills the gaps that the other leaves.
             parts = pool.map(embed, tf.split(ids, len(ids) // _TEXTS_A_BATCH))
             return np.concatenate(list(parts))[: len(texts)]
 
     return encode
+
+
+def caption_tokenizer(
+    folder: str, length: int, hub: ModuleType
+) -> Callable[[list[str]], tf.Tensor]:
+    """Return a function from texts to the ids that the text tower was trained on, (texts, length).
+
+    The tower reads its last position and has no mask, so every text is filled to full length.
+    SigLIP 2 has Gemma's tokenizer, which keeps punctuation and fills with 0.
+    """
+    is_first = (file := Path(folder, "spiece.model")).is_file()
+    model = file if is_first else Path(folder, "tokenizer.model")
+    tokenizer = hub.tokenizers.SentencePieceTokenizer(model.read_bytes())
+    split = tf.function(tokenizer.tokenize, input_signature=[tf.TensorSpec((None,), tf.string)])
+
+    def token_ids(texts: list[str]) -> tf.Tensor:
+        plain = [text.lower() for text in texts]
+        if is_first:
+            plain = [" ".join(_PUNCTUATION.sub("", text).split()) for text in plain]
+        ids = tf.concat(
+            [split(tf.constant(plain))[:, : length - 1], tf.fill((len(texts), 1), _END)], 1
+        )
+        return ids.to_tensor(_END * is_first, shape=(len(texts), length))
+
+    return token_ids
 
 
 def _part(folder: str, name: str) -> tuple[Json, Weights]:

@@ -83,7 +83,7 @@ class EncodingOptions:
     def stores(self, column: str, value: str, rows: int) -> bool:
         """Say whether a category that so many rows have may be written into a model."""
         guarded = bool(self.placeholders) and column not in self.named_columns
-        return rows >= self.fewest_rows and not (guarded and is_private(value))
+        return rows >= self.fewest_rows and not (guarded and is_private(value, self.placeholders))
 
 
 class Use(enum.Enum):

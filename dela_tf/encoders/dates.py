@@ -52,7 +52,7 @@ class DateEncoder(ColumnEncoder[DateSpec]):
     def graph(self, inputs: Tensors) -> tf.Tensor:
         texts = tf.strings.lower(inputs[self.columns[0]])
         missing = tf.strings.regex_full_match(texts, self.spec["missing"])
-        texts = tf.where(missing, "2000-1-1", texts)
+        texts = _spelt_out(tf.where(missing, "2000-1-1", texts))
         texts = base.rewritten(texts, self.spec["rewrites"])
         readable = tf.strings.regex_full_match(texts, dates.FIELDS)
         fields = tf.strings.split(tf.where(readable, texts, "= 0 0 0 0 0 0 0"), " ").flat_values
@@ -92,3 +92,20 @@ def _first_day(year: tf.Tensor, month: tf.Tensor) -> tf.Tensor:
     """Count the days from 1970 to the start of a month. Years begin in March, after a leap day."""
     year, month = year + (month - 3) // 12, (month - 3) % 12
     return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 - 719_468
+
+
+def _spelt_out(texts: tf.Tensor) -> tf.Tensor:
+    """Rewrite those of (rows,) strings that count days or seconds, as "2024-3-31 17:00"."""
+    is_serial = tf.strings.regex_full_match(texts, dates.SERIAL_DAYS)
+    is_unix = tf.strings.regex_full_match(texts, dates.UNIX_SECONDS)
+    whole = tf.strings.regex_replace(texts, f"^(?:{dates.UNIX_SECONDS})$", r"\1\3")
+    count = tf.strings.to_number(tf.where(is_serial | is_unix, whole, "0"), tf.float64)
+    seconds = tf.where(is_serial, tf.round((count - dates.SERIAL_OF_1970) * 86_400), count)
+    hours = tf.cast(tf.floor(seconds / 3600), tf.int32)
+    # The first days of all months in the range, from January 1950.
+    starts = _first_day(tf.constant(1950), tf.range(1, 12 * 120))
+    month = tf.searchsorted(starts, hours // 24, "right") - 1
+    day = hours // 24 - tf.gather(starts, month) + 1
+    fields = map(tf.strings.as_string, (1950 + month // 12, month % 12 + 1, day, hours % 24))
+    year, month, day, hour = fields
+    return tf.where(is_serial | is_unix, year + "-" + month + "-" + day + " " + hour + ":00", texts)

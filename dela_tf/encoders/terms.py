@@ -13,6 +13,7 @@ import tensorflow as tf
 from dela_tf.data import Schema
 from dela_tf.data.matrices import Features, Matrix
 from dela_tf.data.tables.columns import CHARACTERS, WORDS, ColumnKind, is_used
+from dela_tf.data.tables.privacy import are_current, masked
 from dela_tf.encoders import base
 from dela_tf.encoders.base import (
     LARGE_VOCABULARY,
@@ -196,6 +197,10 @@ class TermEncoder(ColumnEncoder[TermSpec]):
         keeps = bool(old["placeholders"]) or not spec["placeholders"]
         retired = set(self.terms.encode(options.retired_texts).columns.tolist())
         kept = [term for k, term in enumerate(old["vocabulary"] * keeps) if k not in retired]
+        if spec["placeholders"] and not are_current(old["placeholders"]):
+            kept = [
+                term for term in kept if not re.search(r"\d{3}|@", term)
+            ]  # They may be private.
         terms = base.grown(fresh.spec["vocabulary"], kept, most)
         before = pd.Index(old["vocabulary"], dtype=object).get_indexer(terms)
         idf = [old["idf"][k] if k >= 0 else fresh.spec["idf"][i] for i, k in enumerate(before)]
@@ -206,7 +211,7 @@ class TermEncoder(ColumnEncoder[TermSpec]):
         cls, tables: Iterable[pd.DataFrame], spec: TermSpec, options: EncodingOptions, most: int = 0
     ) -> Self | None:
         counts, texts = TermCounts(), (t for table in tables for t in table[spec["columns"][0]])
-        for batch in _batches(texts):
+        for batch in _batches(map(masked, texts) if are_current(spec["placeholders"]) else texts):
             counts.add(*_terms_by(spec, base.utf8(batch)), len(batch))
         return cls._of_counts(counts, spec, options, most)
 

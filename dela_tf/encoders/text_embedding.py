@@ -6,7 +6,7 @@ import hashlib
 import shutil
 import tempfile
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -27,11 +27,13 @@ from dela_tf.encoders.base import Arrays, EncodingOptions, Tensors, Use, WithTok
 from dela_tf.encoders.embedding import EmbeddingEncoder, EmbeddingSpec
 from dela_tf.features.token_ids import (
     MOST_CHARACTERS_PER_TOKEN,
+    added_token_pattern,
     batches_by_length,
     padded,
     too_long,
 )
 from dela_tf.layers.pooling import Tokens
+from dela_tf.layers.tensors import Block
 from dela_tf.support.errors import notify
 from dela_tf.support.files import read_json, write_json
 
@@ -46,10 +48,10 @@ _TOKENIZER_FILE = "tokenizer.json"
 class TokenRows:
     """Each window's token ids. A batch is padded only to its own longest one."""
 
-    def __init__(self, ids: list[np.ndarray], owners: list[int]) -> None:
+    def __init__(self, ids: list[np.ndarray], owners: list[int], prompt: int = 0) -> None:
         self.ids, self.lengths = ids, np.array([len(row) for row in ids], int)
         self.keys = [hashlib.sha256(row.tobytes()).hexdigest() for row in ids]
-        self.owners, self.weights = np.array(owners, int), np.maximum(self.lengths - 2, 1)
+        self.owners, self.weights = np.array(owners, int), np.maximum(self.lengths - 2 - prompt, 1)
         self.shape, self._positions = (len(ids), None), np.arange(len(ids))
 
     def __getitem__(self, rows: RowIndex) -> np.ndarray:
@@ -72,6 +74,14 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
         self._traced: dict[int | None, tf.types.experimental.PolymorphicFunction] = {}
         if preset.tokenizer is not None and (longest := self.network.options.get("longest_word")):
             internals.limit_words_by_characters(preset.tokenizer, longest)
+        if preset.tokenizer is not None and not self.network.options.get("splits_chinese", True):
+            preset.tokenizer.split_on_cjk = False
+        self._added: Mapping[str, int] = self.network.options.get("added_tokens", {})
+        self._added_ids = (
+            base.lookup_table(list(self._added), list(self._added.values()))
+            if self._added
+            else None
+        )
 
     @classmethod
     def default_encoder(cls, column: pd.Series, options: EncodingOptions) -> str:
@@ -84,9 +94,14 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
 
     @property
     def _room(self) -> int:
-        """The most tokens between a window's start and end tokens."""
+        """The most tokens of a text in a window, between its prompt and its end token."""
         most = self.network.options["most_tokens"]
-        return int(min(most, self.spec["window"] or most)) - 2
+        return int(min(most, self.spec["window"] or most)) - 2 - self._prompt
+
+    @property
+    def _prompt(self) -> int:
+        """The number of tokens after the start token that every window of a text repeats."""
+        return int(self.network.options.get("prompt_tokens", 0)) if self.spec["window"] else 0
 
     def _tokens(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """Return the ids of (rows,) strings, between the start and end tokens.
@@ -110,9 +125,23 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
             start = tf.strings.regex_replace(start, r"[\p{Cc}\p{Cf}\p{Co}\x{fffd}]", "")
         if options["lowercase"]:  # BERT lowers a sigma alike wherever it stands in a word.
             start = tf.strings.lower(tf.strings.regex_replace(start, "\u03a3", "\u03c3"), "utf-8")
-        ids = tf.cast(self.tokenizer.tokenize(start), tf.int32)
+        ids = self._with_added(start) if self._added else self.tokenizer.tokenize(start)
+        ids = tf.cast(ids, tf.int32)
         ends = [tf.fill((tf.size(texts), 1), options[end]) for end in ("start", "end")]
         return tf.concat([ends[0], ids[:, : self._room] if cuts else ids, ends[1]], 1)
+
+    def _with_added(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        """Tokenise the stretches between the tokens that were added to the vocabulary."""
+        import tensorflow_text
+
+        assert self._added_ids is not None
+        pattern = added_token_pattern(self._added)
+        parts = tensorflow_text.regex_split(texts, pattern, keep_delim_regex_pattern=pattern)
+        own = tf.cast(self._added_ids.lookup(parts.flat_values), tf.int32)
+        usual = self.tokenizer.tokenize(tf.where(own < 0, parts.flat_values, ""))
+        added = tf.RaggedTensor.from_row_lengths(own[own >= 0], tf.cast(own >= 0, tf.int64))
+        ids = tf.concat([tf.cast(usual, tf.int32), added], axis=1)
+        return parts.with_flat_values(ids).merge_dims(1, 2)
 
     def token_ids(self, x: Features) -> list[np.ndarray]:
         """Return each row's ids, with the start and end tokens."""
@@ -126,19 +155,18 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
         return ids
 
     def windows(self, x: Features) -> TokenRows:
-        ids, owners, room = [], [], self._room
+        ids, owners, room, head = [], [], self._room, 1 + self._prompt
         for row, whole in enumerate(self.token_ids(x)):
-            for start in range(0, max(1, len(whole) - 2), room):
-                ids.append(
-                    np.concatenate([whole[:1], whole[1:-1][start : start + room], whole[-1:]])
-                )
+            for start in range(0, max(1, len(whole) - 1 - head), room):
+                piece = whole[head:-1][start : start + room]
+                ids.append(np.concatenate([whole[:head], piece, whole[-1:]]))
                 owners.append(row)
         if self.spec["window"] is None and (cut := sum(len(row) == room + 2 for row in ids)):
             notify(
                 f"This RUN reads only the first {room + 2} tokens of {cut:,} texts in "
                 f"{self.columns[0]!r}; one that is trained or updated now reads them whole."
             )
-        return TokenRows(ids, owners)
+        return TokenRows(ids, owners, self._prompt)
 
     def first_windows(self, x: Features) -> TokenRows:
         most = self.network.options["most_tokens"] - 1
@@ -149,12 +177,12 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
         """Return where in its text each of a row's tokens begins, or -1 if that is unknown."""
         texts, windows = [_plain_letters(text) for text in x[self.columns[0]]], self.windows(x)
         places: list[list[int]] = [[] for _ in texts]
-        reached = [0] * len(texts)
+        reached, head = [0] * len(texts), 1 + self._prompt
         spelt = functools.cache(
             lambda k: _plain_letters(self.tokenizer.id_to_token(k).lstrip("#\u2581\u0120"))
         )
         for row, ids in zip(windows.owners, windows.ids, strict=True):
-            for piece in ["", *map(spelt, ids[1:-1].tolist()), ""]:
+            for piece in [*[""] * head, *map(spelt, ids[head:-1].tolist()), ""]:
                 start = reached[row]
                 place = texts[row].find(piece, start, start + _FARTHEST_TOKEN) if piece else -1
                 places[row].append(place)
@@ -166,7 +194,8 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
         present = np.array([[bool(text)] for text in texts])
         if not isinstance(found, WithTokens):
             return found * present
-        spans = found.tokens.spans + np.array([0, 1, -2])  # The start and end tokens say nothing.
+        head = 1 + self._prompt  # The prompt and the start and end tokens say nothing of a label.
+        spans = found.tokens.spans + np.array([0, head, -1 - head])
         spans[:, 2] = np.minimum(spans[:, 2], _MOST_LABEL_TOKENS) * present[:, 0]
         return WithTokens(found.features * present, TokenVectors(found.tokens.stores, spans))
 
@@ -180,6 +209,18 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
         return self._tokens(texts).to_tensor(PADDING)
 
     def network_output(self, x: tf.Tensor, skips_padding: bool) -> tuple[tf.Tensor, Tokens]:
+        sums, tokens = self._window_sums(x, skips_padding)
+        return unit_length(sums), tokens
+
+    def lite_piece(
+        self, ids: tf.Tensor, with_earlier: Callable[[tf.Tensor], tf.Tensor]
+    ) -> tf.Tensor | WithTokens[Block, Tokens]:
+        """Do as `lite_graph` does for a piece of a text, and add the earlier pieces' embedding."""
+        sums, tokens = self._window_sums(ids, False)
+        return self._finished_graph(unit_length(with_earlier(sums)), tokens)
+
+    def _window_sums(self, x: tf.Tensor, skips_padding: bool) -> tuple[tf.Tensor, Tokens]:
+        """Return each row's weighted sum of window embeddings, (rows, width), and its tokens."""
         rows, (ids, weights, owners) = tf.shape(x)[0], self._window_ids(x)
         if skips_padding:
             ids, weights, owners = (tf.boolean_mask(t, weights > 0) for t in (ids, weights, owners))
@@ -190,25 +231,27 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
         real = tf.cast(ids > PADDING, tf.int32) * tf.cast(tf.expand_dims(weights, 1) > 0, tf.int32)
         token_rows = tf.reshape(tf.expand_dims(owners + 1, 1) * real - 1, [-1])
         flat = tf.reshape(vectors, (-1, self.network.token_width))
-        return unit_length(tf.reshape(sums, (-1, self.network.width))), Tokens(
-            flat, token_rows, rows
-        )
+        return tf.reshape(sums, (-1, self.network.width)), Tokens(flat, token_rows, rows)
 
     def _window_ids(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Cut (rows, tokens) as `windows` does, into as many windows for each row.
 
         Returns the ids, (windows, tokens), and each window's weight and row. Padding weighs 0.
         """
-        rows, longest = tf.shape(ids)[0], tf.shape(ids)[1] - 2
+        rows, width, prompt = tf.shape(ids)[0], tf.shape(ids)[1], self._prompt
+        longest = width - 2 - prompt
         size = tf.clip_by_value(longest, 1, self._room)
         each = tf.maximum((longest + size - 1) // size, 1)
         owners, place = tf.range(rows * each) // each, tf.range(rows * each) % each
-        counts = tf.reduce_sum(tf.cast(ids > PADDING, tf.int32), axis=1) - 2
+        counts = tf.reduce_sum(tf.cast(ids > PADDING, tf.int32), axis=1) - 2 - prompt
         held = tf.minimum(tf.maximum(tf.gather(counts, owners) - place * size, 0), size)
-        position, end = tf.expand_dims(tf.range(size + 2), 0), tf.expand_dims(held + 1, 1)
-        first = tf.expand_dims(owners * (longest + 2) + place * size, 1)
+        position = tf.expand_dims(tf.range(size + 2 + prompt), 0)
+        end = tf.expand_dims(held + 1 + prompt, 1)
+        skipped = tf.expand_dims(place * size, 1) * tf.cast(position > prompt, tf.int32)
+        places = tf.expand_dims(owners * width, 1) + skipped + position
         is_piece = tf.cast((position > 0) & (position < end), tf.int32)
-        pieces = tf.gather(tf.reshape(ids, [-1]), (first + position) * is_piece) * is_piece
+        places = tf.minimum(places * is_piece, rows * width - 1)
+        pieces = tf.gather(tf.reshape(ids, [-1]), places) * is_piece
         marks = (
             tf.cast(position < 1, tf.int32) * self.network.options["start"]
             + tf.cast(tf.equal(position, end), tf.int32) * self.network.options["end"]
@@ -233,7 +276,7 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
 
     @property
     def resources(self) -> list[keras.Layer | tf.lookup.StaticHashTable]:
-        return internals.lookup_tables(self.tokenizer)
+        return [*internals.lookup_tables(self.tokenizer), *filter(None, [self._added_ids])]
 
     def sample(self, random: np.random.Generator, rows: int, gaps: bool) -> Arrays:
         lengths = random.integers(1, 8, rows)
@@ -255,6 +298,7 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
         entry = {"column": self.columns[0], **self.network.options, **facts}
         if self.spec["window"]:  # The file cuts the ids into windows itself.
             entry |= {"most_tokens": 2 * MOST_CHARACTERS, "most_characters": MOST_CHARACTERS}
+            entry |= {"window_tokens": self._room, "prompt_tokens": self._prompt}
         base.append_to(encoding, "token_ids", entry)
 
     def save(self, stem: Path) -> None:

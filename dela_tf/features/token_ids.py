@@ -1,6 +1,7 @@
 """Texts as a pretrained network's token ids, and batches of those."""
 
 import base64
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 
@@ -11,6 +12,7 @@ from dela_tf.support.errors import InputError
 from dela_tf.support.files import Json
 
 MOST_CHARACTERS_PER_TOKEN = 20  # Where a text is cut, the rest is not even tokenised.
+SUMMARY_MARK = -2  # An id below this says how many numbers of a summary follow it.
 _BYTE_PAIR_WORD = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
 
@@ -20,6 +22,12 @@ def too_long(column: str, characters: int, limit: int) -> InputError:
         f"A text in {column!r} has {characters:,} characters, past the encoder's limit of "
         f"{limit:,}; split it into several rows."
     )
+
+
+def added_token_pattern(tokens: Iterable[str]) -> str:
+    """Return a pattern that finds these tokens, the longest first, in Python and in TensorFlow."""
+    ordered = sorted(tokens, key=len, reverse=True)
+    return "|".join(re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", token) for token in ordered)
 
 
 def padded(rows: Sequence[np.ndarray]) -> np.ndarray:
@@ -44,7 +52,7 @@ class Tokenizer:
     """Gives the ids of KerasHub's tokenizer, from an entry of `token_ids` in a TFLite export."""
 
     def __init__(self, spec: Json) -> None:
-        self._spec = spec
+        self._spec, self.summary = spec, spec.get("summary", "")
         if "sentencepiece" in spec:
             self._pieces = _sentence_pieces(spec)
         elif "vocabulary" in spec:
@@ -61,9 +69,33 @@ class Tokenizer:
         for text in texts:
             if len(text) > (limit := spec.get("most_characters", len(text))):
                 raise too_long(spec["column"], len(text), limit)
-            ids = self._pieces((spec["prompt"] + text)[: MOST_CHARACTERS_PER_TOKEN * room])
+            ids = self._ids((spec["prompt"] + text)[: MOST_CHARACTERS_PER_TOKEN * room])
             found.append(np.array([spec["start"], *ids[:room], spec["end"]], np.int32))
         return found
+
+    def _ids(self, text: str) -> list[int]:
+        if self._spec["lowercase"]:
+            text = text.replace("\u03a3", "\u03c3").lower()
+        if not (added := self._spec.get("added_tokens")):
+            return self._pieces(text)
+        parts = filter(None, re.split(f"({added_token_pattern(added)})", text))
+        return [
+            k for part in parts for k in ([added[part]] if part in added else self._pieces(part))
+        ]
+
+    def pieces(self, ids: np.ndarray, most_tokens: int) -> list[np.ndarray]:
+        """Cut a text's ids at the ends of windows, if the file can take it in pieces."""
+        if not self.summary:
+            return [ids]
+        head, window = 1 + self._spec["prompt_tokens"], self._spec["window_tokens"]
+        step, body = max(1, most_tokens // window) * window, ids[head:-1]
+        starts = range(0, max(1, len(body)), step)
+        return [np.concatenate([ids[:head], body[k : k + step], ids[-1:]]) for k in starts]
+
+
+def after_summary(summary: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Put a file's float32 `summary` of a text's earlier pieces before the next piece's ids."""
+    return np.concatenate([[SUMMARY_MARK - len(summary)], summary.view(np.int32), ids], dtype="i4")
 
 
 def _sentence_pieces(spec: Json) -> Callable[[str], list[int]]:
@@ -79,7 +111,7 @@ def _word_pieces(spec: Json) -> Callable[[str], list[int]]:
     ids = {token: k for k, token in enumerate(spec["vocabulary"])}
     bert = Tokenizer(models.WordPiece(ids, max_input_chars_per_word=spec["longest_word"]))
     bert.normalizer = normalizers.BertNormalizer(
-        True, True, spec["strip_accents"], spec["lowercase"]
+        True, spec.get("splits_chinese", True), spec["strip_accents"], spec["lowercase"]
     )
     bert.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     compiled, dropped = bert.compile(), ("Cf", "Mn") if spec["strip_accents"] else ("Cf",)

@@ -178,8 +178,10 @@ class TokenMatch(Match):
 
     def call(self, tokens: Tokens) -> list[tf.Tensor]:
         cosines = tf.matmul(tokens.vectors, self.vectors.value, transpose_b=True)
-        best = tf.math.unsorted_segment_max(cosines, tokens.rows, tokens.count)
-        best, labels = tf.transpose(tf.maximum(best, 0.0)), (self.labels.value, self.num_labels)
+        best, labels = (
+            tf.transpose(tokens.row_maxima(cosines)),
+            (self.labels.value, self.num_labels),
+        )
         mean = tf.math.unsorted_segment_sum(best * tf.expand_dims(self.shares.value, 1), *labels)
         top = tf.math.unsorted_segment_max(best * tf.expand_dims(self.strengths.value, 1), *labels)
         return [tf.transpose(mean), tf.transpose(tf.maximum(top, 0.0))]

@@ -36,10 +36,18 @@ class Tokens(NamedTuple):
         rows = tf.expand_dims(tf.range(count) + 1, 1) * tf.cast(real, tf.int32) - 1
         return cls(flat, tf.reshape(rows, [-1]), count)
 
+    def row_sums(self, values: tf.Tensor) -> tf.Tensor:
+        """Map (tokens, columns) to each row's sum, (rows, columns)."""
+        return tf.math.unsorted_segment_sum(values, self.rows, self.count)
+
+    def row_maxima(self, values: tf.Tensor) -> tf.Tensor:
+        """Map (tokens, columns) to each row's highest value or 0, (rows, columns)."""
+        return tf.maximum(tf.math.unsorted_segment_max(values, self.rows, self.count), 0.0)
+
     def soft_maximum(self, values: tf.Tensor) -> tf.Tensor:
         """Map (tokens, columns) to the log of each row's sum of exponentials, (rows, columns)."""
         terms = tf.exp(tf.minimum(values, LARGEST_EXPONENT))
-        return tf.math.log(tf.math.unsorted_segment_sum(terms, self.rows, self.count) + 1e-20)
+        return tf.math.log(self.row_sums(terms) + 1e-20)
 
 
 @keras.saving.register_keras_serializable(package="dela_tf")

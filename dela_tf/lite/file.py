@@ -5,7 +5,7 @@ import math
 import os
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
@@ -13,16 +13,18 @@ from typing import Self
 import numpy as np
 
 from dela_tf.data.matrices import FEATURES, Matrix, dense_array
-from dela_tf.features.token_ids import batches_by_length
+from dela_tf.features.token_ids import after_summary, batches_by_length
 from dela_tf.lite.inputs import Columns, TableInputs
 from dela_tf.run import migrations
+from dela_tf.support import cancellation
 from dela_tf.support.errors import InputError, require
 from dela_tf.support.files import Json, read_json
 
-FORMAT_VERSION = 2  # Of the JSON files in both kinds of export.
+FORMAT_VERSION = 3  # Of the JSON files in both kinds of export.
 _TOKENS_A_BATCH, _FLOATS_A_BATCH = 512, 600_000  # Such batches stay in the processor's cache.
 _MOST_THREADS_A_BATCH = 4
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_TOKENS_A_PIECE = 1024
 _MOST_TOKENS_TO_KEEP = 4096  # An interpreter never gives back the memory of its largest batch.
 Runner = Callable[..., dict[str, np.ndarray]]
 Answer = tuple[np.ndarray, np.ndarray]  # The scores, (rows, labels), and `far`, (rows,).
@@ -90,9 +92,26 @@ class LiteFile:
 
         def inputs(batch: np.ndarray) -> dict[str, np.ndarray]:
             parts = ({name: [c[k] for k in batch] for name, c in each.items()} for each in (x, ids))
-            return table.batch(*parts)
+            own, own_ids = parts
+            found = table.batch(own, own_ids)
+            return self._in_pieces(found, own_ids) if lengths[batch[0]] > _TOKENS_A_PIECE else found
 
         return self._run(inputs, lengths.astype(int))
+
+    def _in_pieces(
+        self, inputs: dict[str, np.ndarray], ids: Mapping[str, Sequence[np.ndarray]]
+    ) -> dict[str, np.ndarray]:
+        """Run all but the last piece of one row's texts, and return the inputs for the last."""
+        assert self.table is not None
+        cut = self.table.pieces(ids, _TOKENS_A_PIECE)
+        inputs = inputs | {name: pieces[-1][None] for name, (_, pieces) in cut.items()}
+        for name, (output, (first, *others)) in cut.items():
+            given = first
+            for piece in others:
+                summary = self._invoke(inputs | {name: given[None]}, 1, True)[output]
+                given = after_summary(summary[0], piece)
+            inputs[name] = given[None]
+        return inputs
 
     def run_matrix(self, x: Matrix) -> Answer:
         """Score an array, or a sparse matrix."""
@@ -130,6 +149,7 @@ class LiteFile:
     def _invoke(
         self, inputs: dict[str, np.ndarray], threads: int, keeps: bool
     ) -> dict[str, np.ndarray]:
+        cancellation.checkpoint()
         try:
             runner = self._idle[threads].pop()
         except IndexError:

@@ -62,6 +62,16 @@ class TableInputs:
         """Return each row's ids, for each column that has a pretrained encoder."""
         return {name: tokenizer(x[name]) for name, tokenizer in self._tokenizers.items()}
 
+    def pieces(
+        self, ids: Mapping[str, Sequence[np.ndarray]], most_tokens: int
+    ) -> dict[str, tuple[str, list[np.ndarray]]]:
+        """Cut one row's ids. For each input, return the name of its summary and the pieces."""
+        return {
+            name: (tokenizer.summary, tokenizer.pieces(ids[column][0], most_tokens))
+            for name, spec in self._specs.items()
+            if (tokenizer := self._tokenizers.get(column := spec.get("column")))
+        }
+
     def batch(self, x: Columns, ids: Mapping[str, Sequence[np.ndarray]]) -> dict[str, np.ndarray]:
         """Return the file's inputs for some rows, given their `token_ids`."""
         found = {}

@@ -1,6 +1,7 @@
 """Bootstrap intervals of the metrics, from totals that are gathered chunk by chunk."""
 
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from dela_tf.support import checks
 # Rows are dealt into buckets, and the buckets are resampled. With no more rows than buckets
 # that is the plain bootstrap; with more it has the same variance, in constant memory.
 _BUCKETS, _RESAMPLES, _AT_A_TIME = 2000, 1000, 50
+# The made-up right and wrong tags that each label gets, for a macro average's two bounds.
+_PESSIMISTIC, _OPTIMISTIC, _DRAWS = (0.02, 0.35), (0.6, 0.15), 300
 
 FEWEST_ROWS_TO_QUOTE = 20  # With fewer, one row moves a figure by more than models differ.
 _MEANS_OF_CELLS = ("hamming_loss", "decided_hamming_loss", "coverage", "ranking_loss")
@@ -94,6 +97,7 @@ class Bootstrap:
         as many of the best and of the worst kind as could well have been missed.
         """
         found = {}
+        macro = self._macro_intervals(confidence)
         for name, values in self.samples()[0].items():
             low, high = found[name] = interval(values[1:], confidence)
             if name not in _MEANS_OF_CELLS or low == high:
@@ -102,6 +106,36 @@ class Bootstrap:
                     min(low, value * (1 - unseen)),
                     max(high, value + (1 - value) * unseen),
                 ]
+            if name in macro and not np.isnan(low):
+                found[name] = [
+                    min(found[name][0], macro[name][0]),
+                    max(found[name][1], macro[name][1]),
+                ]
+        return found
+
+    def _macro_intervals(self, confidence: float) -> dict[str, list[float]]:
+        """Bound the macro averages by drawing each label's rates from its own counts.
+
+        A rare label has so few tags that resampling only repeats their luck, and one that the rows
+        lack is not seen at all. Each bound therefore takes a prior that leans its own way.
+        """
+        counts = np.stack([np.asarray(part.sum(axis=0)).ravel() for part in self._counts])
+        kinds, labels = np.unique(counts, axis=1, return_counts=True)  # Many labels share them.
+        random, found = np.random.default_rng(0), dict[str, list[float]]()
+        for name, alarms, misses in (("precision", 1, 0), ("recall", 0, 1), ("f1", 0.5, 0.5)):
+            bounds = []
+            for end, (right, wrong) in enumerate((_PESSIMISTIC, _OPTIMISTIC)):
+                hits = random.gamma(kinds[0] + right, size=(_DRAWS, len(labels)))
+                errors = random.gamma(
+                    alarms * kinds[1] + misses * kinds[2] + wrong, size=hits.shape
+                )
+                rates = ratio(hits, hits + errors, 0.0)
+                mean, variance = rates.mean(axis=0) @ labels, rates.var(axis=0) @ labels
+                spread = (
+                    NormalDist().inv_cdf((1 + confidence) / 2) * np.sqrt(variance) * (2 * end - 1)
+                )
+                bounds.append(float(np.clip((mean + spread) / labels.sum(), 0, 1)))
+            found[f"macro_{name}"] = bounds
         return found
 
     def unseen_share(self, metric: str, confidence: float) -> float:

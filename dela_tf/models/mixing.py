@@ -11,6 +11,7 @@ from dela_tf.metrics.cells import Cells
 _PRIOR_STRENGTH = 5.0  # Pulls towards the plain mean, with the weight of a few held-out cells.
 _STRONG_PRIOR = 50.0  # Where no scorer leads, the mean is hard to beat.
 _LEAST_SHARE = 0.02
+_FEWEST_ROWS_TO_JUDGE, _STANDARD_ERRORS = 5, 2.5
 WEIGHT_BOUNDS, SCALE_BOUNDS = (0.0, 30.0), (0.25, 4.0)
 UNBOUNDED = (-np.inf, np.inf)
 
@@ -80,6 +81,15 @@ def fit_with_priors(
     found = minimize(cost, mean, jac=True, bounds=bounds)
     spreads = abs(found.x[:-1]) * (stacked[:-1].std(axis=1) if len(truth) else 1) + 1e-12
     return Weights(found.x[:-1], float(found.x[-1]), float(found.fun), spreads / spreads.sum())
+
+
+def is_clear_gain(cells: Cells, before: np.ndarray, after: np.ndarray) -> bool:
+    """Say whether the rows' cross entropy falls by more than chance, given logits (cells,)."""
+    change = np.logaddexp(0, before) - np.logaddexp(0, after) - cells.truth * (before - after)
+    gains = np.bincount(np.unique(cells.row, return_inverse=True)[1], cells.weight * change)
+    if len(gains) < _FEWEST_ROWS_TO_JUDGE:
+        return False
+    return bool(gains.mean() > _STANDARD_ERRORS * gains.std(ddof=1) / np.sqrt(len(gains)))
 
 
 def logits_of(scores: np.ndarray) -> np.ndarray:

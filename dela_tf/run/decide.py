@@ -8,37 +8,50 @@ import numpy as np
 
 from dela_tf.data import Dataset
 from dela_tf.data.row_keys import independent_units
+from dela_tf.data.trainable import labelled_rows
 from dela_tf.metrics.cells import Cells, ScoredChunks
 from dela_tf.metrics.decisions import EVERY_LABEL
 from dela_tf.metrics.diagnosis import diagnose
 from dela_tf.metrics.guarantees import Shortfall, Targets, by_label, guaranteed
+from dela_tf.metrics.reach import growth_needed, levels_in_reach
+from dela_tf.models.scoring import chunks as in_chunks
 from dela_tf.models.scoring import scored_chunks
 from dela_tf.run.known_rows import Role
 from dela_tf.run.predictor import Thresholds, thresholds_by_hand
 from dela_tf.run.run import Run
-from dela_tf.support.errors import InputError, listing, notify
+from dela_tf.support.errors import InputError, TargetOutOfReachError, listing, notify
 
 _EFFECTS = {"precision": "they are never applied", "recall": "they keep their usual thresholds"}
 
 
-def calibrated(run: Run, data: Dataset, targets: Targets, by_hand: Thresholds | None = None) -> Run:
+def calibrated(
+    run: Run,
+    data: Dataset,
+    targets: Targets,
+    by_hand: Thresholds | None = None,
+    scores: np.ndarray | None = None,
+) -> Run:
     """Return a run that meets `targets`, with figures from these conformed rows.
 
     The rows must have chosen neither the weights nor the epoch. No target covers a label whose
-    threshold is given `by_hand`.
+    threshold is given `by_hand`. `scores`, (rows, labels), take the place of the run's own.
+
+    Raises:
+        TargetOutOfReachError: The rows cannot carry a target.
     """
-    names = run.schema.label_names
+    names, y = run.schema.label_names, data.sparse_labels
     targets.check_labels(names)
     if by_hand is not None:
         run = run.with_thresholds(by_hand)
-    encoded, y = run.encode(data.x), data.sparse_labels
     if y.unknown_count == len(y) * len(names):
         raise InputError(f"Every label in {data.name} is unknown; calibrate on labelled rows.")
+    encoded = run.encode(data.x) if scores is None else scores
 
     def chunks() -> ScoredChunks:
-        return (
-            (part, run.decision.coherent(s)) for part, s in scored_chunks(run.model, encoded, y)
-        )
+        if scores is not None:
+            return ((labels, own) for own, labels in in_chunks(scores, y))
+        scored = scored_chunks(run.model, encoded, y)
+        return ((labels, run.decision.coherent(own)) for labels, own in scored)
 
     decision, record = run.decision, run.record.copy()
     units = independent_units(data)
@@ -46,8 +59,14 @@ def calibrated(run: Run, data: Dataset, targets: Targets, by_hand: Thresholds | 
         cells = Cells.of_chunks(chunks(), y.shape)
         fixed = {} if by_hand is None else thresholds_by_hand(by_hand, names)
         decision, shortfalls = guaranteed(
-            decision, cells._replace(row=units[cells.row]), names, targets, fixed
+            decision,
+            cells._replace(row=units[cells.row]),
+            names,
+            targets,
+            fixed,
+            record.get("unevenness", 1.0),
         )
+        _refuse_if_out_of_reach(shortfalls, targets, len(names) - len(fixed), len(data))
         unpromised = {
             kind: [name for each in shortfalls if each.kind == kind for name in each.labels]
             for kind in _EFFECTS
@@ -85,7 +104,14 @@ def calibrated(run: Run, data: Dataset, targets: Targets, by_hand: Thresholds | 
 
 
 def new_rows(run: Run, data: Dataset) -> Dataset:
-    """Leave out the rows and groups that the model was trained or validated on."""
+    """Keep the rows that people labelled, and that the model was not trained or validated on."""
+    if data.by_model.any():
+        if not (checked := labelled_rows(data) & ~data.by_model).any():
+            raise InputError(
+                f"A model labelled every row of {data.name}, and its mistakes would pass for right "
+                "answers; calibrate on rows that a person has labelled."
+            )
+        data = data.take(np.flatnonzero(checked))
     if run.known_rows is None:
         notify("This RUN does not record its rows; a promise holds only if none is among these.")
         return data
@@ -94,7 +120,8 @@ def new_rows(run: Run, data: Dataset) -> Dataset:
     if known.all():
         raise InputError(
             f"The model was trained or validated on every row of {data.name}, {what}and would "
-            "look better there than it is; use newly labelled rows."
+            "look better there than it is. Label new rows for this, or give the target to `dela "
+            "train`, which sets rows aside for it, half of any --valid rows included."
         )
     if known.any():
         what = ", or their groups" * (data.groups is not None)
@@ -108,6 +135,31 @@ def _covered(targets: Targets, names: list[str]) -> list[int]:
     return [
         k for t in asked for k in by_label(t if isinstance(t, Mapping) else {EVERY_LABEL: t}, names)
     ]
+
+
+def _refuse_if_out_of_reach(
+    shortfalls: list[Shortfall], targets: Targets, labels: int, rows: int
+) -> None:
+    """Refuse unless the shortfalls are only some of the labels that a target for each covers."""
+    for kind in _EFFECTS:
+        own, asked = [s for s in shortfalls if s.kind == kind], getattr(targets, f"min_{kind}")
+        named = [s for s in own if not isinstance(asked, Mapping) or s.labels[0] in asked]
+        if not (failed := named or own * (len(own) == labels)):
+            continue
+        worst = max(failed, key=lambda each: each.units)
+        subject = f" for {listing(worst.labels)}" * isinstance(asked, Mapping)
+        test = worst.cells, kind, worst.target, targets.risk
+        if times := growth_needed(*test):
+            remedy = f"That would take about {(times - 1) * rows:,} more labelled rows like them"
+        else:
+            remedy = "More such rows would not help, since the model itself is too often wrong"
+        lines = [f"{kind:>9}  {'recall' if kind == 'precision' else 'precision':>9}"]
+        lines += [f"{level.target:>9g}  {level.other:>9.2f}" for level in levels_in_reach(*test)]
+        table = "\n".join(["These targets can be promised:", *lines]) if lines[1:] else ""
+        raise TargetOutOfReachError(
+            f"The {rows:,} calibration rows cannot support a {kind} of {worst.target:g}{subject}, "
+            f"so nothing was saved. {remedy}. {table or 'They support no lower target either.'}"
+        )
 
 
 def _notice(shortfalls: list[Shortfall], unit: str, has_unknown: bool) -> None:

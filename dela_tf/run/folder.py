@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from dela_tf.data import Schema
 from dela_tf.run import migrations
 from dela_tf.support import remote
-from dela_tf.support.errors import InputError
+from dela_tf.support.errors import InputError, TargetOutOfReachError
 from dela_tf.support.files import (
     Json,
     PathLike,
@@ -71,15 +71,20 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def check_target(folder: Path, overwrite: bool, resume: bool = False) -> None:
-    """Refuse, before any training, a folder that holds a run. It must be `locked`."""
+def check_target(folder: Path, overwrite: bool, resume: bool | None = None) -> None:
+    """Refuse, before any training, a folder that holds a run. It must be `locked`.
+
+    `resume` is None for a command that has no such flag.
+    """
     resumable = any(folder.glob("checkpoint*.npz")) or _mark_of(folder / _NEXT_CHECKPOINT).exists()
     if not (overwrite or (resume and resumable)):
         if (folder / MANIFEST).exists():
-            remedy = "add --resume to go on, or --overwrite" if resumable else "add --overwrite"
+            may_resume = resumable and resume is not None
+            remedy = "add --resume to go on, or --overwrite" if may_resume else "add --overwrite"
             raise InputError(f"{folder} already holds a RUN; choose another, or {remedy}.")
         if resumable:
-            raise InputError(f"{folder} holds an unfinished run; add --resume, or --overwrite.")
+            remedy = "choose another folder, or add" if resume is None else "add --resume, or"
+            raise InputError(f"{folder} holds an unfinished run; {remedy} --overwrite.")
 
 
 def search_may_replace(folder: Path) -> bool:
@@ -205,6 +210,17 @@ def mark_unfinished(checkpoint: Path) -> None:
 
 def _mark_of(checkpoint: Path) -> Path:
     return checkpoint.with_suffix(".begun")
+
+
+@contextmanager
+def discarding_if_out_of_reach(checkpoint: Path) -> Iterator[None]:
+    """Delete a training's checkpoints if its target fails, so that the folder is free again."""
+    try:
+        yield
+    except TargetOutOfReachError:
+        for path in (checkpoint, fine_tuning_checkpoint(checkpoint)):
+            path.unlink(missing_ok=True)
+        raise
 
 
 def keep_checkpoint(folder: Path, kept: Path | None) -> None:

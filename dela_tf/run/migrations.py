@@ -159,7 +159,7 @@ def register_keras_classes() -> None:
         def __getattr__(self, name: str) -> object:  # Keras looks for no weights in here.
             if name != "scorers":
                 raise AttributeError(name)
-            return self._untracked.scorers
+            return object.__getattribute__(self, "_untracked").scorers
 
         def get_config(self) -> dict[str, object]:
             parts = {"network": self.network, "companions": list(self.companions)}

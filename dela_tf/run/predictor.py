@@ -69,6 +69,7 @@ class Record(TypedDict):
         files: The names of the files that held the labelled rows.
         history: The logs of each epoch, by name.
         diagnosis: The result of `diagnose` on the rows that `measured_on` names.
+        unevenness: The rows of the largest group in training, as a multiple of the average.
         by_hand: Whether any threshold was set by hand.
     """
 
@@ -86,6 +87,7 @@ class Record(TypedDict):
     measured_on: NotRequired[str]
     guarantee: NotRequired[Promise]
     fine_tuning: NotRequired[TuningOutcome]
+    unevenness: NotRequired[float]
     by_hand: NotRequired[bool]
     interrupted: NotRequired[bool]
 

@@ -2,14 +2,15 @@
 
 import asyncio
 import json
-import os
 import re
 import signal
 import socket
 import threading
 import time
+import zlib
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import uvicorn
@@ -21,11 +22,14 @@ from starlette.routing import Route
 
 from dela_tf.data.limits import rows_per_chunk
 from dela_tf.lite.signatures import DEFAULT, MONITORED
-from dela_tf.server import protocol
+from dela_tf.server import protocol, workload
+from dela_tf.server.connections import TimedProtocol
 from dela_tf.server.models import Arrays, Model
 from dela_tf.server.monitoring import Monitor
 from dela_tf.server.protocol import RefusedError
 from dela_tf.server.versions import Versions, log
+from dela_tf.server.workload import Lanes
+from dela_tf.support.cancellation import CancelledError
 from dela_tf.support.errors import InputError
 from dela_tf.support.files import Json
 
@@ -38,7 +42,9 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
 }
-_MOST_CONNECTIONS, _SECONDS_FOR_A_BODY, _SECONDS_TO_STOP = 1000, 30, 30
+_SECONDS_FOR_A_BODY, _SECONDS_TO_STOP = 30, 22  # The last step of a request may take a few more.
+_LARGEST_SHORT_BODY = 500_000
+_MOST_WAITING_BODIES = 6  # The long requests in memory, counted in bodies of the largest size.
 
 
 def _json(body: Json, status: int = 200) -> Response:
@@ -46,13 +52,12 @@ def _json(body: Json, status: int = 200) -> Response:
 
 
 class Service:
-    """Answers for the model called `name`. Each request is scored alone, in a pool of threads."""
+    """Answers for the model called `name`. Each request is scored alone, in one of two `Lanes`."""
 
     def __init__(self, versions: Versions, name: str, most_rows: int, most_bytes: int) -> None:
         self._versions, self._name, self._monitor = versions, name, Monitor()
         self._most_rows, self._most_bytes = most_rows, most_bytes
-        # The spare threads keep a few long requests from holding up all others.
-        self._pool = ThreadPoolExecutor((os.cpu_count() or 1) + 2)
+        self._lanes, self._waiting_bytes = Lanes(), 0
         self.app = Starlette(
             routes=[
                 *(Route(path, self._page) for path in _PAGE),
@@ -102,6 +107,8 @@ class Service:
             response = await self._answer(request)
         except InputError as error:
             response = _json({"error": str(error)}, getattr(error, "status", 400))
+        except CancelledError:
+            response = _json({"error": "The client has gone."}, 499)
         except Exception:  # The client learns nothing of the server's inside.
             log.exception("A request failed.")
             response = _json({"error": "The server failed; its log has the cause."}, 500)
@@ -126,39 +133,73 @@ class Service:
             return _json(protocol.metadata(name, model) if path["verb"] else protocol.status(model))
         if path["verb"] != ":predict":
             raise InputError(f"The model has no signature for {path['verb']}; use :predict.")
-        body, loop = await self._body(request), asyncio.get_running_loop()
-        outputs, response = await loop.run_in_executor(self._pool, self._predict, model, body)
+        with ExitStack() as held:
+            body = await self._body(request, held)
+            outputs, response = await self._predict(model, body, request)
         if "x-dela-trial" not in request.headers:  # The page's variants of a row are no traffic.
             self._monitor.rows(outputs, model.about["labels"])
         return response
 
-    async def _body(self, request: Request) -> bytes:
-        too_large = RefusedError(
-            413, f"A request may have at most {self._most_bytes:,} bytes; split it."
-        )
-        parts, size = [], 0
+    async def _body(self, request: Request, held: ExitStack) -> bytes:
+        """Read and unpack a body. Its bytes count as waiting until `held` is closed."""
+        is_packed = request.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
+        unpacker, parts, size, is_busy = zlib.decompressobj(32 + zlib.MAX_WBITS), [], 0, False
         try:
             async with asyncio.timeout(_SECONDS_FOR_A_BODY):
                 # The rest is read and dropped, or the client would see a reset and not the reason.
                 async for part in request.stream():
+                    if is_packed and size <= self._most_bytes:
+                        part = unpacker.decompress(part, self._most_bytes + 1 - size)
                     if (size := size + len(part)) > 8 * self._most_bytes:
                         break
-                    parts += [part] * (size <= self._most_bytes)
+                    is_full = self._waiting_bytes > _MOST_WAITING_BODIES * self._most_bytes
+                    is_busy |= is_full and size > workload.SHORT
+                    if size <= self._most_bytes and not is_busy:
+                        parts.append(part)
+                        self._count_waiting(len(part))
+                        held.callback(self._count_waiting, -len(part))
         except (TimeoutError, ClientDisconnect):
             raise RefusedError(408, "The request's body did not arrive.") from None
+        except zlib.error:
+            raise InputError("The body is not packed as its Content-Encoding says.") from None
         if size > self._most_bytes:
-            raise too_large
+            raise RefusedError(
+                413, f"A request may have at most {self._most_bytes:,} bytes; split it."
+            )
+        if is_busy:
+            raise RefusedError(503, "Too many long requests are waiting; try again later.")
         return b"".join(parts)
+
+    def _count_waiting(self, size: int) -> None:
+        self._waiting_bytes += size
 
     def _row_limit(self, model: Model) -> int:
         return min(self._most_rows, rows_per_chunk(len(model.about["labels"])))
 
-    def _predict(self, model: Model, body: bytes) -> tuple[Arrays, Response]:
-        query = protocol.parse(body, model, self._row_limit(model))
-        asked = model.signatures[query.signature]
-        used = model.signatures.get(MONITORED, asked) if query.signature == DEFAULT else asked
-        outputs = used.run(query.inputs)
-        return outputs, _json(protocol.reply({k: outputs[k] for k in asked.outputs}, query.by_row))
+    async def _predict(
+        self, model: Model, body: bytes, request: Request
+    ) -> tuple[Arrays, Response]:
+        def answer(may_be_long: bool) -> tuple[Arrays, Response] | None:
+            query = protocol.parse(body, model, self._row_limit(model))
+            if (
+                costs := workload.row_costs(query.inputs, model)
+            ).sum() > workload.SHORT and not may_be_long:
+                return None
+            asked = model.signatures[query.signature]
+            used = model.signatures.get(MONITORED, asked) if query.signature == DEFAULT else asked
+            outputs = workload.in_steps(used, query.inputs, costs)
+            return outputs, _json(
+                protocol.reply({k: outputs[k] for k in asked.outputs}, query.by_row)
+            )
+
+        found: tuple[Arrays, Response] | None = None
+        # A small body may still be long work, as a large picture is that packs well.
+        for is_long in (True,) if len(body) > _LARGEST_SHORT_BODY else (False, True):
+            found = found or await self._lanes.run(
+                partial(answer, is_long), is_long, request.receive
+            )
+        assert found is not None
+        return found
 
 
 def serve(
@@ -191,7 +232,7 @@ def serve(
             access_log=False,
             lifespan="off",
             ws="none",
-            limit_concurrency=_MOST_CONNECTIONS,
+            http=TimedProtocol,
             timeout_graceful_shutdown=_SECONDS_TO_STOP,
         )
         server = uvicorn.Server(config)

@@ -49,9 +49,9 @@ class Monitor:
             self._seconds.observe(seconds)
 
     def rows(self, outputs: Arrays, labels: Sequence[str]) -> None:
-        """Count the rows of an answer that has tags. Call this from one thread."""
+        """Count the rows of an answer and their tags. Call this from one thread."""
+        self._rows.inc(len(next(iter(outputs.values()))))
         if "predicted" in outputs:
-            self._rows.inc(len(outputs["predicted"]))
             counts = outputs["predicted"].sum(axis=0)
             for label in np.flatnonzero(counts).tolist():
                 self._tags.labels(labels[label]).inc(int(counts[label]))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dela_tf.run.folder import MANIFEST
 from dela_tf.server.models import Model, open_model
 from dela_tf.support import remote
-from dela_tf.support.errors import InputError
+from dela_tf.support.errors import InputError, without_secrets
 from dela_tf.support.files import url_of, with_origins
 from dela_tf.support.memory import release_memory
 
@@ -28,8 +28,8 @@ class Candidate(NamedTuple):
 def candidates(place: str) -> list[Candidate]:
     """Return what lies at a place, with the highest version first."""
     files = remote.listing(place)
-    if place.endswith(".tflite"):
-        return [Candidate(place, None, f"{files} {remote.listing(f'{place}.json')}")]
+    if without_secrets(place).endswith(".tflite"):
+        return [Candidate(place, None, f"{files} {remote.listing(remote.beside(place, '.json'))}")]
     if marker := files.get(MANIFEST) or files.get("saved_model.pb"):
         return [Candidate(place, None, marker)]
     found = []
@@ -70,9 +70,8 @@ class Versions:
             self._load(candidate)
         except Exception as error:  # It may be half copied, which can fail in any way.
             self._failed[candidate] = self._polls
-            log.warning(
-                "Cannot load %s, so it is not served: %s", candidate.place, with_origins(str(error))
-            )
+            message = f"Cannot load {candidate.place}, so it is not served: {error}"
+            log.warning("%s", without_secrets(with_origins(message)))
         return candidate not in self._failed
 
     def refresh(self) -> None:

@@ -140,12 +140,10 @@ class Servable:
         self, blocks: dict[str, Block | Tokens], constant: Constant = tf.constant
     ) -> tf.Tensor:
         """(rows, labels), from what the encoder returned."""
-        scores = tf.cast(
-            self.run.model(
-                blocks if isinstance(self.run.model, Blend) else blocks[FEATURES], training=False
-            ),
-            tf.float32,
-        )
+        if isinstance(model := self.run.model, Blend):
+            scores = model.call(blocks)  # Keras would rebuild the tuples of tokens.
+        else:
+            scores = tf.cast(model(blocks[FEATURES], training=False), tf.float32)
         tree = self.run.decision.tree
         for _ in range(tree.depth if tree else 0):
             assert tree is not None

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import keras
 import numpy as np
@@ -20,18 +20,22 @@ from dela_tf.data import Dataset
 from dela_tf.data.conform import GivenFeatures, as_matrix, conform, conform_features
 from dela_tf.data.matrices import Features, take_rows
 from dela_tf.encoders import ColumnEncoder
-from dela_tf.encoders.base import Arrays, Constant, Tensors, as_tensors
+from dela_tf.encoders.base import Arrays, Constant, Tensors, WithTokens, as_tensors
+from dela_tf.encoders.embedding import EmbeddingEncoder
 from dela_tf.encoders.matrix import MATRIX_INPUT
 from dela_tf.encoders.text_embedding import TextEmbeddingEncoder
 from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import Block, rows_per_batch
 from dela_tf.lite.file import FORMAT_VERSION, interpreter_class
+from dela_tf.metrics.guarantees import Targets
+from dela_tf.run import decide
 from dela_tf.run.run import Run, run_of
 from dela_tf.serving import signatures, tflite_check
+from dela_tf.serving.carry import CarriedTokens, Carry
 from dela_tf.serving.publishing import changes, notice_breaks
 from dela_tf.serving.servable import Exportable, Servable
 from dela_tf.support import checks
-from dela_tf.support.errors import InputError
+from dela_tf.support.errors import InputError, notify
 from dela_tf.support.files import PathLike, atomic_file, write_json
 
 QUANTIZATIONS = ("dynamic", "float16", "int8")
@@ -42,6 +46,7 @@ _FLOATS_PER_TOKEN_ROW = 100_000
 _FLOAT_OPERATIONS = (
     *("NOT_EQUAL", "SELECT", "SELECT_V2", "GATHER", "SLICE", "STRIDED_SLICE", "CONCATENATION"),
     *("SUB", "MUL", "ADD", "SUM", "SQUARE", "MINIMUM", "MAXIMUM"),
+    *("DIV", "RSQRT", "EXP", "LOG", "SIGN", "UNSORTED_SEGMENT_SUM", "UNSORTED_SEGMENT_MAX"),
     *("LOGISTIC", "GREATER", "TOPK_V2"),
 )
 
@@ -51,6 +56,7 @@ class LiteInputs:
 
     Attributes:
         specs: The file's inputs by name.
+        summaries: For each input of token ids that may come in pieces, its summary's output.
     """
 
     def __init__(self, servable: Servable) -> None:
@@ -65,6 +71,13 @@ class LiteInputs:
             if others:
                 shape[1] += sum(part.lite_spec.shape[1] for part in others)
             self.specs[name] = tf.TensorSpec(shape, first.lite_spec.dtype, name)
+        scorers = getattr(servable.run.model, "scorers", ())
+        may_cut = all(each.summarises_tokens for each in scorers if each.token_blocks)
+        self.summaries = {
+            name: name.removesuffix("ids") + "summary"
+            for name, (part, *_) in self._parts.items()
+            if may_cut and isinstance(part, TextEmbeddingEncoder) and part.spec["window"]
+        }
 
     def _name(self, part: ColumnEncoder) -> str:
         if (suffix := part.lite_spec.name) is None:
@@ -78,15 +91,24 @@ class LiteInputs:
             for name, parts in self._parts.items()
         }
 
-    def model_input(self, given: Tensors, constant: Constant) -> dict[str, Block | Tokens]:
-        """Compute the model's input from the file's, inside the file."""
-        blocks, start = [], 0
+    def model_input(
+        self, given: Tensors, constant: Constant
+    ) -> tuple[dict[str, Block | Tokens], dict[str, Carry]]:
+        """Compute the model's input from the file's, and what gathers each summary, by its name."""
+        blocks, carries, start = [], {}, 0
         for part in self.encoder.parts:
             x = given[name := self._name(part)]
             if len(self._parts[name]) > 1:
                 x = x[:, start : (start := start + part.lite_spec.shape[1])]
-            blocks.append(part.lite_graph(x, constant))
-        return self.encoder.joined(blocks)
+            if name in self.summaries and isinstance(part, TextEmbeddingEncoder):
+                carry = carries[self.summaries[name]] = Carry(x)
+                block = part.lite_piece(carry.ids, carry.added)
+                if isinstance(block, WithTokens):
+                    block = WithTokens(block.features, CarriedTokens.of_piece(block.tokens, carry))
+                blocks.append(block)
+            else:
+                blocks.append(part.lite_graph(x, constant))
+        return self.encoder.joined(blocks), carries
 
     def description(self) -> dict[str, object]:
         """Return the sidecar's `inputs`, and its `encoding`, which is None for a matrix."""
@@ -101,6 +123,8 @@ class LiteInputs:
         encoding: dict[str, object] = {"numbers": [], "categories": None, "texts": []}
         for part in self.encoder.parts:
             part.describe_for_client(encoding)
+            if summary := self.summaries.get(self._name(part)):
+                cast(list[dict[str, object]], encoding["token_ids"])[-1]["summary"] = summary
         return {"inputs": inputs, "encoding": encoding}
 
 
@@ -125,7 +149,8 @@ def export_tflite(
         path: The file to write, or a folder for `model.tflite`.
         quantize: None for float32, "dynamic", "float16" or "int8".
         data: A `Dataset` or features, on which the file is compared with Keras. "int8" needs it
-            for calibration. Without it the comparison runs on synthetic rows.
+            for calibration. Without it the comparison runs on synthetic rows. To quantise a model
+            that has a precision or recall target, it must hold labelled rows that are new to it.
 
     Returns:
         `path`, `bytes`, `latency_ms` for one row, `largest_difference`, `rows`, and with labelled
@@ -136,21 +161,24 @@ def export_tflite(
     """
     if quantize is not None:
         checks.choice("quantize", quantize, QUANTIZATIONS)
-    if quantize == "int8" and data is None:
-        raise InputError("int8 is calibrated on real rows; name some training data with --data.")
     interpreter_class()
     servable, path = Servable.of(source, label_names, threshold), Path(path)
-    if quantize == "int8" and any(
-        isinstance(p, TextEmbeddingEncoder) for p in servable.run.encoder.parts
-    ):
-        raise InputError(
-            "A text encoder does not survive 8-bit activations; use --quantize dynamic, which is "
-            "as small."
+    if quantize == "int8" and _has_transformer(servable.run):
+        notify(
+            "A transformer does not survive fixed 8-bit ranges, so its 8-bit activations are "
+            "scaled for each row as it comes, as under --quantize dynamic."
         )
+        quantize = "dynamic"
+    if quantize == "int8" and data is None:
+        raise InputError("int8 is calibrated on real rows; name some training data with --data.")
+    promised = _rows_for_promise(servable.run, data) if quantize else None
     path = path if path.suffix == ".tflite" else path / "model.tflite"
     described = LiteInputs(servable).description()
     x, y = _conformed(source, data)
     content = _convert(servable, quantize, x)
+    if promised is not None:
+        servable = _promising_again(servable, content, promised)
+        content = _convert(servable, quantize, x)
     if quantize and x is None:
         # Made-up rows can lie where a good model is on a knife's edge, so they cannot judge the
         # rounding. They show that the conversion is exact, and that the rounded file runs.
@@ -177,6 +205,34 @@ def export_tflite(
         write_json(new, sidecar, indent=None)
         notice_breaks("The file", changes(beside, new, servable.run.schema.options.renaming))
     return {"path": path, "bytes": len(content), **report}
+
+
+def _has_transformer(run: Run) -> bool:
+    networks = (part.network for part in run.encoder.parts if isinstance(part, EmbeddingEncoder))
+    return any(re.search("attention|query", w.path) for each in networks for w in each.weights)
+
+
+def _rows_for_promise(run: Run, data: Dataset | GivenFeatures | None) -> Dataset | None:
+    """Return the rows on which a quantised file's thresholds are set, if the run has a promise."""
+    if "guarantee" not in run.record:
+        return None
+    if not (isinstance(data, Dataset) and data.has_labels):
+        raise InputError(
+            "Quantisation moves the scores, so the RUN's precision or recall target must be met "
+            "again; name labelled rows that it was not trained on with --data, or leave out "
+            "--quantize."
+        )
+    return decide.new_rows(run, conform(data, run.schema))
+
+
+def _promising_again(servable: Servable, content: bytes, rows: Dataset) -> Servable:
+    """Set the thresholds by the scores that a converted file gives these rows."""
+    run, promise = servable.run, servable.run.record["guarantee"]
+    targets = Targets(promise["min_precision"], promise["min_recall"], promise["confidence"])
+    cuts = dict(zip(run.schema.label_names, run.decision.thresholds.tolist(), strict=True))
+    by_hand = {name: cuts[name] for name in promise["by_hand"]} or None
+    scores = tflite_check.scores_of(content, (x for x, _ in _batches(servable, rows.x)))
+    return Servable(decide.calibrated(run, rows, targets, by_hand, scores))
 
 
 def _for_lite(run: Run) -> dict[str, object]:
@@ -241,9 +297,10 @@ def _convert(servable: Servable, quantize: str | None, x: Features | None) -> by
     def answer(inputs: Tensors) -> Tensors:
         first = next(iter(inputs.values()))
         constant = partial(_unrounded, first) if quantize == "float16" else tf.constant
-        blocks = lite.model_input(inputs, constant)
+        blocks, carries = lite.model_input(inputs, constant)
         scores = servable.scores_of_features(blocks, constant)
-        return servable.decided(scores, constant) | servable.far(blocks)
+        summaries = {name: carry.summary for name, carry in carries.items()}
+        return servable.decided(scores, constant) | servable.far(blocks) | summaries
 
     def calibration() -> Iterator[Tensors]:
         assert x is not None

@@ -20,6 +20,8 @@ from dela_tf.support.files import read_json
 Standard: TypeAlias = Literal["exact", "close", "finite"]
 # Quantisation moves scores, but a mean change of this size means that the file is broken.
 _QUANTIZED_MEAN_TOLERANCE = 0.05
+# Float32 rounding adds up over an encoder's many layers, and the pooling then magnifies it.
+_ENCODER_TOLERANCE = 5e-4
 _TIMED_CALLS, _TIMED_SECONDS = 50, 1.0
 _REPLAY_TOLERANCE = 1e-2  # Quantised kernels round differently from one processor to another.
 
@@ -35,6 +37,17 @@ def _probe(content: bytes) -> np.ndarray:
         row = np.zeros(details["shape"][1:], details["dtype"])
         inputs[name] = np.stack([row, np.ones_like(row)])
     return run(**inputs)["scores"]
+
+
+def scores_of(content: bytes, batches: Iterable[Arrays]) -> np.ndarray:
+    """Return the file's scores for batches of its inputs, (rows, labels)."""
+    run = _runner(content)
+    return np.concatenate([run(**inputs)["scores"] for inputs in batches])
+
+
+def _tolerance(input_names: Iterable[str]) -> float:
+    has_encoder = any(name.endswith(("ids", "pixels")) for name in input_names)
+    return _ENCODER_TOLERANCE if has_encoder else TOLERANCE
 
 
 def record(content: bytes) -> dict[str, Any]:
@@ -53,7 +66,7 @@ def verify(path: Path) -> dict[str, Any]:
     if hashlib.sha256(content).hexdigest() != checksum:
         raise VerificationError(f"{path} is not the file that was exported; export it again.")
     change = float(abs(_probe(content) - expected).max())
-    if not change <= (_REPLAY_TOLERANCE if stored["quantize"] else TOLERANCE):
+    if not change <= (_REPLAY_TOLERANCE if stored["quantize"] else _tolerance(stored["inputs"])):
         raise VerificationError(f"{path} now gives scores that differ by {change:.2g}.")
     return {"path": path, "signatures": ["serving_default"], "largest_difference": change}
 
@@ -87,7 +100,7 @@ def check(
     before, after = np.concatenate(expected), np.concatenate(actual)
     change = abs(after - before)
     passes = {
-        "exact": change.max() <= TOLERANCE * max(1, abs(before).max()),
+        "exact": change.max() <= _tolerance(row) * max(1, abs(before).max()),
         "close": change.mean() <= _QUANTIZED_MEAN_TOLERANCE * max(1, abs(before).max()),
         "finite": np.isfinite(after).all(),
     }

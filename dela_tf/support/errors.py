@@ -5,6 +5,10 @@ import warnings
 from collections.abc import Iterable
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_URL = re.compile(
+    r"""((?<=[A-Za-z0-9]{2}):/+)(?:[^/\s:@]{0,500}:[^/\s]{0,500}@|[^/\s]{20,500}@)?([^\s?'"]*)"""
+    r"""(?:\?[^\s'"]*[^\s'".,;:)])?"""
+)
 _EXTRAS = {
     "tables": ("openpyxl", "pyarrow"),
     "tflite": ("ai_edge_litert", "tokenizers", "sentencepiece"),
@@ -16,6 +20,13 @@ _EXTRAS = {
 
 class InputError(ValueError):
     """A fault in the user's data or options. The message names the cause and the remedy."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_secrets(message))
+
+
+class TargetOutOfReachError(InputError):
+    """The rows cannot carry a precision or recall target. The message ends in a small table."""
 
 
 class TooManyCellsError(InputError):
@@ -38,9 +49,14 @@ class DataNotice(UserWarning):
     """Something was decided about the data that its owner should know."""
 
 
+def without_secrets(text: str) -> str:
+    """Drop the password and the query of every URL in a text."""
+    return _URL.sub(r"\1\2", text) if ":/" in text else text
+
+
 def notify(message: str) -> None:
     """Issue a `DataNotice`."""
-    warnings.warn(message, DataNotice, stacklevel=2)
+    warnings.warn(without_secrets(message), DataNotice, stacklevel=2)
 
 
 def printable(value: object) -> str:
@@ -57,7 +73,7 @@ def listing(items: Iterable[object], limit: int = 8) -> str:
 
 def quote(item: object, limit: int = 60) -> str:
     """Quote one value for a message, on one line and of bounded length."""
-    text = str(item)
+    text = without_secrets(str(item))
     return repr(text if len(text) <= limit else text[:limit] + "...")
 
 

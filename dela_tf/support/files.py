@@ -12,12 +12,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
+from urllib.parse import unquote
 
-from dela_tf.support.errors import InputError
+from dela_tf.support.errors import InputError, without_secrets
 
 PathLike = str | os.PathLike[str]
 Json: TypeAlias = Any  # Parsed JSON, whose form its reader checks.
 COPIES: dict[Path, str] = {}  # The URL of each folder that `remote` has fetched files into.
+
+
+def cache_folder() -> Path:
+    """`DELA_CACHE`, or `dela_tf` in the user's cache folder."""
+    if chosen := os.environ.get("DELA_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dela_tf"
 
 
 def staging_name(target: Path) -> Path:
@@ -27,13 +35,18 @@ def staging_name(target: Path) -> Path:
 
 def url_of(place: PathLike) -> str | None:
     """Return the URL that a text is, or that a `Path` was before it lost a slash."""
-    scheme = re.match(r"([A-Za-z][A-Za-z0-9+.-]+):[/\\]+(.*)", os.fspath(place), re.DOTALL)
-    return scheme and f"{scheme[1]}://{'/' * (scheme[1] == 'file')}{scheme[2]}"
+    found = re.match(r"([A-Za-z][A-Za-z0-9+.-]+):([/\\]+)(.*)", os.fspath(place), re.DOTALL)
+    if not found or found[1].lower() == "file":
+        return None
+    return f"{found[1]}://{'/' * (len(found[2]) > 2)}{found[3]}"  # As in hdfs:///, without a host.
 
 
-def without_secrets(url: str) -> str:
-    """Drop a URL's password and query, for a message."""
-    return re.sub(r"(?<=://)[^/]*:[^/]*@|\?.*", "", url)
+def as_local(place: PathLike) -> str:
+    """Return the path that a `file:` URL names, and any other place as it is."""
+    found = re.match(r"(?i)file:(?://localhost(?=/))?/+(.*)", name := os.fspath(place), re.DOTALL)
+    if not found:
+        return name
+    return path if os.path.exists(path := f"/{found[1]}") else unquote(path)
 
 
 def origin(path: Path) -> str | None:
@@ -97,6 +110,14 @@ def writing(target: PathLike) -> Iterator[None]:
         ) from None
 
 
+def files_under(folder: Path) -> Iterator[Path]:
+    """Yield every file below a folder. Links to folders are followed, unless they lead back up."""
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        above = {os.path.realpath(each) for each in (Path(parent), *Path(parent).parents)}
+        folders[:] = [name for name in folders if os.path.realpath(Path(parent, name)) not in above]
+        yield from (Path(parent, name) for name in names)
+
+
 def checksum(path: Path) -> str:
     """Return the file's SHA-256."""
     with path.open("rb") as file:
@@ -111,16 +132,24 @@ def flush(path: Path) -> None:
 
 @contextmanager
 def atomic_file(target: PathLike) -> Iterator[Path]:
-    """Yield a path to write, which replaces `target` once the block ends without an error."""
-    target = Path(target)
+    """Yield a path to write, which replaces `target` once the block ends without an error.
+
+    A file keeps its mode. A symbolic link stays, and the file that it points to is replaced.
+    """
+    check_local(target)
+    target = Path(os.path.realpath(as_local(target)))
     if target.is_dir():
         raise InputError(f"{target} is a folder; name a file to write.")
     check_writable(target)
     staged = staging_name(target)
     try:
         with writing(target):
+            if target.exists():  # The new content is never open to more people than the old.
+                staged.touch(0o600)
             yield staged
             flush(staged)
+        if target.exists():
+            shutil.copymode(target, staged)
         staged.replace(target)
     finally:
         staged.unlink(missing_ok=True)

@@ -5,22 +5,24 @@ import os
 import re
 import shutil
 import tempfile
+import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
-from dela_tf.support.errors import InputError, quote
+from dela_tf.support.errors import InputError, quote, without_secrets
 from dela_tf.support.files import (
     COPIES,
     PathLike,
+    as_local,
     atomic_file,
+    files_under,
     staging_name,
     url_of,
-    without_secrets,
 )
 
 if TYPE_CHECKING:
@@ -35,19 +37,23 @@ OBJECT_STORES = (
     "abfs",
     "abfss",
 )  # An upload shows whole or not at all.
-_STAMPS = ("size", "ETag", "etag", "generation", "mtime", "created")
+_STAMPS = ("size", "ETag", "etag", "generation", "mtime", "created", "Last-Modified", "Content-MD5")
 _ONLY_FOR_TRAINING = re.compile(r"checkpoint|search/")
-_TRANSFERS = 8
+_TRANSFERS, _PAUSES = 8, (0.5, 2.0, 5.0)
+_SECONDS_OF_SILENCE = 60
+_Result = TypeVar("_Result")
 
 
 @contextmanager
 def _store(url: str) -> Iterator[tuple["AbstractFileSystem", str]]:
     """Give a URL's file system and path, and turn what goes wrong there into one sentence."""
     shown = without_secrets(url)
+    # Without credentials, the AWS client would ask a cloud's metadata address for some.
+    os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
     try:
         from fsspec.core import url_to_fs
 
-        store, path = url_to_fs(url)
+        store, path = url_to_fs(url, **_http_options() if _is_http(url) else {})
     except (ImportError, ValueError) as error:
         raise InputError(
             f"Cannot open {shown} ({error}); install the `remote` extra, or the package that "
@@ -58,19 +64,70 @@ def _store(url: str) -> Iterator[tuple["AbstractFileSystem", str]]:
         yield store, path.rstrip("/")
     except InputError:
         raise
-    except FileNotFoundError:
-        raise InputError(
-            f"{shown} does not exist, or its bucket does not; check the name."
-        ) from None
     except Exception as error:  # Each store's client has error classes of its own.
-        reason = quote(str(error).replace(url, shown) or type(error).__name__, 200)
-        if isinstance(error, PermissionError) or "Credential" in type(error).__name__:
+        cause = error.__cause__ if _is_http(url) and error.__cause__ else error
+        if _is_absent(error):
+            raise InputError(
+                f"{shown} does not exist, or its bucket does not; check the name."
+            ) from None
+        reason, status = quote(str(cause) or type(cause).__name__, 200), getattr(cause, "status", 0)
+        if (
+            isinstance(error, PermissionError)
+            or status in (401, 403)
+            or "Credential" in repr(type(error))
+        ):
             raise InputError(
                 f"Access to {shown} was refused ({reason}); check the credentials."
             ) from None
         raise ConnectionError(
             f"The transfer of {shown} failed ({reason}); check the connection, and try again."
         ) from None
+
+
+def _is_http(url: str) -> bool:
+    return url.lower().startswith(("http:", "https:"))
+
+
+def _http_options() -> dict[str, object]:
+    """Limit how long a server may be silent, and not how long a whole download may take."""
+    from aiohttp import ClientTimeout
+
+    timeout = ClientTimeout(None, sock_connect=_SECONDS_OF_SILENCE, sock_read=_SECONDS_OF_SILENCE)
+    return {"client_kwargs": {"timeout": timeout}}
+
+
+def _is_absent(error: Exception) -> bool:
+    """Say whether a file is truly absent. Over HTTP, fsspec reports any failure as if it were."""
+    cause = error.__cause__
+    is_of_http = cause is not None and (hasattr(cause, "status") or "aiohttp" in repr(type(cause)))
+    is_other = is_of_http and getattr(cause, "status", None) not in (404, 410)
+    return isinstance(error, FileNotFoundError) and not (
+        is_other or isinstance(cause, TimeoutError)
+    )
+
+
+def _retried(url: str, attempt: Callable[[], _Result]) -> _Result:
+    """Try a failed transfer over HTTP again. The clients of object stores do that themselves."""
+    for pause in _PAUSES if _is_http(url) else ():
+        with suppress(ConnectionError):
+            return attempt()
+        time.sleep(pause)
+    return attempt()
+
+
+def beside(place: str, ending: str) -> str:
+    """Return the name of a file with `ending` added. A signed URL keeps its query."""
+    path, mark, query = place.partition("?") if url_of(place) else (place, "", "")
+    return path + ending + mark + query
+
+
+def remove(place: str) -> None:
+    """Delete a file, if it exists."""
+    if (url := url_of(place)) is None:
+        Path(place).unlink(missing_ok=True)
+    elif listing(url):
+        with _store(url) as (store, path):
+            store.rm_file(path)
 
 
 def joined(place: PathLike, name: str) -> str:
@@ -81,22 +138,33 @@ def joined(place: PathLike, name: str) -> str:
 def listing(place: PathLike) -> dict[str, str]:
     """Return the files under a place, each with a stamp that changes with it. "" is a lone file."""
     if (url := url_of(place)) is None:
-        found, root = {}, Path(place)
-        for file in root.rglob("*") if root.is_dir() else [root]:
+        found, root = {}, Path(as_local(place))
+        for file in files_under(root) if root.is_dir() else [root]:
             with suppress(FileNotFoundError):  # Another process may be renaming it.
                 if file.is_file():
                     name = "" if file == root else file.relative_to(root).as_posix()
                     found[name] = f"{(status := file.stat()).st_size} {status.st_mtime_ns}"
         return found
-    with _store(url) as (store, path), suppress(FileNotFoundError):
-        own = store.info(path)
-        entries = {path: own} if own["type"] == "file" else store.find(path, detail=True)
+    return _retried(url, lambda: _remote_listing(url))
+
+
+def _remote_listing(url: str) -> dict[str, str]:
+    with _store(url) as (store, path):
+        try:
+            own = store.info(path)
+        except FileNotFoundError as error:
+            if _is_absent(error):
+                return {}
+            raise
+        entries = {path: own} if own["type"] == "file" else {}
+        if not entries or not (own["size"] or _is_http(url)):  # An empty file may mark a folder.
+            entries |= store.find(f"{path}/", detail=True)
+        folders = {str(parent) for name in entries for parent in PurePosixPath(name).parents}
         return {
             name.removeprefix(path).lstrip("/"): " ".join(str(e[k]) for k in _STAMPS if k in e)
             for name, e in entries.items()
-            if not name.endswith("/")
+            if not (name.endswith(("/", "_$folder$")) or name in folders)
         }
-    return {}
 
 
 def local(place: PathLike, is_model: bool = False) -> Path:
@@ -105,7 +173,7 @@ def local(place: PathLike, is_model: bool = False) -> Path:
     A model comes with the JSON file of a TFLite export, and without what only training needs.
     """
     if (url := url_of(place)) is None:
-        return Path(place).expanduser()
+        return Path(as_local(place)).expanduser()
     parent, _, name = re.sub(r"^(https?:.*?)\?.*", r"\1", url).rstrip("/").rpartition("/")
     names = [n for n in listing(url) if not (is_model and _ONLY_FOR_TRAINING.match(n))] or [""]
     if any(".." in PurePosixPath(each).parts for each in (name, *names)):
@@ -114,7 +182,7 @@ def local(place: PathLike, is_model: bool = False) -> Path:
     COPIES[folder], copy = parent, folder / name
     wanted = {joined(url, each) if each else url: copy / each for each in names}
     if is_model and name.endswith(".tflite"):
-        wanted[f"{parent}/{name}.json"] = folder / f"{name}.json"
+        wanted[beside(url, ".json")] = folder / f"{name}.json"
     try:
         with ThreadPoolExecutor(_TRANSFERS) as pool:
             list(pool.map(_download, wanted, wanted.values()))
@@ -125,6 +193,10 @@ def local(place: PathLike, is_model: bool = False) -> Path:
 
 
 def _download(url: str, target: Path) -> None:
+    _retried(url, lambda: _download_once(url, target))
+
+
+def _download_once(url: str, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with _store(url) as (store, path):
         size = store.info(path)["size"]

@@ -57,6 +57,10 @@ def recorded_run(
         "usual_novelty": (earlier and earlier.get("usual_novelty"))
         or task.provenance.usual_novelty,
     }
+    if (
+        unevenness := max(task.provenance.unevenness, (earlier or record).get("unevenness", 1))
+    ) > 1:
+        record["unevenness"] = unevenness
     if earlier and start and start.keeps is Keeps.BLEND:
         record["settings"], record["by_hand"] = earlier["settings"], earlier.get("by_hand", False)
         if not len(task.y) and (promise := earlier.get("guarantee")):

@@ -45,6 +45,7 @@ class Provenance:
         files: The names of the files that held the labelled ones.
         new_rows: How many training rows an earlier model has not seen.
         is_by_model: Whether a model labelled the rows, and not people.
+        unevenness: The rows of the largest group, as a multiple of the average.
         usual_novelty: What tells later rows that are unlike these.
     """
 
@@ -55,6 +56,7 @@ class Provenance:
     is_by_model: bool = False
     known_rows: KnownRows | None = None
     usual_novelty: list[Usual] = field(default_factory=list)
+    unevenness: float = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,6 +133,7 @@ class Task:
             encoded.is_by_model,
             known,
             list(encoded.usual),
+            _unevenness((data.overview.sample if isinstance(data, Stream) else data).groups),
         )
         task = cls(
             schema=schema,
@@ -258,6 +261,13 @@ class Task:
             if held
             else self.rows
         )
+
+
+def _unevenness(groups: np.ndarray | None) -> float:
+    if groups is None or not len(groups):
+        return 1.0
+    sizes = np.unique(groups, return_counts=True)[1]
+    return float(sizes.max() / sizes.mean())
 
 
 def _label_texts(schema: Schema) -> Sequence[Sequence[str]]:

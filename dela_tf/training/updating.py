@@ -1,8 +1,8 @@
 """Improves an earlier blend by new rows, when the rows that it learnt from are not at hand.
 
-Each scorer moves from its present weights towards the new rows. Held-out rows then choose how much
-of each move to keep, and how far the blend's weights change. The priors of both follow the numbers
-of old and of new rows, so a few new rows cannot undo what many old ones taught.
+Each scorer moves from its present weights towards the new rows, by the new rows' share of all rows.
+The steps and the blend's weights are also fitted on held-out rows, and those values are taken if
+they are clearly better. So a few new rows cannot undo by chance what many old ones taught.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from dela_tf.metrics.cells import Cells
-from dela_tf.models.mixing import UNBOUNDED, Prior, fit_with_priors
+from dela_tf.models.mixing import UNBOUNDED, Prior, fit_with_priors, is_clear_gain
 from dela_tf.models.scorers import Blend, Rows, Scorer
 from dela_tf.training.blending import Blended
 from dela_tf.training.held_out import HeldOut
@@ -68,10 +68,15 @@ def updated(
         *[Prior(usual_step, _STEP_STRENGTH, (0.0, 1.0))] * count,
     ]
     terms = [term[known] for term in before + changes]
-    shift = Prior(0.0, strength, UNBOUNDED)
-    found = fit_with_priors(cells.take(known), terms, priors, shift, offset[known])
-    scales = 1 + found.factors[:count]
-    steps = np.minimum(found.factors[count:] / scales, 1.0)
+    no_shift = Prior(0.0, strength, UNBOUNDED)
+    found = fit_with_priors(cells.take(known), terms, priors, no_shift, offset[known])
+    weights, shift = np.array([prior.mean for prior in priors]), 0.0
+    usual = offset[known] + weights @ np.stack(terms)
+    fitted = offset[known] + found.factors @ np.stack(terms) + found.shift
+    if is_clear_gain(cells.take(known), usual, fitted):
+        weights, shift = found.factors, found.shift
+    scales = 1 + weights[:count]
+    steps = np.minimum(weights[count:] / scales, 1.0)
     refits: list[Callable[[Rows], None]] = [
         partial(move.make, step) for move, step in zip(moves, steps.tolist(), strict=True)
     ]
@@ -80,11 +85,11 @@ def updated(
     model = Blend.weighted(
         earlier.scorers,
         earlier.factors.numpy() * scales[:, None],
-        earlier.bias.numpy() + found.shift,
+        earlier.bias.numpy() + shift,
         *earlier.competition,
     )
     weights = np.concatenate([scales - 1, scales * steps])
-    logits = offset + weights @ np.stack(before + changes) + found.shift
+    logits = offset + weights @ np.stack(before + changes) + shift
     return Blended(model, logits, shares * scales / (shares @ scales), refits)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -85,8 +86,16 @@ def _table(batches: list[pa.RecordBatch], schema: pa.Schema, first_row: int) -> 
     renamed = {} if "index" in table else {"__index_level_0__": "index"}
     table = table.rename(columns=renamed)
     declared = {renamed.get(name, name): IDENTIFIER for name in index}
+    classes = _class_names(schema)
+    for name in classes.keys() & set(table):  # Hugging Face gives an unlabelled row the class -1.
+        if (hidden := np.array([_is_hidden(cell) for cell in table[name].tolist()])).any():
+            table[name] = table[name].astype(object).mask(hidden, "?")
     numbers = pd.RangeIndex(first_row, first_row + len(table), name="row")
-    return RawTable(table.set_axis(numbers), declared, _class_names(schema))
+    return RawTable(table.set_axis(numbers), declared, classes)
+
+
+def _is_hidden(cell: object) -> bool:
+    return -1 in cell.tolist() if isinstance(cell, np.ndarray) else cell == -1
 
 
 def _class_names(schema: pa.Schema) -> dict[str, tuple[str, ...]]:

@@ -15,7 +15,7 @@ from dela_tf.data.matrices import is_numbered
 from dela_tf.data.tables.pictures import SUFFIXES
 from dela_tf.data.tables.request import Request
 from dela_tf.support.errors import InputError, listing, notify, remedy_for
-from dela_tf.support.files import with_origins
+from dela_tf.support.files import files_under, with_origins
 
 # Extension -> module in `formats`, imported on use because some need optional packages.
 _READERS = {
@@ -103,7 +103,9 @@ def pictures_in(path: Path) -> list[str]:
 
 def _files_under(folder: Path, hidden: str) -> list[Path]:
     """List files in subfolders too, but no path with a part that begins with one of `hidden`."""
-    shown = (p for p in folder.rglob("*") if not re.search(f"(^|/)[{hidden}]", _within(p, folder)))
+    shown = (
+        p for p in files_under(folder) if not re.search(f"(^|/)[{hidden}]", _within(p, folder))
+    )
     return sorted(filter(Path.is_file, shown), key=_natural_order)
 
 
@@ -203,9 +205,9 @@ def finished(data: Dataset, request: Request) -> Dataset:
     return data.replace(name=unpacked_name(request.path).stem, files=files)
 
 
-def notice_unknown(count: int, path: Path) -> None:
-    """Say that `count` label cells are unknown, if any are."""
-    if count:
+def notice_unknown(count: int, cells: int, path: Path) -> None:
+    """Say that `count` of a file's label `cells` are unknown, if only some of them are."""
+    if 0 < count < cells:
         notify(
             f"{count:,} label cells in {path.name} are unknown, and take no part in the loss or "
             "in any metric."

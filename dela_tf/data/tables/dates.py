@@ -19,6 +19,9 @@ from dela_tf.support.errors import InputError, quote
 FIELDS = r"=( \d{1,4}){7}"
 FIRST_SHORT_YEAR = 1970  # A year of two digits lies in the hundred from this one.
 NO_DATE = "|".join(re.escape(word) for word in sorted({*MISSING_WORDS, "nat"}) if word.isascii())
+# A spreadsheet's days from 1954 to 2064, and Unix seconds or milliseconds up to 2033.
+SERIAL_DAYS, UNIX_SECONDS = r"[2-5]\d{4}(\.\d+)?", r"(1\d{9}|[3-9]\d{8})(\.\d+)?|(1\d{9})\d{3}"
+SERIAL_OF_1970 = 25_569
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DAY, _MONTH, _YEAR = r"(\d\d?)(?:st|nd|rd|th)?", r"([a-z]{3})[a-z]*\.?", r"(\d{4}|\d\d)\b"
 _DAY_OR_MONTH_FIRST = rf"^(\d\d?)[-/.](\d\d?)[-/.]{_YEAR}"
@@ -80,10 +83,12 @@ def parse(text: str, order: str | None) -> datetime | None:
 
 
 def _counted(text: str) -> datetime | None:
-    """Read a spreadsheet's days from 1954 to 2064, or Unix seconds or milliseconds up to 2033."""
-    if re.fullmatch(r"[2-5]\d{4}(\.\d+)?", text):
-        return datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86_400))
-    if found := re.fullmatch(r"(1\d{9}|[3-9]\d{8})(\.\d+)?|(1\d{9})\d{3}", text):
+    """Read `SERIAL_DAYS` or `UNIX_SECONDS`."""
+    if re.fullmatch(SERIAL_DAYS, text):
+        return datetime(1970, 1, 1) + timedelta(
+            seconds=round((float(text) - SERIAL_OF_1970) * 86_400)
+        )
+    if found := re.fullmatch(UNIX_SECONDS, text):
         return datetime(1970, 1, 1) + timedelta(seconds=int(found[1] or found[3]))
     return None
 

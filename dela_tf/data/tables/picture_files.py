@@ -1,5 +1,6 @@
 """Finds the file that a cell names: by a path, an id, a URL, or a labelling tool's address."""
 
+import functools
 import os
 import posixpath
 import re
@@ -13,8 +14,8 @@ from dela_tf.data.dataset import Schema
 from dela_tf.data.tables.cells import as_text
 from dela_tf.data.tables.columns import IMAGE
 from dela_tf.support import remote
-from dela_tf.support.errors import InputError, listing, notify
-from dela_tf.support.files import PathLike, origin, url_of, without_secrets
+from dela_tf.support.errors import InputError, listing, notify, without_secrets
+from dela_tf.support.files import PathLike, origin, url_of
 from dela_tf.support.remote import RemoteFile
 
 SUFFIXES = (
@@ -46,16 +47,35 @@ def located(name: str, root: PathLike) -> Path | RemoteFile:
         return RemoteFile(url)
     if place := url_of(root) or origin(Path(root)):
         scheme, _, folder = place.partition("://")
-        return RemoteFile(f"{scheme}://{posixpath.normpath(f'{folder}/{slashed}')}")
+        url = f"{scheme}://{posixpath.normpath(f'{folder}/{slashed}')}"
+        if scheme in remote.OBJECT_STORES and not name.lower().endswith(SUFFIXES):
+            parent, _, stem = url.rpartition("/")
+            url = _only_one(name, _pictures_by_stem(parent).get(stem, [url]))
+        return RemoteFile(url)
     path = Path(root, os.path.expanduser(name)).absolute()
     endings = () if name.lower().endswith(SUFFIXES) else (*SUFFIXES, *map(str.upper, SUFFIXES))
     files = [file for file in (Path(f"{path}{end}") for end in endings) if os.path.isfile(file)]
-    if any(not file.samefile(files[0]) for file in files):
+    others = [file for file in files[1:] if not file.samefile(files[0])]
+    return Path(_only_one(name, list(map(str, [*files[:1], *others] or [path]))))
+
+
+def _only_one(name: str, places: list[str]) -> str:
+    if len(places) > 1:
         raise InputError(
-            f"The picture {name!r} may be {listing(file.name for file in files)}; add the "
+            f"The picture {name!r} may be {listing(map(os.path.basename, places))}; add the "
             "extension, or keep one file."
         )
-    return files[0] if files else path
+    return places[0]
+
+
+@functools.lru_cache(16)
+def _pictures_by_stem(folder: str) -> dict[str, list[str]]:
+    """List a store's folder once, so that ids without an extension can be looked up in it."""
+    found: dict[str, list[str]] = {}
+    for name in remote.listing(folder):
+        if name.lower().endswith(SUFFIXES):
+            found.setdefault(name.rpartition(".")[0], []).append(f"{folder}/{name}")
+    return found
 
 
 def _other_places(name: str, root: Path) -> Iterable[Path]:

@@ -4,8 +4,9 @@ import hashlib
 import io
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
@@ -14,7 +15,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from dela_tf.data.limits import MAX_PIXELS
+from dela_tf.data.limits import MAX_PIXELS, MAX_SIDE
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.cells import as_text, place
 from dela_tf.data.tables.columns import IMAGE, Column, is_used
@@ -69,21 +70,30 @@ class Picture:
         Raises:
             InputError: The picture cannot be read. The message completes "The picture ...".
         """
+        with self.opened(least_side) as image:
+            return plain_colours(ImageOps.exif_transpose(image))
+
+    @contextmanager
+    def opened(self, least_side: int | None = None) -> Iterator[Image.Image]:
+        """Give the picture as it is stored, before it is decoded. It raises what `image` does."""
         try:
             file = self.source.path if isinstance(self.source, RemoteFile) else self.source
         except InputError as error:
             raise InputError(f"cannot be fetched ({error})") from None
         try:
-            if isinstance(file, np.ndarray):
-                return _plain(Image.fromarray(_eight_bits(file)))
-            if isinstance(file, Image.Image):
-                return _plain(file)
+            if isinstance(file, np.ndarray | Image.Image):
+                image = (
+                    file if isinstance(file, Image.Image) else Image.fromarray(_eight_bits(file))
+                )
+                _check_size(*image.size)
+                yield image
+                return
             with Image.open(
                 file if isinstance(file, Path) else io.BytesIO(file or b""), formats=FORMATS
             ) as opened:
                 _check_size(*opened.size)
                 opened.draft(None, (least_side, least_side) if least_side else None)
-                return _plain(opened)
+                yield opened
         except InputError:
             raise
         except (FileNotFoundError, NotADirectoryError):
@@ -122,11 +132,12 @@ def is_picture(cell: object) -> bool:
 def _check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise InputError(f"has {width} x {height} pixels, past the limit of {MAX_PIXELS:,}")
+    if max(width, height) > MAX_SIDE:
+        raise InputError(f"has {width} x {height} pixels, past the limit of {MAX_SIDE:,} a side")
 
 
-def _plain(image: Image.Image) -> Image.Image:
-    _check_size(*image.size)
-    image = ImageOps.exif_transpose(image)
+def plain_colours(image: Image.Image) -> Image.Image:
+    """Convert an image of any mode to RGB, or to RGBA if it has transparency."""
     if image.mode == "F":
         image = Image.fromarray(_eight_bits(np.asarray(image)))
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey instead of scaling it.
@@ -177,7 +188,8 @@ def existing_pictures(
         names = [] if is_frame_index(cells.name) else list(map(as_text, cells[:20].tolist()))
         found = (located(n, root) if 0 < len(n) < 200 and not url_of(n) else n for n in names)
         return len(set(names)) > 2 and all(
-            isinstance(f, Path) and f.suffix.lower() in SUFFIXES and os.path.isfile(f)
+            (isinstance(f, RemoteFile) or (isinstance(f, Path) and os.path.isfile(f)))
+            and str(f).lower().endswith(SUFFIXES)
             for f in found
         )
 
@@ -251,7 +263,9 @@ def skipped_rows(x: object, kinds: Mapping[str, str] | None) -> np.ndarray:
 def _fault(picture: Picture) -> str | None:
     try:
         if picture.source is not None:
-            picture.image(_CHECKED_SIDE)
+            with picture.opened(_CHECKED_SIDE) as image:
+                image.load()
+                plain_colours(image if image.mode == "F" else image.crop((0, 0, 1, 1)))
     except InputError as error:
         return str(error)
     return None

@@ -49,15 +49,19 @@ def find_label_columns(names: Sequence[str], request: Request) -> list[str]:
         return match([*options.labels, *renamed], names, "--labels", required=False)
     if not options.label_list:
         return label_columns(names, options)
-    adds_labels = (
-        like
-        and not like.label_names
-        and options.descriptions.keys() - like.options.descriptions.keys()
-    )
-    found = match(wanted, names, "--label-list", required=not adds_labels)
+    found = match(wanted, names, "--label-list", required=not _holds_only_inputs(names, request))
     if len(found) > 1:
         raise InputError(f"--label-list takes one column here, not {listing(found)}; see --labels.")
     return found
+
+
+def _holds_only_inputs(names: Sequence[str], request: Request) -> bool:
+    """Say whether a later file may go without labels, since none of its columns could hold any."""
+    if not (like := request.like) or like.label_names:
+        return False
+    adds_labels = request.options.descriptions.keys() - like.options.descriptions.keys()
+    strangers = set(names) - set(request.known_columns)
+    return bool(adds_labels) or all(map(is_named_like_id, strangers))
 
 
 def to_dataset(raw: RawTable, request: Request, labels: Labels | None = None) -> Dataset:
@@ -126,11 +130,11 @@ def read_labels(
 ) -> tuple[Labels, Blanks | None, ReadOptions, bool]:
     """Return these columns' labels and blanks, the settled options, and if they hold vectors."""
     table, options, like = raw.cells, request.options, request.like
-    if (
-        not held
-        and options.descriptions
-        and not (like and like.label_names and like.options.locates_labels)
-    ):
+    is_expected = bool(like and like.label_names and like.options.locates_labels)
+    may_lack = (options.descriptions and not is_expected) or _holds_only_inputs(
+        list(table), request
+    )
+    if not held and may_lack:
         names = like.label_names if like else list(options.descriptions)
         return Labels.from_tags([None] * len(table), names), None, options, False
     if not held:

@@ -179,8 +179,11 @@ class HyperModel(keras_tuner.HyperModel):
         return with_options(classifier.set_params(**own), more).plan(self._task)
 
     def build(self, hp: keras_tuner.HyperParameters) -> MultiLabelModel:
-        """A built and compiled model for these hyperparameters."""
-        return self._plan(hp).prepared_model(self._task)
+        """Return a built and compiled model, whose `evaluate` gives its average precision too."""
+        model = self._plan(hp).prepared_model(self._task)
+        if not model.has_sparse_step:  # There a metric would score every label at each step.
+            model.compile(model.optimizer, metrics=["average_precision"])
+        return model
 
     def fit(
         self,

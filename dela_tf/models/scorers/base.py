@@ -21,6 +21,7 @@ from dela_tf.models.scorers.rows import Rows
 from dela_tf.models.scorers.transfer import copy_weights, growing_axes
 
 BIAS_PENALTY = 0.15  # Pulls the bias of a label with few rows towards the common frequency.
+_LABELS_FOR_UNIT_PENALTY = 6
 
 Setting = TypeVar("Setting")
 _Scorer = TypeVar("_Scorer", bound="type[Scorer]")
@@ -61,6 +62,8 @@ class Scorer(keras.layers.Layer, Generic[Setting]):
         turn: Scorers are fitted in the order of this number.
         switch: The name of a setting that adds or removes the scorer, if there is one.
         counts_frequencies: Whether the scorer favours common labels, as a network does.
+        summarises_tokens: Whether it reads tokens only by `row_sums` and `row_maxima`, so that a
+            TFLite file can take a long text in pieces.
         history: The logs of each epoch, if the scorer has epochs.
     """
 
@@ -69,6 +72,7 @@ class Scorer(keras.layers.Layer, Generic[Setting]):
     turn: ClassVar[int] = 100
     switch: ClassVar[str | None] = None
     counts_frequencies: ClassVar[bool] = False
+    summarises_tokens: ClassVar[bool] = False
     token_blocks: Sequence[str] = ()
     history: History | None = None
     build_weights: Callable[..., None]  # It takes the `options`.
@@ -195,6 +199,12 @@ def register(title: str) -> Callable[[_Scorer], _Scorer]:
         return keras.saving.register_keras_serializable(package="dela_tf")(cls)
 
     return add
+
+
+def bias_options(data: DataProfile) -> Mapping[str, object]:
+    """Return a stronger `bias_penalty` where rows are few and labels so few that all are common."""
+    penalty = _LABELS_FOR_UNIT_PENALTY / data.labels
+    return {"bias_penalty": penalty} if data.has_folds and penalty > BIAS_PENALTY else {}
 
 
 def companion_titles() -> list[str]:

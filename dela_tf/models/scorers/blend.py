@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Self
+from typing import Self, cast
 
 import keras
 import numpy as np
@@ -134,7 +134,7 @@ class Blend(MultiLabelFitting):
     def scores(self, batch: Batch) -> np.ndarray:
         """Predict a batch. Keras would trace it for many numbers of tokens, and search them all."""
         blocks = batch if isinstance(batch, dict) else {FEATURES: batch}
-        forms: Hashable = tuple(
+        forms = tuple(
             (
                 name,
                 type(block),
@@ -142,7 +142,7 @@ class Blend(MultiLabelFitting):
             )
             for name, block in blocks.items()
         )
-        return self._traced(forms, blocks is batch)(blocks).numpy()
+        return self._traced(cast(Hashable, forms), blocks is batch)(blocks).numpy()
 
     def _trace(self, forms: tuple[_Form, ...], by_name: bool) -> Callable[..., tf.Tensor]:
         def spec(kind: type, shape: tuple[int, ...]) -> object:

@@ -1,6 +1,6 @@
 """Name matching: one regression, shared by all labels, on how well a row matches their words."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -15,7 +15,8 @@ from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import Block, is_very_sparse, total
 from dela_tf.models.batches import tensor_batches
 from dela_tf.models.epochs.loop import NetworkPlan
-from dela_tf.models.scorers.base import BIAS_PENALTY, Scorer, register, shift_for
+from dela_tf.models.epochs.settings import Settings
+from dela_tf.models.scorers.base import BIAS_PENALTY, Scorer, bias_options, register, shift_for
 from dela_tf.models.scorers.profile import (
     FEW_ROWS,
     DataProfile,
@@ -39,13 +40,20 @@ class NameScorer(Scorer[None]):
     class, its block and its sizes.
     """
 
-    turn = 30
+    turn, summarises_tokens = 30, True
 
     @classmethod
     def suits(cls, data: DataProfile) -> bool:
         return data.has_wordings and (not data.has_many_labels or data.rows < FEW_ROWS)
 
-    def build_weights(self, matches: Sequence[tuple[str, str, list[int]]]) -> None:
+    @classmethod
+    def options_for(cls, data: DataProfile, settings: Settings) -> Mapping[str, object]:
+        return bias_options(data)
+
+    def build_weights(
+        self, matches: Sequence[tuple[str, str, list[int]]], bias_penalty: float = BIAS_PENALTY
+    ) -> None:
+        self.bias_penalty = bias_penalty
         self.matches = [_MATCHES[kind](self.num_labels, sizes) for kind, _, sizes in matches]
         self.blocks = tuple(block for _, block, _ in matches)
         self.token_blocks = tuple(name for name in dict.fromkeys(self.blocks) if name != FEATURES)
@@ -60,7 +68,7 @@ class NameScorer(Scorer[None]):
     def for_rows(cls, rows: Rows, **options: object) -> Self | None:
         if not (found := list(_matches(rows))):
             return None
-        scorer = cls._of_matches(found, rows.x.shape[1])
+        scorer = cls._of_matches(found, rows.x.shape[1], **options)
         usual = scorer._standardised(rows.background())
         scorer.centres.assign(centres := usual.mean(axis=0))
         scorer.spreads.assign(np.maximum((usual - centres).std(axis=(0, 2)), 0.02))
@@ -70,9 +78,11 @@ class NameScorer(Scorer[None]):
         return scorer
 
     @classmethod
-    def _of_matches(cls, found: Sequence[tuple[str, Match]], features: int) -> Self:
+    def _of_matches(
+        cls, found: Sequence[tuple[str, Match]], features: int, **options: object
+    ) -> Self:
         described = [[type(match).__name__, block, list(match.sizes)] for block, match in found]
-        scorer = cls(found[0][1].num_labels, features, matches=described)
+        scorer = cls(found[0][1].num_labels, features, **options, matches=described)
         for own, (_, match) in zip(scorer.matches, found, strict=True):
             own.set_weights(match.get_weights())
         return scorer
@@ -88,7 +98,9 @@ class NameScorer(Scorer[None]):
 
     def _with(self, matches: Sequence[Match], labels: np.ndarray, features: int) -> Self:
         """Return a scorer of other matches, with this one's weights for these labels."""
-        scorer = self._of_matches(list(zip(self.blocks, matches, strict=True)), features)
+        scorer = self._of_matches(
+            list(zip(self.blocks, matches, strict=True)), features, bias_penalty=self.bias_penalty
+        )
         scorer.spreads.assign(self.spreads.numpy())
         for name in ("centres", "slopes", "bias"):
             getattr(scorer, name).assign(getattr(self, name).numpy()[..., labels])
@@ -106,7 +118,9 @@ class NameScorer(Scorer[None]):
                 self._standardised(rows.blocks),
                 np.vstack([slopes, self.bias.numpy()]),
             )
-            self._assign(*_regression(measures, dense_array(rows.y), rows.weights, prior))
+            self._assign(
+                *_regression(measures, dense_array(rows.y), rows.weights, prior, self.bias_penalty)
+            )
 
         return update
 
@@ -117,7 +131,9 @@ class NameScorer(Scorer[None]):
         unseen, rows = self.stands_alone(rows), self._affordable(rows)
         measures, y = self._standardised(rows.blocks), dense_array(rows.y)
         y = np.where(unseen, np.float32(np.nan), y)
-        slopes, bias = _regression(measures, y, rows.weights, self.priors[:, None])
+        slopes, bias = _regression(
+            measures, y, rows.weights, self.priors[:, None], self.bias_penalty
+        )
         if not unseen.all():  # A label that never occurred is likely to be a rare one.
             bias[unseen] = np.quantile(bias[~unseen], 0.25)
         self._assign(slopes, bias)
@@ -174,7 +190,11 @@ def _matches(rows: Rows) -> Iterator[tuple[str, Match]]:
 
 
 def _regression(
-    measures: np.ndarray, y: np.ndarray, row_weights: np.ndarray | None, prior: np.ndarray
+    measures: np.ndarray,
+    y: np.ndarray,
+    row_weights: np.ndarray | None,
+    prior: np.ndarray,
+    bias_penalty: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the slopes, (measures, labels), and the bias, (labels,).
 
@@ -190,7 +210,7 @@ def _regression(
     penalties[:-1, 0], penalties[:-1, 1:], penalties[-1] = (
         _SHARED_PENALTY,
         _OWN_PENALTY,
-        BIAS_PENALTY,
+        bias_penalty,
     )
     # The shared weights see the cells of all labels, so they take smaller steps.
     steps = np.append(labels**-0.5, np.ones(labels))

@@ -22,7 +22,8 @@ from dela_tf.layers.matching import unit, weighted_tokens
 from dela_tf.layers.pooling import LARGEST_EXPONENT, LabelPooling, Tokens
 from dela_tf.layers.tensors import Block
 from dela_tf.models.epochs.loop import NetworkPlan
-from dela_tf.models.scorers.base import BIAS_PENALTY, Scorer, register, shift_for
+from dela_tf.models.epochs.settings import Settings
+from dela_tf.models.scorers.base import BIAS_PENALTY, Scorer, bias_options, register, shift_for
 from dela_tf.models.scorers.names import NameScorer
 from dela_tf.models.scorers.profile import (
     DataProfile,
@@ -32,6 +33,7 @@ from dela_tf.models.scorers.rows import Rows
 _NAME_FACTOR, _DESCRIPTION_SHARE = 14.0, 0.5
 _RATE, _EPOCHS, _FEWEST_STEPS, _ROWS_A_STEP = 0.3, 4, 100, 128
 _PENALTY, _TOKENS_A_STEP = 0.01, 16_384
+_FEWEST_ROWS_TO_DOUBT_NAMES = 40  # Fewer would sometimes prefer a start from zero by chance.
 _GUESS_SPREAD, _GUESS_PENALTY, _FEWEST_ROWS_TO_GUESS = 6.0, 0.1, 100
 
 
@@ -42,13 +44,18 @@ class PoolingScorer(Scorer[float]):
     The setting is the multiple of its label's mean token towards which a query is pulled.
     """
 
-    turn = 50
+    turn, summarises_tokens = 50, True
 
     @classmethod
     def suits(cls, data: DataProfile) -> bool:
         return data.has_tokens and not data.has_many_labels
 
-    def build_weights(self, widths: Mapping[str, int]) -> None:
+    @classmethod
+    def options_for(cls, data: DataProfile, settings: Settings) -> Mapping[str, object]:
+        return bias_options(data)
+
+    def build_weights(self, widths: Mapping[str, int], bias_penalty: float = BIAS_PENALTY) -> None:
+        self.penalties = _PENALTY, bias_penalty
         self.token_blocks = tuple(widths)
         self.poolings = [LabelPooling(self.num_labels, "zeros") for _ in self.token_blocks]
         for pooling, width in zip(self.poolings, widths.values(), strict=True):
@@ -61,18 +68,22 @@ class PoolingScorer(Scorer[float]):
         named = any(wording.tokens for wording in rows.wordings)
         if not widths or not (len(rows.y) or named):
             return None
-        scorer = cls(rows.y.shape[1], rows.x.shape[1], widths=widths)
+        scorer = cls(rows.y.shape[1], rows.x.shape[1], widths=widths, **options)
         scorer.starts = _Starts(scorer, rows)
         return scorer
 
     def settings(self, rows: Rows) -> list[float]:
         named = any(wording.tokens for wording in rows.wordings)
+        if named and len(rows.y) < _FEWEST_ROWS_TO_DOUBT_NAMES:
+            return [_NAME_FACTOR]
         return [_NAME_FACTOR, 0.0] if named else [0.0]
 
     def fit(self, rows: Rows, setting: float) -> None:
         queries, bias = self.starts.weights[setting]
         rows, prior = rows.with_tokens(), [*queries, bias]
-        weights = _descend(rows, self.token_blocks, prior, _PENALTY) if len(rows.y) else prior
+        weights = (
+            _descend(rows, self.token_blocks, prior, *self.penalties) if len(rows.y) else prior
+        )
         self.assign(weights[:-1], weights[-1])
         self.usual.assign(np.full(self.num_labels, self.starts.usual))
 
@@ -91,7 +102,9 @@ class PoolingScorer(Scorer[float]):
         """The penalty pulls towards the present weights."""
 
         def update(rows: Rows) -> None:
-            weights = _descend(rows.with_tokens(), self.token_blocks, self.parameters, _PENALTY)
+            weights = _descend(
+                rows.with_tokens(), self.token_blocks, self.parameters, *self.penalties
+            )
             self.assign(weights[:-1], weights[-1])
 
         return update
@@ -186,7 +199,11 @@ class _Batch(NamedTuple):
 
 
 def _descend(
-    rows: Rows, blocks: Sequence[str], prior: list[np.ndarray], penalty: float
+    rows: Rows,
+    blocks: Sequence[str],
+    prior: list[np.ndarray],
+    penalty: float,
+    bias_penalty: float = BIAS_PENALTY,
 ) -> list[np.ndarray]:
     """Minimise the summed cross entropy and the penalties by Adam, from the `prior` weights."""
     sizes, random = token_counts(rows.blocks), np.random.default_rng(0)
@@ -197,7 +214,7 @@ def _descend(
     passes = max(_EPOCHS, math.ceil(_FEWEST_STEPS / count))
     order = np.concatenate([random.permutation(count) for _ in range(passes)]).tolist()
     highest = _RATE * math.sqrt(_FEWEST_STEPS / len(order))  # More steps must be smaller ones.
-    penalties = [*[penalty] * len(blocks), BIAS_PENALTY]
+    penalties = [*[penalty] * len(blocks), bias_penalty]
     changes, means, squares = ([np.zeros(p.shape, np.float32) for p in prior] for _ in range(3))
     with threadpool_limits(1 if is_small else None):  # Threads would mostly wait for each other.
         for step, part in enumerate(order, 1):
