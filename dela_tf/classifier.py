@@ -31,7 +31,7 @@ from dela_tf.models.epochs.settings import storable
 from dela_tf.models.scorers import Blend
 from dela_tf.run import decide
 from dela_tf.run import folder as run_folder
-from dela_tf.run.predictor import Promise, Thresholds
+from dela_tf.run.predictor import Promise, Thresholds, Verdict
 from dela_tf.run.run import Run, run_of
 from dela_tf.support import checks
 from dela_tf.support.errors import InputError, require
@@ -114,6 +114,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             and holds NaN if there were under 20.
         validation_rows_: The number of those rows.
         guarantee_: The targets, and the labels that they leave `unpromised`; or None.
+        verdict_: How a teacher, its student and people's rows alone compare; or None.
         history_: The logs of each epoch, by name.
     """
 
@@ -468,6 +469,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
     @property
     def guarantee_(self) -> Promise | None:
         return self.trained_.record.get("guarantee")
+
+    @property
+    def verdict_(self) -> Verdict | None:
+        return self.trained_.record.get("verdict")
 
     @property
     def history_(self) -> dict[str, list[float]]:

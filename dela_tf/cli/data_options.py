@@ -34,6 +34,12 @@ _TASK_FLAGS: _Flags = {
         "Each tag and what it means; no row need be labelled.",
     ),
     "label_map": (str, "--label-map", "FILE", "Old and new names, to rename, merge or drop tags."),
+    "label_source": (
+        str,
+        "--label-source",
+        "COLUMN|model:NAME",
+        "Who labelled each row: a person or a model.",
+    ),
     "tag_separator": (str, "--tag-separator", "TEXT", "What divides the tags within a cell."),
     "blank_is_no": (bool, "--blank-is-no", None, "An empty label cell means no."),
     "blank_is_unknown": (bool, "--blank-is-unknown", None, "An empty label cell is not labelled."),

@@ -41,24 +41,35 @@ def evaluate(
     source = open_data(data, reading, stream, schema)
     trained = load()
     from dela_tf.metrics.intervals import Bootstrap
+    from dela_tf.run.predictor import is_by_model
 
     if by_hand is not None:
         trained = trained.with_thresholds(by_hand)
     running = trained.measure(source, propensity, bootstrap := Bootstrap())
-    names = trained.schema.label_names
+    names, is_agreement = trained.schema.label_names, is_by_model(source)
     skipped = running.skipped()
     if skipped["unknown_labels"] == running.rows * len(names):
         raise InputError(f"Every label in {data} is unknown; `dela predict` needs none.")
     figures, labels, intervals = running.result(), running.per_label(names), bootstrap.intervals()
     if as_json:
         extra: dict[str, Any] = {"per_label": labels} if per_label else {}
+        extra |= {"judged_by": "model"} if is_agreement else {}
         extra["trained_rows"] = running.trained_rows
         if running.auc_bins:
             extra["auc_bins"] = running.auc_bins
         print_json({**figures, "rows": running.rows, **skipped, "intervals": intervals, **extra})
         return
     lines = [[name, number(value), span(intervals.get(name))] for name, value in figures.items()]
-    print_table([["metric", f"{running.rows} rows", "95% interval"], *lines])
+    print_table(
+        [
+            [
+                "metric",
+                f"{'agreement with a model, ' * is_agreement}{running.rows} rows",
+                "95% interval",
+            ],
+            *lines,
+        ]
+    )
     if per_label:
         cells = [[number(v) if isinstance(v, float) else v for v in row.values()] for row in labels]
         print_table([list(labels[0]), *cells])

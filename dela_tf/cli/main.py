@@ -29,6 +29,7 @@ from dela_tf.cli.listings import encoders
 from dela_tf.cli.output import note, silence_tensorflow
 from dela_tf.cli.places import with_settled_places
 from dela_tf.cli.serve import serve
+from dela_tf.cli.teach import teach
 from dela_tf.cli.train import train
 from dela_tf.cli.tune import tune
 from dela_tf.support.errors import (
@@ -50,6 +51,7 @@ app = typer.Typer(
 for command in (
     demo.demo,
     inspect.inspect,
+    teach,
     train,
     evaluate.evaluate,
     predict.predict,

@@ -32,6 +32,8 @@ def _written_files(command: str, values: Values) -> list[PathLike]:
     place = next((values[name] for name in _OUTPUTS if values.get(name)), None)
     if not isinstance(place, str | Path) or command in ("train", "tune", "calibrate", "demo"):
         return []
+    if values.get("dry_run"):
+        return []
     if command == "benchmark":
         return [Path(place, name) for name in _RESULT_FILES]
     if command == "export":

@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,11 +18,17 @@ from dela_tf.cli.loading import is_lite, open_data, open_model
 from dela_tf.cli.model_options import Json, Predictor, Replace
 from dela_tf.cli.output import note, print_json
 from dela_tf.cli.places import is_shard_folder
+from dela_tf.cli.teach import Concurrency, Endpoint, TeacherName, teacher_at
 from dela_tf.support.errors import InputError, listing, without_secrets
 from dela_tf.support.files import check_writable, checksum, url_of
+from dela_tf.support.outputs import check_outside
 
 if TYPE_CHECKING:
+    from dela_tf.batch.tagging import Tagging, Totals
     from dela_tf.data import Dataset, Schema, Stream
+    from dela_tf.data.writers import Predictions
+    from dela_tf.run.predictor import Predictor as Model
+    from dela_tf.run.predictor import Thresholds
 
 _STANDARD_INPUT = "-"
 
@@ -67,87 +74,161 @@ def predict(
         str | None,
         typer.Option(metavar="ADDRESS", help="Tag the shards on this Dask scheduler's cluster."),
     ] = None,
+    ask: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Pass this share, the least certain, to the teacher."),
+    ] = None,
+    endpoint: Endpoint = None,
+    teacher: TeacherName = None,
+    keep: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.csv", help="Add the teacher's rows here. Default: asked.csv."),
+    ] = None,
+    concurrency: Concurrency = 8,
     overwrite: Replace = False,
     as_json: Json = False,
 ) -> None:
     """Write each row's labels, best first, in the order of the input."""
-    from dela_tf.batch import shards
     from dela_tf.batch.tagging import Tagging, Totals
-    from dela_tf.data.writers import format_for, print_predictions, write_predictions
 
     by_hand = thresholds(threshold)
+    by_shard = out is not None and is_shard_folder(out, dask)
+    _check_input(data, text, is_sharded=bool(dask or by_shard), has_out=out is not None)
+    _check_output(out, format_name, by_shard)
     if top_k and by_hand is not None:
         raise InputError("--top-k and --threshold are two rules; give one of them.")
     if why and is_lite(run):
         raise InputError(
             "--why needs the RUN; the page of `dela serve` gives reasons for an export."
         )
+    if (ask is None and (endpoint or teacher or keep)) or (ask is not None and by_shard):
+        raise InputError("A teacher is asked with --ask SHARE, and not into a folder of shards.")
+    asked = None if ask is None else teacher_at(endpoint, teacher, concurrency)
+    schema, load = open_model(run)
+    descriptions = reading.pop("label_descriptions", None) if asked else None
+    reading = {**reading, "keep_cells": True} if asked else reading
+    source = None if by_shard else _rows(context, data, text, schema, reading, stream)
+    model = _deciding(load(), by_hand, top_k, at_least_one, far, bool(asked))
+    tagging, totals = Tagging(scores, why, far, as_json and model.knows_usual_rows), Totals()
+    summary: dict[str, object] = {"out": out and without_secrets(out)}
+    if source is None:
+        totals, more = _tag_shards(
+            run, model, tagging, reading, str(data), str(out), format_name, dask
+        )
+    else:
+        parts, more = tagging.predictions(model, source, totals), {}
+        if asked and ask is not None:
+            from dela_tf.labelling.asking import refer
+
+            keep = keep or Path(Path(out).parent if out and not url_of(out) else ".", "asked.csv")
+            for place in filter(None, (out, data)):
+                check_outside(keep, place)
+            referral = refer(model, source, ask, asked, keep, descriptions, verbose=True)
+            parts = referral.marked(parts)
+            more = {"asked": len(referral.asked), "answered": len(referral.tags), "kept": keep}
+            if referral.tags:
+                note(f"The teacher tagged {len(referral.tags):,} rows, which are kept in {keep}.")
+        more |= _write(parts, out, format_name, as_json)
+    if as_json:
+        share = totals.far / totals.rows if model.knows_usual_rows and totals.rows else None
+        print_json({"rows": totals.rows, "far_share": share, **(summary if out else {}), **more})
+
+
+def _check_input(data: str | None, text: list[str] | None, is_sharded: bool, has_out: bool) -> None:
     if (data and text) or not (data or text or not sys.stdin.isatty()):
         raise InputError("Give either DATA or --text.")
-    by_shard = out is not None and is_shard_folder(out, dask)
-    if (dask or by_shard) and not (out and data and data != _STANDARD_INPUT):
+    if is_sharded and not (has_out and data and data != _STANDARD_INPUT):
         raise InputError(
             "Shards are tagged from DATA into a folder; name both, the folder in --out."
         )
-    if out is None and format_name == "parquet":
-        raise InputError("Parquet cannot be printed; name a file in --out.")
-    if out is not None:
-        format_for(Path(f"shard.{format_name}" if by_shard else out))
-    if by_shard and not (url_of(str(out)) or os.path.isfile(str(out))):
-        check_writable(Path(str(out), "shard"))
-    schema, load = open_model(run)
-    source: Dataset | Stream
-    if by_shard:
-        found = shards.shards_in(_absolute(str(data)), f".{format_name}")
-    elif text:
-        source = _texts(text, schema, reading)
-    else:
-        place = _spooled(context) if data in (None, _STANDARD_INPUT) else str(data)
-        if place != data:
-            reading = {"image_root": ".", **reading}
-        source = open_data(place, reading, stream, schema, with_labels=False)
-    model = load()
 
-    if "guarantee" in model.record and (top_k or at_least_one or by_hand is not None):
+
+def _check_output(out: str | None, format_name: str, by_shard: bool) -> None:
+    from dela_tf.data.writers import format_for
+
+    if out is None:
+        if format_name == "parquet":
+            raise InputError("Parquet cannot be printed; name a file in --out.")
+        return
+    format_for(Path(f"shard.{format_name}" if by_shard else out))
+    if by_shard and not (url_of(out) or os.path.isfile(out)):
+        check_writable(Path(out, "shard"))
+
+
+def _rows(
+    context: typer.Context,
+    data: str | None,
+    text: list[str] | None,
+    schema: "Schema",
+    reading: Reading,
+    stream: bool | None,
+) -> "Dataset | Stream":
+    """Open the rows of `--text`, of standard input or of DATA."""
+    if text:
+        return _texts(text, schema, reading)
+    if data is None or data == _STANDARD_INPUT:
+        data, reading = _spooled(context), {"image_root": ".", **reading}
+    return open_data(data, reading, stream, schema, with_labels=False)
+
+
+def _deciding(
+    model: "Model",
+    by_hand: "Thresholds | None",
+    top_k: int | None,
+    at_least_one: bool,
+    far: bool,
+    asks: bool,
+) -> "Model":
+    """Return the model with the rule for choosing labels that the flags give it."""
+    if "guarantee" in model.record and (top_k or at_least_one or asks or by_hand is not None):
         note("Note: With these flags, the RUN's precision and recall targets no longer hold.")
     if far and not model.knows_usual_rows:
         raise InputError(
             "This model does not record how usual its rows were; train it again for --far."
         )
     rule = (model := model if by_hand is None else model.with_thresholds(by_hand)).decision
-    model = model.deciding(
+    return model.deciding(
         replace(rule, top_k=top_k or rule.top_k, at_least_one=at_least_one or rule.at_least_one)
     )
-    tagging, totals = Tagging(scores, why, far, as_json and model.knows_usual_rows), Totals()
-    summary: dict[str, object] = {"out": out and without_secrets(out)}
-    if by_shard:
-        from dela_tf.batch.cluster import on_cluster
 
-        if "image_root" in reading:
-            reading = {**reading, "image_root": _absolute(reading["image_root"])}
-        job = shards.Job(model, tagging, reading, _absolute(str(out)))
-        identity = checksum(run if is_lite(run) else run / "run.json")
-        totals, skipped = shards.tag_shards(
-            job, found, identity, partial(on_cluster, dask) if dask else map
-        )
-        summary |= {"shards": len(found), "skipped": skipped}
-        note(
-            f"{out} holds {totals.rows} rows; {skipped} of the {len(found)} shards were done "
-            "before."
-        )
-    elif out is not None:
-        note(
-            f"Wrote {write_predictions(out, tagging.predictions(model, source, totals))} rows to "
-            f"{out}."
-        )
+
+def _write(
+    parts: Iterator["Predictions"], out: str | None, format_name: str, as_json: bool
+) -> dict[str, object]:
+    """Write or print the predictions, or else return them for the JSON object."""
+    from dela_tf.data.writers import print_predictions, write_predictions
+
+    if out is not None:
+        note(f"Wrote {write_predictions(out, parts)} rows to {out}.")
     elif as_json:
-        parts = tagging.predictions(model, source, totals)
-        summary = {"predictions": [record for part in parts for record in part.records()]}
+        return {"predictions": [record for part in parts for record in part.records()]}
     else:
-        print_predictions(sys.stdout, tagging.predictions(model, source, totals), format_name)
-    if as_json:
-        share = totals.far / totals.rows if model.knows_usual_rows and totals.rows else None
-        print_json({"rows": totals.rows, "far_share": share, **summary})
+        print_predictions(sys.stdout, parts, format_name)
+    return {}
+
+
+def _tag_shards(
+    run: Path,
+    model: "Model",
+    tagging: "Tagging",
+    reading: Reading,
+    data: str,
+    out: str,
+    format_name: str,
+    scheduler: str | None,
+) -> tuple["Totals", dict[str, object]]:
+    from dela_tf.batch import shards
+    from dela_tf.batch.cluster import on_cluster
+
+    found = shards.shards_in(_absolute(data), f".{format_name}")
+    if "image_root" in reading:
+        reading = {**reading, "image_root": _absolute(reading["image_root"])}
+    job = shards.Job(model, tagging, reading, _absolute(out))
+    identity = checksum(run if is_lite(run) else run / "run.json")
+    mapping = partial(on_cluster, scheduler) if scheduler else map
+    totals, skipped = shards.tag_shards(job, found, identity, mapping)
+    note(f"{out} holds {totals.rows} rows; {skipped} of the {len(found)} shards were done before.")
+    return totals, {"shards": len(found), "skipped": skipped}
 
 
 def _absolute(place: str) -> str:

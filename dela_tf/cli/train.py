@@ -10,7 +10,7 @@ from dela_tf.cli import decision_options as decisions
 from dela_tf.cli import model_options as flags
 from dela_tf.cli.data_options import Reading, Streaming, reads_new_data
 from dela_tf.cli.loading import load_parts
-from dela_tf.cli.output import note, print_figures, print_json, say
+from dela_tf.cli.output import note, print_figures, print_json, print_table, say
 from dela_tf.support.errors import InputError
 from dela_tf.support.lazy import import_keras_without_extras
 
@@ -32,29 +32,41 @@ def save_and_report(
     **more: Any,
 ) -> None:
     """Save the RUN with any `checkpoint` of it, and print its figures and what to do next."""
+    from dela_tf.reports import verdict as wording
+    from dela_tf.reports.verdict import is_agreement
     from dela_tf.run.folder import keep_checkpoint
 
     classifier.save(out)
     keep_checkpoint(out, checkpoint)
     scores, rows = classifier.validation_metrics_, classifier.validation_rows_
+    record, verdict = classifier.trained_.record, classifier.verdict_
     if as_json:
         promised = {"guarantee": classifier.guarantee_} if classifier.guarantee_ else {}
         print_json(
             {
                 "run": out,
-                "validation": scores,
+                "agreement" if is_agreement(record) else "validation": scores,
                 "validation_rows": rows,
                 "shares": classifier.shares_,
                 **promised,
+                **({"verdict": verdict} if verdict else {}),
+                **({"judged_by": "model"} if is_agreement(record) else {}),
                 **more,
             }
         )
         return
-    counts = classifier.trained_.record["rows"]
-    if counts["training"]:
+    counts = record["rows"]
+    if is_agreement(record):
+        print_figures(wording.AGREEMENT, scores, rows)
+        say("These figures are no accuracy. For that, add a few dozen rows that a person labelled.")
+    elif counts["training"]:
         print_figures("cross-validation" if counts.get("folds") else "validation", scores, rows)
     else:
         say("Nothing was validated, since no row is labelled.")
+    if verdict:
+        print_table(wording.table(verdict))
+        for sentence in wording.sentences(verdict):
+            say(sentence)
     if len(shares := classifier.shares_) > 1:
         say(f"The blend: {', '.join(f'{name} {share:.0%}' for name, share in shares.items())}.")
     decisions.note_guarantee(classifier)

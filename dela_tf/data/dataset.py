@@ -15,11 +15,19 @@ from dela_tf.support.errors import InputError, listing
 
 _FEW_ROWS = 5
 
-_BY_ROW = ("x", "ids", "candidates", "weights", "groups", "times", "written_groups", "sources")
-PERSON, MODEL = (
-    "person",
-    "model",
-)  # A row's source is the first, or the second with any name after it.
+_BY_ROW = (
+    "x",
+    "ids",
+    "candidates",
+    "weights",
+    "groups",
+    "times",
+    "written_groups",
+    "sources",
+    "cells",
+)
+# A row's source is a person, a person whose row was shown to a teacher, or "model:NAME".
+PERSON, EXAMPLE, MODEL = "person", "person:example", "model"
 
 
 @dataclass(frozen=True)
@@ -157,6 +165,7 @@ class Dataset:
         written_groups: Like `groups`, but with a number for each spelling of a group.
         blanks: What a table showed of its blank label cells.
         sources: Who labelled each row, as "person" or "model:NAME", (rows,). None means people.
+        cells: With `keep_cells`, a table's columns as they were written, but for the labels'.
         files: The names of the files from which labelled rows were read.
     """
 
@@ -176,6 +185,7 @@ class Dataset:
     written_groups: np.ndarray | None = None
     blanks: Blanks | None = None
     sources: np.ndarray | None = None
+    cells: pd.DataFrame | None = None
     files: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -200,7 +210,9 @@ class Dataset:
     @property
     def by_model(self) -> np.ndarray:
         """Booleans of shape (rows,), for the rows that a model labelled."""
-        return np.zeros(len(self), bool) if self.sources is None else self.sources != PERSON
+        if self.sources is None:
+            return np.zeros(len(self), bool)
+        return (self.sources != PERSON) & (self.sources != EXAMPLE)
 
     @property
     def has_labels(self) -> bool:

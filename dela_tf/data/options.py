@@ -13,7 +13,16 @@ _KINDS = ("text", "category", "number", "image", "date", "category_list", "vecto
 _LISTS = ("labels", "label_names", "ignore", *_KINDS)
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 # These describe one file and not the task, so a RUN does not remember them.
-_PER_FILE = ("delimiter", "encoding", "decimal", "sheet", "orientation", "image_root", "date_order")
+_PER_FILE = (
+    "delimiter",
+    "encoding",
+    "decimal",
+    "sheet",
+    "orientation",
+    "image_root",
+    "date_order",
+    "keep_cells",
+)
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,10 @@ class ReadOptions:
             file. They are labels even if no row has them, and no row need be labelled.
         label_map: Each old label's new name. Two with one new name merge, and "" drops a label.
             `read` also takes a file with those two columns.
+        label_source: The column that says who labelled each row, as "person" or "model:NAME". A
+            column called `label_source` is found by itself. It may also be "model:NAME", for a
+            file that one model labelled whole.
+        keep_cells: Keep a table's cells as they were written, in `Dataset.cells`. It has no flag.
     """
 
     labels: Sequence[str] = ()
@@ -89,6 +102,8 @@ class ReadOptions:
     blank_is_unknown: bool = False
     label_descriptions: dict[str, str] | None = None
     label_map: dict[str, str] | None = None
+    label_source: str | None = None
+    keep_cells: bool | None = None
 
     def __post_init__(self) -> None:
         for name in _LISTS:
@@ -160,6 +175,8 @@ class ReadOptions:
     def remembered(self) -> "ReadOptions":
         """What carries over to other files of the same task."""
         kept = replace(self, **dict.fromkeys(_PER_FILE), skip_bad_images=False)  # type: ignore[arg-type]
+        if (self.label_source or "").lower().partition(":")[0] == "model":  # It is no column.
+            kept = replace(kept, label_source=None)
         # Without a header, nothing would show that a later file was split at the wrong mark.
         return kept if self.header else replace(kept, delimiter=self.delimiter)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dela_tf.data.dataset import Dataset, Schema, join
+from dela_tf.data.dataset import MODEL, Dataset, Schema, join
 from dela_tf.data.formats import picture_folder, sources
 from dela_tf.data.formats.descriptions import read_options
 from dela_tf.data.labels import Labels
@@ -82,6 +82,12 @@ def read_together(
         **options: See `ReadOptions`.
     """
     require(len(paths) and not isinstance(paths, str), "paths", "a list of files", paths)
+    source = str(options.get("label_source") or "")
+    if len(paths) > 1 and source.lower().partition(":")[0] == MODEL:
+        raise InputError(
+            f"--label-source {source} would count every file as a model's; give the model's file a "
+            "column `label_source` with that value in each row."
+        )
     parts: list[Dataset] = []
     if like is not None:
         read_options(options).renaming.check_used(like.label_names)

@@ -23,6 +23,7 @@ from dela_tf.data.tables.annotations import repeated_items
 from dela_tf.data.tables.columns import RawTable
 from dela_tf.data.tables.names import respelt
 from dela_tf.data.tables.request import Request
+from dela_tf.data.tables.sources import source_column
 from dela_tf.data.tables.table import tidied
 from dela_tf.support import remote
 from dela_tf.support.errors import InputError, NoRowsError, require
@@ -197,6 +198,12 @@ class Stream:
             survey.add(piece)
             names = survey.describe(piece.with_cells(piece.cells[:1000]))[1]
         return rows * max(len(names), len(self.options.descriptions)) > limits.MAX_LABEL_CELLS
+
+    @property
+    def has_sources(self) -> bool:
+        """Whether the rows say who labelled them."""
+        options = self.overview.schema.options
+        return bool(self.options.label_source or source_column(list(self._columns), options))
 
     @property
     def files(self) -> tuple[str, ...]:

@@ -60,6 +60,8 @@ class Predictions:
 
     Attributes:
         far: Whether each row is far from the training data, (rows,).
+        sources: Which model gave each row's labels, if a teacher was asked about some.
+        asked: For such a row, "answered" or "no answer", and for any other an empty text.
     """
 
     id_name: str
@@ -70,6 +72,8 @@ class Predictions:
     review: list[list[str]] | None = None
     why: list[dict[str, list[str]]] | None = None
     far: np.ndarray | None = None
+    sources: list[str] | None = None
+    asked: list[str] | None = None
 
     def _score_columns(self) -> list[str]:
         return [] if self.scores is None else [f"score_{name}" for name in self.label_names]
@@ -78,6 +82,7 @@ class Predictions:
         """Return every column but the scores."""
         far = None if self.far is None else self.far.tolist()
         given = {"labels": self.labels, "review": self.review, "why": self.why, "far": far}
+        given |= {"label_source": self.sources, "asked": self.asked}
         columns = {name: cells for name, cells in given.items() if cells is not None}
         is_taken = self.id_name in (*columns, "scores", *self._score_columns())
         return {"id" if is_taken else self.id_name: self.ids, **columns}

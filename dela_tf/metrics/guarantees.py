@@ -83,25 +83,36 @@ def lower_bound(right: np.ndarray, clusters: np.ndarray, weights: np.ndarray, ri
     return min(ceiling, float(betaincinv(share * count, (1 - share) * count + 1, risk)))
 
 
-def _unevenness(cells: Cells) -> float:
-    """Return how many times as large as the average unit the largest one is."""
-    sizes = np.bincount(cells.row, cells.weight)
-    return float(sizes.max() / sizes[sizes > 0].mean()) if sizes.any() else 1.0
+class _Largest(NamedTuple):
+    """The largest unit, as a `multiple` of the average and as a `share` of a sample like this."""
+
+    multiple: float
+    share: float
+
+    @classmethod
+    def of(cls, cells: Cells, unevenness: float) -> "_Largest":
+        """Take the larger of what these cells show and the `unevenness` of other rows."""
+        sizes = np.bincount(cells.row, cells.weight)
+        units = max(1, np.count_nonzero(sizes))
+        multiple = max(unevenness, sizes.max() * units / sizes.sum() if sizes.any() else 1)
+        return cls(multiple, multiple / units)
 
 
-def _supports(right: np.ndarray, cells: Cells, target: float, risk: float, unseen: float) -> bool:
+def _supports(
+    right: np.ndarray, cells: Cells, target: float, risk: float, largest: _Largest
+) -> bool:
     """Say whether the share of these `cells` that are `right` is shown to reach `target`.
 
-    A sample may lack the units that matter most. So where units are uneven, one of `unseen` times
-    the mean size is added, with every cell wrong, and all units get random exponential weights.
+    A sample may lack the units that matter most. So where units are uneven, one more of the
+    `largest` is added, with every cell wrong, and all units get random exponential weights.
     """
     if lower_bound(right, cells.row, cells.weight, risk) < target:
         return False
-    if unseen < _UNEVEN:
+    if largest.multiple < _UNEVEN:
         return True
     sizes = np.bincount(cells.row, cells.weight)
     margins = np.bincount(cells.row, cells.weight * (right - target))[sizes > 0]
-    worst = max(sizes.max(), unseen * sizes[sizes > 0].mean())
+    worst = max(sizes.max(), largest.share * sizes.sum())
     return _chance_below_zero(np.append(margins, -target * worst)) <= risk
 
 
@@ -128,25 +139,24 @@ def precision_threshold(
 
     `unevenness` is what other rows have shown of the largest unit, as a multiple of the average.
     """
-    unseen = max(unevenness, _unevenness(cells))
-    fewest = fewest_units(target, risk)
+    largest, fewest = _Largest.of(cells, unevenness), fewest_units(target, risk)
     if cells.truth.sum() < fewest:
         return None
     cells = cells.take(np.argsort(-cells.score))
     scores = np.append(cells.score.astype(np.float64), 0.0)
     ends = np.flatnonzero(np.diff(scores) < -_TIE) + 1  # How many tags each cut would apply.
-    if unseen >= _UNEVEN:
-        fewest = math.ceil(fewest * unseen / 2)
+    if is_uneven := largest.multiple >= _UNEVEN:
+        fewest = math.ceil(fewest * largest.multiple / 2)
     later = [fewest * n for n in _LATER_STARTS if fewest * n < scores.sum()]
     risk /= 1 + len(later)
     new_units = np.sort(np.unique(cells.row, return_index=True)[1])
     first = new_units[: fewest_units(target, risk)][-1] + 1
     passed = []
-    for count in (first if unseen < _UNEVEN else max(first, 3 * fewest), *later):
+    for count in (max(first, 2 * fewest * is_uneven), *later):
         while (step := np.searchsorted(ends, count)) < len(ends):
             cut = max(floor, (scores[ends[step] - 1] + scores[ends[step]]) / 2)
             tags = cells.take(np.arange(np.count_nonzero(scores[: ends[step]] > cut)))
-            if not _supports(tags.truth, tags, target, risk, unseen):
+            if not _supports(tags.truth, tags, target, risk, largest):
                 break
             passed.append(float(cut))
             count = math.floor(ends[step] * _GROWTH) + 1
@@ -158,11 +168,11 @@ def recall_threshold(
 ) -> float | None:
     """Return the highest threshold that is shown to reach `target`, if any is."""
     positives, passed, missed = cells.take(np.flatnonzero(cells.truth)), None, 0.0
-    ordered, unseen = np.sort(positives.score), max(unevenness, _unevenness(cells))
+    ordered, largest = np.sort(positives.score), _Largest.of(cells, unevenness)
     while missed < len(ordered):
         score = float(ordered[int(missed)])
         cut = score - min(_TIE, score / 2) if score else -_TIE
-        if not _supports(positives.score > cut, positives, target, risk, unseen):
+        if not _supports(positives.score > cut, positives, target, risk, largest):
             break
         passed, missed = cut, missed * _GROWTH + 1
     return passed

@@ -16,7 +16,7 @@ from dela_tf.support import checks
 # that is the plain bootstrap; with more it has the same variance, in constant memory.
 _BUCKETS, _RESAMPLES, _AT_A_TIME = 2000, 1000, 50
 # The made-up right and wrong tags that each label gets, for a macro average's two bounds.
-_PESSIMISTIC, _OPTIMISTIC, _DRAWS = (0.02, 0.35), (0.6, 0.15), 300
+_PESSIMISTIC, _OPTIMISTIC, _DRAWS = (0.02, 0.35), (0.6, 0.04), 300
 
 FEWEST_ROWS_TO_QUOTE = 20  # With fewer, one row moves a figure by more than models differ.
 _MEANS_OF_CELLS = ("hamming_loss", "decided_hamming_loss", "coverage", "ranking_loss")

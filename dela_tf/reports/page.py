@@ -21,11 +21,12 @@ from dela_tf.metrics.cells import ScoredChunks
 from dela_tf.metrics.diagnosis import diagnose
 from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE
 from dela_tf.models import DELA
-from dela_tf.reports import plots, summary
+from dela_tf.reports import plots, summary, verdict
 from dela_tf.reports.attribution import Driver, embedded_columns, label_drivers, row_drivers
 from dela_tf.reports.examples import WorstMistakes, gallery, passages
 from dela_tf.reports.reasons import text_columns
 from dela_tf.reports.tables import number, span
+from dela_tf.run.predictor import is_by_model, judging_rows
 from dela_tf.run.run import Fitted, Run, run_of
 from dela_tf.support.errors import printable
 from dela_tf.support.files import PathLike, write_text
@@ -57,14 +58,14 @@ def write_report(
     names = run.schema.label_names
     record, frequencies = run.record, np.array(run.record["label_frequencies"])
     diagnosis, measured_on = record["diagnosis"], record.get("measured_on", "the validation rows")
-    pictures, mistakes, trained_rows = {}, {}, None
+    pictures, mistakes, trained_rows, is_agreement = {}, {}, None, verdict.is_agreement(record)
     has_pictures = IMAGE in (run.schema.kinds or {}).values()
     if data is not None:
-        data = conform(data, run.schema)
+        data = judging_rows(conform(data, run.schema))
         if has_pictures:
             pictures = gallery(run, data, run.scores(data.x))
         if data.has_labels and data.sparse_labels.unknown_count < len(data) * len(names):
-            measured_on, worst = data.name, WorstMistakes()
+            measured_on, worst, is_agreement = data.name, WorstMistakes(), is_by_model(data)
             diagnosis = diagnose(
                 _scored(run, data, worst), run.decision, names, frequencies, independent_units(data)
             )
@@ -79,7 +80,7 @@ def write_report(
             label: [Driver(safe_to_show(name), effect) for name, effect in found]
             for label, found in drivers.items()
         }
-    said = summary.sentences(diagnosis) if diagnosis else []
+    said = summary.sentences(diagnosis, is_agreement) if diagnosis else []
     if diagnosis and diagnosis["rows"] < FEWEST_ROWS_TO_QUOTE:
         diagnosis = {}
     commonest = np.argsort(-frequencies, kind="stable")
@@ -108,6 +109,9 @@ def write_report(
         beside=run.validation_rows >= FEWEST_ROWS_TO_QUOTE and diagnosis is not record["diagnosis"],
         validation_rows=run.validation_rows,
         promise=summary.promise(record),
+        is_agreement=is_agreement,
+        verdict=verdict.table(record["verdict"]) if "verdict" in record else None,
+        about_teacher=verdict.sentences(record["verdict"]) if "verdict" in record else [],
         mistakes=mistakes,
         labels=labels,
         has_data=data is not None,

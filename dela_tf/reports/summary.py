@@ -41,11 +41,19 @@ class Diagnosis(TypedDict, total=False):
     automation: list[dict[str, float | None]]
 
 
-def sentences(diagnosis: Diagnosis) -> list[str]:
-    """Sum a diagnosis up."""
+def sentences(diagnosis: Diagnosis, is_agreement: bool = False) -> list[str]:
+    """Sum a diagnosis up. With `is_agreement` it was made on a model's labels."""
     if diagnosis["rows"] < FEWEST_ROWS_TO_QUOTE:
         return [too_few(diagnosis["rows"])]
     figures, said = {k: v for k, v in diagnosis["metrics"].items() if v is not None and v == v}, []
+    if is_agreement:
+        return [
+            f"The teacher also gave {figures.get('micro_precision', 0):.0%} of the tags that the "
+            f"model applies, and the model finds {figures.get('micro_recall', 0):.0%} of the "
+            "teacher's.",
+            "A model labelled these rows, so every figure on this page is agreement with the "
+            "teacher. Accuracy takes rows that a person has labelled.",
+        ]
     if "micro_recall" in figures:
         said.append(
             f"Of the tags that the model applies, {figures.get('micro_precision', 0):.0%} are "

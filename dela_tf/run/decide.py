@@ -95,6 +95,7 @@ def calibrated(
     diagnosis = diagnose(
         chunks(), decision, names, np.array(record["label_frequencies"], float), units
     )
+    record.pop("judged_by", None)
     record |= {
         "diagnosis": diagnosis,
         "validation_metrics": diagnosis["metrics"],

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, NotRequired, Self, TypeAlias, TypedDict
+from typing import Literal, NamedTuple, NotRequired, Self, TypeAlias, TypedDict
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from dela_tf.data import Dataset, Schema, Stream
 from dela_tf.data.matrices import Features
 from dela_tf.data.row_keys import independent_units
 from dela_tf.data.tables.pictures import skipped_rows
+from dela_tf.data.trainable import labelled_rows
 from dela_tf.features.novelty import Usual
 from dela_tf.metrics.decisions import EVERY_LABEL, Decision, by_label
 from dela_tf.metrics.guarantees import Target
@@ -61,6 +62,30 @@ class TuningOutcome(TypedDict):
     history: dict[str, list[float]]
 
 
+class Figure(TypedDict):
+    """A metric's value, and its 95% interval as `[low, high]`."""
+
+    value: float
+    interval: list[float]
+
+
+class WeakTag(TypedDict):
+    """How often a teacher gave a label rightly, gave it wrongly, and missed it."""
+
+    label: str
+    right: int
+    false: int
+    missed: int
+
+
+class Verdict(TypedDict):
+    """The `figures` of "teacher", "student", "people" and "both", on people's `rows`."""
+
+    rows: int
+    figures: dict[str, dict[str, Figure]]
+    weak_tags: list[WeakTag]
+
+
 class Record(TypedDict):
     """What a training reported, as plain JSON values. An export keeps only a part of it.
 
@@ -69,6 +94,7 @@ class Record(TypedDict):
         files: The names of the files that held the labelled rows.
         history: The logs of each epoch, by name.
         diagnosis: The result of `diagnose` on the rows that `measured_on` names.
+        judged_by: It is present if a model labelled those rows, so that the figures are agreement.
         unevenness: The rows of the largest group in training, as a multiple of the average.
         by_hand: Whether any threshold was set by hand.
     """
@@ -87,6 +113,8 @@ class Record(TypedDict):
     measured_on: NotRequired[str]
     guarantee: NotRequired[Promise]
     fine_tuning: NotRequired[TuningOutcome]
+    judged_by: NotRequired[Literal["model"]]
+    verdict: NotRequired[Verdict]
     unevenness: NotRequired[float]
     by_hand: NotRequired[bool]
     interrupted: NotRequired[bool]
@@ -153,7 +181,7 @@ class Predictor:
 
         A `bootstrap` is given the same rows.
         """
-        running = RunningMetrics(self.decision)
+        running, data = RunningMetrics(self.decision), _judging_source(data)
         if propensity:
             if "label_frequencies" not in self.record:
                 raise InputError("This export lacks its labels' frequencies; export it again.")
@@ -177,6 +205,32 @@ class Predictor:
         running.trained_rows = trained if known else None
         _notice_trained("The model", trained, running.rows)
         return running
+
+
+def is_by_model(data: Dataset | Stream) -> bool:
+    """Say whether a model gave all the labels that `Predictor.measure` would judge by."""
+    chunks = data.chunks() if isinstance(data, Stream) else iter([data])
+    if (first := next(chunks)).sources is None:
+        return False
+    kinds = {bool(own) for part in (first, *chunks) for own in part.by_model[labelled_rows(part)]}
+    return kinds == {True}
+
+
+def _judging_source(data: Dataset | Stream) -> Dataset | Stream:
+    if isinstance(data, Stream):
+        return data if next(data.chunks()).sources is None else judging_rows(data.whole())
+    return judging_rows(data)
+
+
+def judging_rows(data: Dataset) -> Dataset:
+    """Leave out a model's rows beside people's, since they measure something else."""
+    if not data.by_model.any():
+        return data
+    if is_by_model(data):
+        notify("A model labelled these rows, so the figures are agreement with it, not accuracy.")
+        return data
+    notify(f"Left out the {data.by_model.sum():,} rows that a model labelled; people's rows judge.")
+    return data.take(np.flatnonzero(~data.by_model))
 
 
 def _notice_trained(name: str, count: int | None, rows: int) -> None:

@@ -203,6 +203,7 @@ class Servable:
             "model": self.run.record["model"],
             "validation_metrics": self.run.validation_metrics,
             "validation_rows": self.run.validation_rows,
+            **({"judged_by": j} if (j := self.run.record.get("judged_by")) else {}),
             **({"guarantee": g} if (g := self.run.record.get("guarantee")) else {}),
             **({"feature_names": names} if named_matrix else {}),
             "versions": versions(),

@@ -14,6 +14,7 @@ _EXTRAS = {
     "tflite": ("ai_edge_litert", "tokenizers", "sentencepiece"),
     "pretrained": ("keras_hub", "tensorflow_text", "py3langid"),
     "server": ("starlette", "uvicorn", "prometheus_client"),
+    "teach": ("openai",),
     "dask": ("distributed", "dask"),
 }
 

@@ -96,7 +96,12 @@ def encode_in_memory(
         held=held,
         digest=data_digest(data, held and held.rows),
         label_counts=rows_by_label_count(data),
-        new_rows=int((training.before != Role.TRAINED).sum()),
+        new_rows=len(data)
+        - (
+            int((split.known.row_roles(data) == Role.TRAINED).sum())
+            if split.known and len(data)
+            else 0
+        ),
         is_by_model=bool(data.by_model.any()),
         table=data.x,
         earlier_features=positions,

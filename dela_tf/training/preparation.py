@@ -15,6 +15,7 @@ from dela_tf.embedders.defaults import available_text_encoder
 from dela_tf.encoders import EncodingOptions, InputEncoder
 from dela_tf.encoders.base import PLAIN_VOCABULARY
 from dela_tf.encoders.embedding import EmbeddingEncoder
+from dela_tf.metrics.guarantees import Targets
 from dela_tf.models import registry
 from dela_tf.models.scorers.profile import FEW_ROWS, MOST_LABELS_IN_FULL
 from dela_tf.run import migrations
@@ -31,6 +32,7 @@ from dela_tf.training.relabelling import (
 from dela_tf.training.split import FEW_ENCODED_ROWS, Split
 from dela_tf.training.start import Keeps, Start, adds_nothing, starting_point
 from dela_tf.training.task import Task
+from dela_tf.training.verdict import teacher_answers
 
 _MOST_ROWS_TO_ENCODE_UNASKED = 20_000
 _MOST_CELLS_IN_FOLDS = 5_000_000
@@ -68,11 +70,11 @@ def prepare(
         return _task(data, validation, options, encoding, start, kept, needs_network)
 
     checked = labelled_rows(data) & ~taught
-    if options.targets and not checked.any():
+    if options.targets and not checked.any() and (validation is None or validation.by_model.any()):
         raise InputError(
             "A model labelled every row, and its mistakes would pass for right answers, so no "
-            "precision or recall can be promised. Leave the target out, and then run `dela "
-            "calibrate` on rows that a person has labelled."
+            "precision or recall can be promised. Add rows that a person has labelled, or leave "
+            "the target out."
         )
     # A model's row must not teach the answer for a copy, or for a group, that judges the result.
     units = independent_units(data)
@@ -80,13 +82,16 @@ def prepare(
     if not (checked.any() and taught.any()):
         rows = _labelled_only(data, checked | taught)
         return _task(rows, validation, options, encoding, start, kept, needs_network)
+    untargeted = replace(options, targets=Targets())
     teacher = _task(
-        _labelled_only(data, taught), None, options, encoding, start, kept, needs_network
+        _labelled_only(data, taught), None, untargeted, encoding, start, kept, needs_network
     )
     people = _labelled_only(data, checked)
     encoding = replace(encoding, grows=False)
     task = _task(people, validation, options, encoding, None, teacher.encoder, False, True)
-    return replace(task, teacher=teacher)
+    assert task.tables is not None
+    judged = task.tables[0] if task.tables[1] is None else task.tables[1]
+    return replace(task, teacher=teacher, teacher_answers=teacher_answers(data, judged))
 
 
 def _task(
@@ -102,11 +107,10 @@ def _task(
     """Choose the split for rows of one source, and encode them."""
     has_teacher = has_teacher or bool(start and start.keeps is Keeps.TEACHER)
     keeps_blend = bool(start and start.keeps is Keeps.BLEND)
-    is_judged = isinstance(data, Stream) or bool((labelled_rows(data) & ~data.by_model).any())
     split = Split(
         options.validation_fraction,
         options.seed,
-        bool(options.targets) and is_judged,
+        bool(options.targets),
         start.known_rows if start else None,
     )
     if has_teacher:
@@ -132,7 +136,7 @@ def _in_memory_if_needed(stream: Stream, options: TrainingOptions) -> Dataset | 
     needs = {
         "Fine-tuning": options.fine_tune,
         options.model: registry.get(options.model).fits_by_solver,
-        "Training on a model's labels": stream.overview.sample.sources is not None,
+        "Training on a model's labels": stream.has_sources,
     }
     if what := next((name for name, is_needed in needs.items() if is_needed), None):
         notify(f"{what} cannot stream and needs all rows in memory.")

@@ -61,6 +61,8 @@ def recorded_run(
         unevenness := max(task.provenance.unevenness, (earlier or record).get("unevenness", 1))
     ) > 1:
         record["unevenness"] = unevenness
+    if task.provenance.is_judged_by_model:
+        record["judged_by"], record["measured_on"] = "model", "rows that a model labelled"
     if earlier and start and start.keeps is Keeps.BLEND:
         record["settings"], record["by_hand"] = earlier["settings"], earlier.get("by_hand", False)
         if not len(task.y) and (promise := earlier.get("guarantee")):

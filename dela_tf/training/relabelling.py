@@ -39,7 +39,7 @@ def relabelled_run(run: Run, options: ReadOptions) -> Run:
     """
     schema = run.schema.relabelled(options)
     renaming, record = schema.options.renaming, run.record.copy()
-    for key in record.keys() & {"diagnosis", "guarantee"}:
+    for key in record.keys() & {"diagnosis", "guarantee", "verdict"}:
         record[key] = _renamed(record[key], renaming)  # type: ignore[literal-required]
     if only_renames(run, options):
         return replace(run, schema=schema, record=record)

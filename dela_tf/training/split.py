@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dela_tf.data import Dataset, Stream
+from dela_tf.data.dataset import EXAMPLE
 from dela_tf.data.limits import MAX_LABEL_CELLS
 from dela_tf.data.row_keys import Repeats, content_keys, independent_units
 from dela_tf.data.splits import cutoffs, split_keys, split_rows
@@ -129,6 +130,12 @@ class Split:
         """Give rows their keys and their earlier roles."""
         content = content_keys(data)
         before = self.known.roles(data) if self.known else np.full(len(data), Role.NEW)
+        if (
+            data.sources is not None
+        ):  # A row that was shown to the teacher cannot judge its student.
+            before = np.where(
+                np.isin(content, content[data.sources == EXAMPLE]), Role.TRAINED, before
+            )
         return Side(data, Repeats.of(data, content).keys(content), before)
 
     def hold_out(self, data: Dataset) -> tuple[Side, Side | None]:
@@ -270,7 +277,9 @@ class StreamSplit:
 
 def _check_by_people(given: Dataset, training: Dataset) -> None:
     """Refuse a model's labels as the judge of what people labelled, or beside people's labels."""
-    if given.by_model.any() and not (given.by_model.all() and training.by_model.all()):
+    if given.by_model.any() and not (
+        given.by_model.all() and (training.by_model.all() or not len(training))
+    ):
         raise InputError(
             "A model labelled some of the validation rows, so they cannot judge the result; name "
             "rows that people labelled in --valid, or leave it out."

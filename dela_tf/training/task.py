@@ -44,7 +44,8 @@ class Provenance:
         preparation: The options by which they were split and encoded.
         files: The names of the files that held the labelled ones.
         new_rows: How many training rows an earlier model has not seen.
-        is_by_model: Whether a model labelled the rows, and not people.
+        is_by_model, is_judged_by_model: Whether a model labelled the training rows, and the rows
+            that judge the result.
         unevenness: The rows of the largest group, as a multiple of the average.
         usual_novelty: What tells later rows that are unlike these.
     """
@@ -57,6 +58,7 @@ class Provenance:
     known_rows: KnownRows | None = None
     usual_novelty: list[Usual] = field(default_factory=list)
     unevenness: float = 1.0
+    is_judged_by_model: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +77,7 @@ class Task:
         start, earlier_features: In an update, the earlier run, and each feature's position in it
             or -1; (features,).
         teacher: The rows that a model labelled, if these are the ones that people labelled.
+        teacher_answers: That model's labels for the validation rows, or with folds for all rows.
     """
 
     schema: Schema
@@ -91,6 +94,7 @@ class Task:
     start: Start | None = None
     earlier_features: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     teacher: "Task | None" = None
+    teacher_answers: Labels | None = None
 
     @classmethod
     def create(
@@ -134,6 +138,7 @@ class Task:
             known,
             list(encoded.usual),
             _unevenness((data.overview.sample if isinstance(data, Stream) else data).groups),
+            bool(validation.by_model.any()) if validation else encoded.is_by_model,
         )
         task = cls(
             schema=schema,

@@ -4,6 +4,8 @@ In one pile, a poor teacher's many rows would drown the few that people labelled
 has scorers of its own, and only people's rows say how much each side counts.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dela_tf.models.mixing import UNBOUNDED, Prior, fit_with_priors
@@ -14,13 +16,20 @@ from dela_tf.training.held_out import HeldOut
 _STRENGTH = 2.0
 
 
-def combined(
-    student: Blend, shares: np.ndarray, people: Blended, held: HeldOut
-) -> tuple[Blended, float]:
-    """Weight a teacher's `student`, whose scorers have these `shares`, against people's blend.
+class Combined(NamedTuple):
+    """The blend of both sides, and each side's own logits for the held-out cells, (cells,).
 
-    Returns the blend of both, and the share of it that rests on the teacher, from 0 to 1.
+    `trust` is the share of the blend that rests on the teacher, from 0 to 1.
     """
+
+    blended: Blended
+    trust: float
+    student: np.ndarray
+    people: np.ndarray
+
+
+def combined(student: Blend, shares: np.ndarray, people: Blended, held: HeldOut) -> Combined:
+    """Weight a teacher's `student`, whose scorers have these `shares`, against people's blend."""
     cells, labels = held.cells, people.model.num_labels
     logits = people.logits
     if len(logits) != len(cells.row):  # A network that stands alone was not weighted.
@@ -59,4 +68,4 @@ def combined(
     logits = of_student * terms[0] + of_people[cells.label] * terms[1] + shift[cells.label]
     all_shares = np.concatenate(parts)
     blended = Blended(model, logits, all_shares / all_shares.sum(), people.refits)
-    return blended, float(found.shares[0])
+    return Combined(blended, float(found.shares[0]), *terms)

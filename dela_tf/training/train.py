@@ -22,6 +22,7 @@ from dela_tf.training.recording import recorded_run, scorer_shares
 from dela_tf.training.start import Keeps, Start
 from dela_tf.training.task import Task
 from dela_tf.training.thresholds import carried_over, check_not_constant, chosen_decision
+from dela_tf.training.verdict import verdict
 
 _NO_MEANING = (
     "With no labelled row, tags are found by their names, and these say nothing that the inputs "
@@ -87,10 +88,11 @@ def _fitted(task: Task, plan: Plan, scorers: list[Scorer]) -> _Fitted:
         raise InputError(_NO_MEANING)
     held = HeldOut(task, [each.predicted for each in scorers or filter(None, [kept])])
     blended = blend(rows, scorers, held, not has_folds) if scorers else None
-    trust = 0.0
+    both = None
     if start and kept and start.keeps is Keeps.TEACHER:
         assert blended is not None
-        blended, trust = teaching.combined(kept, scorer_shares(start.run), blended, held)
+        both = teaching.combined(kept, scorer_shares(start.run), blended, held)
+        blended = both.blended
     elif start and kept:
         blended = _updated(task, plan, start, kept, blended, held)
     assert blended is not None
@@ -103,7 +105,7 @@ def _fitted(task: Task, plan: Plan, scorers: list[Scorer]) -> _Fitted:
         scored = held.scored(blended.model, blended.logits)
         return ((y, task.undecided.coherent(scores)) for y, scores in scored)
 
-    decision = chosen_decision(task, plan, blended.model, held_out, trust)
+    decision = chosen_decision(task, plan, blended.model, held_out, both.trust if both else 0.0)
     if start and start.keeps is Keeps.BLEND:
         decision = carried_over(start, decision, plan, len(np.unique(held.cells.row)))
     judged = held_out() if len(held.cells.row) or task.validation else None
@@ -114,7 +116,15 @@ def _fitted(task: Task, plan: Plan, scorers: list[Scorer]) -> _Fitted:
             else "No row is labelled, so the tags come from their names alone and nothing was "
             "validated. Label a few dozen rows, and add them with `dela train --from`."
         )
-    return _Fitted(recorded_run(task, plan, blended, decision, judged, held.positions), blended)
+    run = recorded_run(task, plan, blended, decision, judged, held.positions)
+    if both and start:
+        logits = {"student": both.student, "people": both.people, "both": blended.logits}
+        decisions = {"both": decision}
+        if start.run.schema.label_names == task.schema.label_names:
+            decisions["student"] = start.run.decision
+        if found := verdict(task, held, logits, decisions):
+            run.record["verdict"] = found
+    return _Fitted(run, blended)
 
 
 def _updated(

@@ -23,8 +23,8 @@ FILES: dict[str, tuple[str, str, Mapping[str, object]]] = {
 }
 
 
-def corpus(name: str) -> tuple[Dataset, Dataset]:
+def corpus(name: str, **options: object) -> tuple[Dataset, Dataset]:
     """Return the training rows and the test rows."""
     training, testing, reading = FILES[name]
-    data = dela_tf.read(DATA / training, **reading)  # type: ignore[arg-type]
+    data = dela_tf.read(DATA / training, **reading, **options)  # type: ignore[arg-type]
     return data, dela_tf.read(DATA / testing, like=data.schema)

@@ -14,6 +14,7 @@ import warnings
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -31,8 +32,8 @@ from dela_tf.run.run import Run
 from tools.benchmarks.corpora import DATA, corpus
 from tools.benchmarks.measure import run_cases
 
-DRAWS, SIZES, INTERVAL_DRAWS = 3, (0, 10, 20, 50, 200), 10
-PICTURE_POOL, HIDDEN_ROWS, HIDDEN_WORDS = 700, 300, 500
+DRAWS, SIZES, INTERVAL_DRAWS = 3, (0, 3, 10, 20, 50, 200), 10
+SAMPLE, PICTURE_POOL, HIDDEN_ROWS, HIDDEN_WORDS = 1000, 700, 300, 500
 Figures = dict[str, float]
 
 
@@ -42,6 +43,15 @@ def banking() -> tuple[Dataset, Dataset]:
     path, described = DATA / "text/banking_train.csv", DATA / "text/banking_labels.csv"
     data = dela_tf.read(path, label_list="labels", label_descriptions=described)
     return data, dela_tf.read(path.with_name("banking_test.csv"), like=data.schema)
+
+
+@cache
+def sampled(name: str) -> tuple[Dataset, Dataset]:
+    """Return fixed samples of a corpus's training and test rows. Its tags have only their names."""
+    random, names = np.random.default_rng(0), DATA / f"tables/{name}_labels.txt"
+    parts = corpus(name, label_names=names.read_text().split() if names.exists() else ())
+    data, test = (part.take(random.permutation(len(part))[:SAMPLE]) for part in parts)
+    return data, test
 
 
 @cache
@@ -93,18 +103,18 @@ def regression(run: Run, data: Dataset, test: Dataset) -> float:
 def draws(
     parts: Callable[[], tuple[Dataset, Dataset]],
     rows: int,
-    encoder: str | None,
+    encoder: str | Literal[False] | None,
     _: Path,
     codes: bool = False,
 ) -> Figures:
     """Return the means over the draws. The time is that of the last, whose rows are cached."""
     (data, test), found = map(coded, parts()) if codes else parts(), []
-    for draw in range(DRAWS):
+    for draw in range(DRAWS if rows else 1):
         started, own = time.process_time(), drawn(data, rows, draw)
         run = Classifier(encoder=encoder, random_state=draw).fit(own).trained_
         seconds = time.process_time() - started
         found.append(tested(run, test))
-        if rows and encoder and not codes:
+        if rows and encoder is not False and not codes:
             found[-1]["logistic_regression"] = regression(run, own, test)
     return {**pd.DataFrame(found).mean().to_dict(), "processor_seconds": seconds}
 
@@ -158,13 +168,21 @@ def write_draws(folder: Path) -> None:
 
 
 CASES: dict[str, Callable[[Path], object]] = {
-    **{f"banking, {n}": partial(draws, banking, n, "default") for n in (*SIZES, 1658)},
+    **{f"banking, {n}": partial(draws, banking, n, None) for n in (*SIZES, 1658)},
+    **{
+        f"{title}, {n}": partial(draws, partial(sampled, name), n, None)
+        for title, name in (("Spanish emotions", "esp"), ("GoEmotions", "goemotions"))
+        for n in SIZES
+    },
+    "Spanish emotions with `multilingual`, 50": partial(
+        draws, partial(sampled, "esp"), 50, "multilingual"
+    ),
     **{
         f"banking as codes, {n}": partial(draws, banking, n, "default", codes=True)
         for n in (50, 200, 1658)
     },
-    "banking without an encoder, 50": partial(draws, banking, 50, None),
-    "banking as codes without an encoder, 50": partial(draws, banking, 50, None, codes=True),
+    "banking without an encoder, 50": partial(draws, banking, 50, False),
+    "banking as codes without an encoder, 50": partial(draws, banking, 50, False, codes=True),
     "intervals": intervals,
     "hidden message": hidden_message,
     **{f"corel5k, {n}": partial(draws, pictures, n, "siglip") for n in (0, 50, 400)},

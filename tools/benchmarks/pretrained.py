@@ -38,7 +38,7 @@ CASES: dict[str, tuple[tuple[Path, Path], tuple[str, ...]]] = {
     ),
     "reuters": (REUTERS, (*TAGS, *DEFAULT)),
     "proposals": (PROPOSALS, (*TAGS, *DEFAULT)),
-    "proposals, no encoder": (PROPOSALS, TAGS),
+    "proposals, no encoder": (PROPOSALS, (*TAGS, "--no-encoder")),
 }
 Figures = dict[str, float]
 

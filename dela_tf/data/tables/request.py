@@ -33,7 +33,7 @@ class Request:
         options, features = self.options, self.like.feature_names if self.like else []
         kinds = self.like.kinds if self.like else None
         named = [options.label_list, options.id_column, *options.labels, *options.ignore]
-        named += options.roles.values()
+        named += [*options.roles.values(), options.label_source]
         return [name for name in (*features, *(kinds or ()), *named) if name]
 
     def tag_labels(self, rows: list[Tags]) -> Labels:

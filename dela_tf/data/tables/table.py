@@ -29,6 +29,7 @@ from dela_tf.data.tables.pictures import holds_pictures
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.roles import read_roles, role_columns, without_roles
 from dela_tf.data.tables.schema import apply_schema, infer_schema
+from dela_tf.data.tables.sources import read_sources, source_column, with_usual_columns
 from dela_tf.data.tables.tag_syntax import ANY_COMMA, COMMAS, unclear_separator
 from dela_tf.data.tables.tags import TagColumn, read_tags
 from dela_tf.support.errors import InputError, listing, notify
@@ -78,7 +79,10 @@ def to_dataset(raw: RawTable, request: Request, labels: Labels | None = None) ->
         y, blanks, options, vectors = read_labels(raw, held, request)
     has_roles = request.with_labels or not like
     roles = role_columns(names, options, required=like is None) if has_roles else {}
-    features = raw.cells.drop(columns=held)
+    sources = None if y is None else read_sources(raw.cells, options, y, like is None)
+    if column := source_column(names, options):
+        held, blanks = [*held, column], None if options.label_list else blanks
+    features = cells = raw.cells.drop(columns=held)
     folder = request.path if request.path.is_dir() else request.path.parent
     root = options.image_root or (remembered_root(features, like, folder) if like else folder)
     rooted = replace(options, image_root=root)
@@ -108,6 +112,8 @@ def to_dataset(raw: RawTable, request: Request, labels: Labels | None = None) ->
             picture_roots=roots_to_remember(options.image_root, folder),
         ),
         blanks=blanks,
+        sources=sources,
+        cells=cells if options.keep_cells else None,
     )
     return without_skipped_rows(
         data.replace(**read_roles(raw.cells, roles, options, table.conventions))
@@ -168,6 +174,8 @@ def prepared(raw: RawTable, request: Request) -> tuple[RawTable, Request]:
     options = replace(options, delimiter=raw.delimiter or options.delimiter)
     if implied := raw.label_list:
         options = replace(options, label_list=implied, labels=(), label_count=None)
+    is_remembered = like is not None and options.label_list == like.options.label_list
+    options = with_usual_columns(list(map(str, raw.cells)), options, is_remembered)
     table = tidied(raw.cells, replace(request, options=options))
     if options.descriptions and request.with_labels and not options.locates_labels:
         options = _with_described_columns(table, options)

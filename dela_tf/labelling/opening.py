@@ -1,0 +1,33 @@
+"""Opens the rows that a teacher is asked about."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeAlias
+
+from dela_tf.data import Dataset, Stream, read
+from dela_tf.data.formats import sources
+from dela_tf.support import remote
+from dela_tf.support.files import PathLike
+
+Given: TypeAlias = PathLike | Dataset
+_MOST_BYTES_IN_MEMORY = 2_000_000
+
+
+def opened(
+    data: Given, reading: Mapping[str, object], with_labels: bool = True
+) -> Dataset | Stream:
+    """Read rows with their cells as they were written. A large file is streamed."""
+    if isinstance(data, Dataset):
+        return data
+    path, options = remote.local(data), {**reading, "keep_cells": True}
+    if _is_large(path):
+        return Stream(path, with_labels=with_labels, **options)  # type: ignore[arg-type]
+    return read(path, with_labels=with_labels, **options)  # type: ignore[arg-type]
+
+
+def _is_large(path: Path) -> bool:
+    if not path.exists() or sources.pictures_in(path):
+        return False
+    files = sources.files_of(path)
+    size = sum(file.stat().st_size for file in files)
+    return sources.is_streamable(files[0]) and size > _MOST_BYTES_IN_MEMORY
