@@ -21,8 +21,8 @@ from dela_tf.data.conform import GivenLabels, conform_features, conformed_inputs
 from dela_tf.data.formats.descriptions import GivenDescriptions, read_options
 from dela_tf.data.matrices import Features, is_numbered
 from dela_tf.data.tables.roles import given_roles
-from dela_tf.metrics.decisions import names_of
-from dela_tf.metrics.guarantees import Target, Targets
+from dela_tf.metrics.decisions import Target, names_of
+from dela_tf.metrics.guarantees import Targets
 from dela_tf.metrics.intervals import Bootstrap
 from dela_tf.models.base import Options
 from dela_tf.models.epochs.callbacks import StopOnSignal

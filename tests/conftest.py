@@ -12,7 +12,7 @@ import pytest
 from hypothesis import settings
 
 from tests import tiny_encoders
-from tests.samples import matrix_task, table_task
+from tests.samples import CUES, MARKUP, matrix_task, table_task, tickets
 
 # The tests run in two processes; more threads than cores only slow them down.
 for variable in ("TF_NUM_INTRAOP_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
@@ -175,6 +175,28 @@ def table_classifier():
     from dela_tf import Classifier
 
     return Classifier(epochs=12, at_least_one=True, random_state=0).fit(*table_task())
+
+
+@pytest.fixture(scope="session")
+def messages(tmp_path_factory):
+    """A model of one text as a RUN and a TFLite file, and new rows. One label looks like markup."""
+    import dela_tf
+    from dela_tf import Classifier, serving
+
+    folder, cues = tmp_path_factory.mktemp("messages"), {**CUES, MARKUP: "shout"}
+    table, rows = tickets(600, cues=cues), tickets(90, seed=1, cues=cues)
+    table.to_csv(folder / "train.csv", index=False)
+    classifier = Classifier(random_state=0).fit(
+        dela_tf.read(folder / "train.csv", label_list="tags")
+    )
+    classifier.save(folder / "run")
+    serving.export_tflite(classifier, folder / "model.tflite")
+    rows.insert(0, "id", [f"r{k}" for k in range(len(rows))])
+    rows.to_csv(folder / "rows.csv", index=False)
+    paths = {"run": "run", "lite": "model.tflite", "file": "rows.csv", "training": "train.csv"}
+    return SimpleNamespace(
+        classifier=classifier, rows=rows, **{key: folder / name for key, name in paths.items()}
+    )
 
 
 @pytest.fixture

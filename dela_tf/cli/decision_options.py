@@ -10,7 +10,7 @@ from dela_tf.support.errors import InputError, quote
 
 if TYPE_CHECKING:
     from dela_tf.classifier import Classifier
-    from dela_tf.metrics.guarantees import Target
+    from dela_tf.metrics.decisions import Target
     from dela_tf.run.predictor import Thresholds
 
 MinPrecision = Annotated[

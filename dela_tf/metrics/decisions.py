@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,7 @@ _SHRINKAGE_POSITIVES = 10
 
 _BLOCKS_A_LABEL = 10
 FEWEST_POSITIVES = 20
+Target: TypeAlias = float | Mapping[str, float] | None  # For all labels, or by label.
 EVERY_LABEL = "*"
 
 

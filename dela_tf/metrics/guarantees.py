@@ -9,16 +9,15 @@ Groups of uneven size must also pass Gaffke's bound, which allows for a large on
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betaincinv, ndtr, stdtrit
 
 from dela_tf.metrics.cells import Cells
-from dela_tf.metrics.decisions import Decision, by_label
+from dela_tf.metrics.decisions import Decision, Target, by_label
 from dela_tf.support import checks
 
-Target: TypeAlias = float | Mapping[str, float] | None
 NEVER = 1.0  # No score is above this threshold.
 # One sequence starts at the fewest tags that could pass, and others at these multiples of that.
 _LATER_STARTS, _GROWTH = (6.0, 24.0), 1.015

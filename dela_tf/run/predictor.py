@@ -12,8 +12,7 @@ from dela_tf.data.row_keys import independent_units
 from dela_tf.data.tables.pictures import skipped_rows
 from dela_tf.data.trainable import labelled_rows
 from dela_tf.features.novelty import Usual
-from dela_tf.metrics.decisions import EVERY_LABEL, Decision, by_label
-from dela_tf.metrics.guarantees import Target
+from dela_tf.metrics.decisions import EVERY_LABEL, Decision, Target, by_label
 from dela_tf.metrics.intervals import Bootstrap
 from dela_tf.metrics.ranking import inverse_propensities
 from dela_tf.metrics.running import RunningMetrics

@@ -11,14 +11,13 @@ from functools import partial
 import numpy as np
 
 from dela_tf.metrics.cells import Cells
-from dela_tf.models.mixing import UNBOUNDED, Prior, fit_with_priors, is_clear_gain
+from dela_tf.models.mixing import SCALE_BOUNDS, UNBOUNDED, Prior, fit_with_priors, is_clear_gain
 from dela_tf.models.scorers import Blend, Rows, Scorer
 from dela_tf.training.blending import Blended
 from dela_tf.training.held_out import HeldOut
 from dela_tf.training.plan import Plan
 
 _STEP_STRENGTH, _LEAST_STRENGTH = 10.0, 20.0
-_SCALE_BOUNDS = (0.25, 4.0)
 
 
 class _Move:
@@ -62,7 +61,7 @@ def updated(
         changes.append(own * held.logits(scorer.predicted, partial(move.make, 1.0)) - before[-1])
 
     strength, usual_step = max(_LEAST_STRENGTH, missing), len(rows.y) / (len(rows.y) + missing)
-    low, high = _SCALE_BOUNDS
+    low, high = SCALE_BOUNDS
     priors = [
         *[Prior(0.0, strength, (low - 1, high - 1))] * count,
         *[Prior(usual_step, _STEP_STRENGTH, (0.0, 1.0))] * count,

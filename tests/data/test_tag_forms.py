@@ -143,6 +143,16 @@ def test_hugging_face_class_numbers(tmp_path):
     assert tags_of(read(write("b.parquet", NAMES[::-1]), like=data.schema)) == ROWS
 
 
+@pytest.mark.parametrize("cells", [[0, -1, 1], [[0], [-1], [1]]])
+def test_a_hugging_face_class_of_minus_one_is_unknown(cells, tmp_path):
+    feature = {"names": ["a", "b"], "_type": "ClassLabel"}
+    feature = {"feature": feature, "_type": "List"} if isinstance(cells[0], list) else feature
+    metadata = {"huggingface": json.dumps({"info": {"features": {"tags": feature}}})}
+    table = pa.table({"x": [0.5, 1.5, 2.5], "tags": cells}, metadata=metadata)
+    pq.write_table(table, path := tmp_path / "a.parquet")
+    np.testing.assert_equal(read(path, label_list="tags").labels, [[1, 0], [np.nan] * 2, [0, 1]])
+
+
 def test_fasttext_lines(write):
     lines = [
         " ".join(f"__label__{tag}" for tag in t) + f" {x}\n"

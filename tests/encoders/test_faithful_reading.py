@@ -21,6 +21,7 @@ from dela_tf.embedders import decoding
 from dela_tf.embedders.presets import load_preset
 from dela_tf.encoders import EncodingOptions, InputEncoder, ListEncoder
 from dela_tf.features.token_ids import Tokenizer
+from dela_tf.layers.tensors import densify
 from tests.tiny_encoders import write_picture_task
 
 
@@ -197,3 +198,71 @@ def test_a_folder_with_only_tokenizer_json(kind, tmp_path):
         Tokenizer(json.loads(json.dumps(encoding))["token_ids"][0])(["ab a"])[0].tolist()
         == expected
     )
+
+
+@pytest.mark.parametrize(
+    ("files", "text", "expected"),
+    [
+        ({}, "A 猫猫", [5, 7, 7]),
+        ({"tokenizer_config.json": {"do_lower_case": False}}, "A a", [6, 5]),
+        (
+            {
+                "tokenizer_config.json": {"do_lower_case": False},
+                "sentence_bert_config.json": {"do_lower_case": True},
+            },
+            "A",
+            [5],
+        ),
+        ({"tokenizer_config.json": {"tokenize_chinese_chars": False}}, "猫猫", [7, 8]),
+        ({"added_tokens.json": {"c++": 9}}, "a C++ a", [5, 9, 5]),
+    ],
+)
+def test_a_tokenizer_follows_its_models_settings(files, text, expected, tmp_path):
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "A", "猫", "##猫"]
+    keras_hub.models.BertBackbone(10, 1, 1, 4, 4, 0.0, 16).save_to_preset(tmp_path / "a")
+    keras_hub.tokenizers.BertTokenizer(vocabulary, lowercase=True).save_to_preset(tmp_path / "a")
+    described = {"model": {"type": "WordPiece", "vocab": {t: k for k, t in enumerate(vocabulary)}}}
+    described["added_tokens"] = [
+        {"content": token, "id": k} for token, k in files.get("added_tokens.json", {}).items()
+    ]
+    folder = text_model(tmp_path / "a", tmp_path / "b", {**files, "tokenizer.json": described})
+    part, _, (ids,) = embedded(folder, [text])
+    part.describe_for_client(encoding := {})
+    on_a_device = Tokenizer(json.loads(json.dumps(encoding))["token_ids"][0])([text])[0]
+    assert ids.tolist() == on_a_device.tolist() == [2, *expected, 3]
+
+
+def test_every_window_has_the_prompt_and_e5_keeps_it_under_any_name(text_preset, tmp_path):
+    folder = text_model(text_preset, tmp_path / "renamed", {})
+    (tmp_path / "renamed/README.md").write_text("# E5-small-v2\n")
+    short, long = embedded(folder, ["alpha " * 16, "alpha " * 64])[1]
+    assert len(embedded(folder, ["alpha"])[2][0]) == len(
+        embedded(text_preset, ["query: alpha"])[2][0]
+    )
+    np.testing.assert_allclose(long, short, atol=2e-3)
+
+
+def test_an_unknown_architecture_is_refused_before_its_weights_are_fetched(tmp_path, monkeypatch):
+    (tmp_path / "config.json").write_text('{"model_type": "mpnet"}')
+    fetched = []
+
+    def download(repository, allow_patterns, local_files_only=False, **_):
+        fetched.extend(() if local_files_only else allow_patterns)
+        return str(tmp_path)
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    with pytest.raises(InputError, match="architecture 'mpnet'"):
+        load_preset("sentence-transformers/all-mpnet-base-v2")
+    assert "config.json" in fetched and not any(name.startswith("model") for name in fetched)
+
+
+def test_unix_times_and_excel_serials_are_dates_in_the_graph_too():
+    days = pd.date_range("2023-01-01", periods=60, freq="131h").astype(str)
+    table = pd.DataFrame({"day": days})
+    encoder = (
+        Classifier("linear", date=["day"]).prepare(table, np.eye(2)[np.arange(60) % 2]).encoder
+    )
+    found = encoder({"day": tf.constant(["2024-03-31 18:00", "1711908000", "45382.75"])})
+    written, *counted = densify(found["features"]).numpy()
+    assert written.any()
+    np.testing.assert_allclose(counted, [written] * 2, atol=1e-6)

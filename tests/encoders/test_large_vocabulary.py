@@ -7,13 +7,15 @@ import dela_tf
 from dela_tf import Classifier, Stream
 from dela_tf.data import stream
 from dela_tf.encoders import terms
-from dela_tf.training import recipes, split
+from dela_tf.models.scorers import sparse_linear
+from dela_tf.training import plan, recipes, split
 
 
 @pytest.fixture
 def titles(tmp_path, monkeypatch):
     """Each of 200 rare words occurs in three rows, and the rows count as very many."""
-    monkeypatch.setattr(recipes, "_MOST_ROWS_TWICE", 100)
+    for module in (recipes, plan, sparse_linear):
+        monkeypatch.setattr(module, "MOST_ROWS_TWICE", 100)
     monkeypatch.setattr(terms, "_CHARACTERS_A_BATCH", 2000)
     table = {
         "title": [f"a book on w{row // 3} by p{row}" for row in range(600)],

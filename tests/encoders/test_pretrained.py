@@ -156,8 +156,8 @@ def test_a_text_past_the_limit_is_refused():
 
 def test_an_encoder_goes_to_the_columns_of_its_kind(text_preset, picture_preset):
     kinds = {"a": "text", "b": "text", "c": "image", "d": "number"}
-    assert chosen_encoders(kinds, []) == {"c": picture_preset}
-    assert chosen_encoders(kinds, ["B=default"]) == {"b": text_preset, "c": picture_preset}
+    assert chosen_encoders(kinds, []) == {"c": "default"}
+    assert chosen_encoders(kinds, ["B=default"]) == {"b": "default", "c": "default"}
     assert chosen_encoders(kinds, [text_preset]).keys() == {"a", "b", "c"}
     for wrong in ("d=default", f"a={picture_preset}"):
         with pytest.raises(InputError, match="--text or --image"):

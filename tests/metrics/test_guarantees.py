@@ -7,6 +7,7 @@ from dela_tf import InputError
 from dela_tf.metrics.cells import Cells
 from dela_tf.metrics.decisions import Decision
 from dela_tf.metrics.guarantees import Targets, guaranteed, lower_bound
+from tests.simulated import covered_shares, group_promises
 
 NAMES = list("abcd")
 USUAL = Decision(np.full(4, 0.5, "f"))
@@ -51,7 +52,9 @@ def test_both_targets_hold_as_often_as_promised_and_are_not_idle():
 def test_a_label_with_too_few_rows_says_so_and_is_never_applied():
     cells = Cells.of(*draw(3000, 0, shift=(0, 0, 0, -11)))
     decision, shortfalls = guaranteed(USUAL, cells, NAMES, Targets({"*": 0.9, "b": 0.97}))
-    assert shortfalls == [("precision", ["d"], cells.by_label()[3].truth.sum(), 29)]
+    assert [each[:4] for each in shortfalls] == [
+        ("precision", ["d"], cells.by_label()[3].truth.sum(), 29)
+    ]
     applied = decision.apply(NEW_SCORES)
     assert not applied[:, 3].any()
     assert decision.thresholds[1] > decision.thresholds[0]
@@ -119,3 +122,16 @@ def test_a_perfect_model_with_tied_scores_passes_from_29_right_tags(right, passe
     decision, _ = guaranteed(one, Cells.of(y, scores), ["a"], Targets(0.9))
     for rounding in (-1e-6, 1e-6):
         assert (decision.apply(scores + rounding) == (y == 1) * passes).all()
+
+
+def test_a_promise_allows_for_large_groups_that_the_sample_lacks(monkeypatch):
+    found = group_promises(name := "600 groups, one in 300 large and hard", 60)
+    assert found["broken"] <= Targets().risk and found["promised"] > 0.2
+    monkeypatch.setattr("dela_tf.metrics.guarantees._UNEVEN", np.inf)
+    assert group_promises(name, 60)["broken"] > 0.1
+
+
+def test_intervals_of_macro_averages_hold_under_a_long_tail():
+    found = covered_shares("60 long-tailed labels, 300 rows", 20)
+    assert min(found[f"macro_{name}"] for name in ("precision", "recall", "f1")) >= 0.9
+    assert found["width"] < 0.5

@@ -8,7 +8,7 @@ import pytest
 import dela_tf
 from dela_tf import Classifier, serving
 from dela_tf.serving import checker, verification
-from tests.samples import CUES, MARKUP, matrix_task, table_task, tickets
+from tests.samples import matrix_task, table_task
 from tests.tiny_encoders import picture_task
 
 
@@ -53,25 +53,6 @@ def exported(cases, tmp_path_factory):
         return made[kind]
 
     return export
-
-
-@pytest.fixture(scope="session")
-def messages(tmp_path_factory):
-    """A model of one text as a RUN and a TFLite file, and new rows. One label looks like markup."""
-    folder, cues = tmp_path_factory.mktemp("messages"), {**CUES, MARKUP: "shout"}
-    table, rows = tickets(600, cues=cues), tickets(90, seed=1, cues=cues)
-    table.to_csv(folder / "train.csv", index=False)
-    classifier = Classifier(random_state=0).fit(
-        dela_tf.read(folder / "train.csv", label_list="tags")
-    )
-    classifier.save(folder / "run")
-    serving.export_tflite(classifier, folder / "model.tflite")
-    rows.insert(0, "id", [f"r{k}" for k in range(len(rows))])
-    rows.to_csv(folder / "rows.csv", index=False)
-    paths = {"run": "run", "lite": "model.tflite", "file": "rows.csv", "training": "train.csv"}
-    return SimpleNamespace(
-        classifier=classifier, rows=rows, **{key: folder / name for key, name in paths.items()}
-    )
 
 
 @pytest.fixture(scope="session")

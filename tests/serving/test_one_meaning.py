@@ -226,9 +226,9 @@ def test_the_check_fails_an_export_that_answers_malformed_requests(
 
 
 def test_tflite_after_columns_of_zeros(tmp_path):
-    table = pd.DataFrame({"x": [0.0] * 30, "y": [0.0] * 30})
+    table = pd.DataFrame({"x": [0.0] * 30, "y": [0.0] * 30, "z": [0.5, 1.5] * 15})
     fitted = Classifier(epochs=1, random_state=0).fit(table, [["a"], ["b"]] * 15)
     scores, _ = litert_client.predict(
-        serving.export_tflite(fitted, tmp_path)["path"], [{"x": 0, "y": 0}]
+        serving.export_tflite(fitted, tmp_path)["path"], [{"x": 0, "y": 0, "z": 0.5}]
     )
     np.testing.assert_allclose(scores, fitted.predict_proba(table[:1]), atol=1e-5)

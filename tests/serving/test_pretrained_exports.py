@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import dela_tf
-from dela_tf import Classifier, InputError, serving
+from dela_tf import Classifier, DataNotice, InputError, serving
 from dela_tf.serving import requests
 from export.clients import litert_client
 from tests.samples import table_task
@@ -67,9 +67,10 @@ def test_tflite_takes_pixels_and_token_ids_from_the_client(mixed, tmp_path, quan
     assert serving.verify(path)["largest_difference"] < 1e-5
 
 
-def test_int8_is_refused_for_a_text_encoder(mixed, tmp_path):
-    with pytest.raises(InputError, match="--quantize dynamic"):
-        serving.export_tflite(mixed[0], tmp_path, quantize="int8", data=mixed[1])
+def test_int8_scales_a_transformers_activations_for_each_row(mixed, tmp_path):
+    with pytest.warns(DataNotice, match="as under --quantize dynamic"):
+        report = serving.export_tflite(mixed[0], tmp_path, quantize="int8", data=mixed[1])
+    assert report["largest_difference"] < 0.2
 
 
 def test_a_keras_model_with_several_inputs(tmp_path, exports_checked_here):

@@ -149,3 +149,19 @@ def test_a_fault_is_named_and_leaves_no_output(s3, messages, dela, fault, code, 
         check_credentials_after(b"inf")
     assert done.code == code and message in done.err and len(done.err.splitlines()) == 1
     assert not [name for name in s3.ls("bucket", refresh=True) if "failed" in name]
+
+
+def test_a_prefix_with_an_empty_marker_is_a_folder(s3, messages, dela, tmp_path):
+    s3.call_s3("put_object", Bucket="bucket", Key="marked/", Body=b"")
+    s3.put(str(messages.file), "bucket/marked/a.csv")
+    assert dela("predict", messages.lite, "s3://bucket/marked", "--out", tmp_path / "o").code == 0
+    assert len(pd.read_csv(tmp_path / "o" / "a.csv")) == 90
+
+
+def test_picture_ids_without_an_extension(s3, tmp_path):
+    table = pd.read_csv(path := write_picture_task(tmp_path, rows=6))
+    table.assign(photo=table["photo"].str[:-4]).to_csv(path, index=False)
+    s3.put(str(tmp_path), "bucket/ids", recursive=True)
+    data = dela_tf.read("s3://bucket/ids/table.csv", label_list="tags", image="photo")
+    for picture, name in zip(data.table["photo"], table["photo"], strict=True):
+        assert picture.key == files.checksum(tmp_path / name)

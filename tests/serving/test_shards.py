@@ -71,3 +71,14 @@ def test_a_shard_that_kills_its_workers_fails_alone(scheduler, monkeypatch):
     first, poison, last = on_cluster(scheduler, None, [Shard(place, "", "") for place in places])
     assert (first, last) == (Outcome(["first"]), Outcome(["last"]))
     assert "Every worker that took poison died" in str(poison.fault)
+
+
+def test_linked_folders_are_tagged_and_an_emptied_shard_loses_its_output(
+    messages, dela, shards, tmp_path
+):
+    (folder := tmp_path / "all").mkdir()
+    (folder / "day").symlink_to(shards)
+    command = ("predict", messages.lite, folder, "--out", out := tmp_path / "out")
+    assert dela(*command).code == 0 and len(joined(out)) == 90
+    messages.rows[:0].to_csv(shards / "0.csv.gz", index=False)
+    assert dela(*command).code == 0 and len(joined(out)) == 60

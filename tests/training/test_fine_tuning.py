@@ -167,7 +167,10 @@ def test_two_workers_fine_tune_together(tmp_path, text_preset):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({}, "no pretrained encoder"), ({"model": "linear", "encoder": "default"}, "solver")],
+    [
+        ({"encoder": False}, "no pretrained encoder"),
+        ({"model": "linear", "encoder": "default"}, "solver"),
+    ],
 )
 def test_what_cannot_be_fine_tuned_is_refused(options, message):
     with pytest.raises(InputError, match=message):

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from dela_tf import Classifier, InputError
 from dela_tf.metrics.cells import Cells
-from dela_tf.models.scorers.blend import SCALE_BOUNDS, fit_weights, logits_of
+from dela_tf.models.mixing import SCALE_BOUNDS, fit_weights, logits_of
 from dela_tf.training import DivergedError, FusedAdam, Settings, WeightAverage
 from dela_tf.training.options import TrainingOptions
 from dela_tf.training.plan import plan_for

@@ -88,3 +88,32 @@ def test_an_interrupted_update_leaves_its_run_whole_and_resumes(
     resumed = dela(*update, "--resume")
     assert resumed.code == 0 and ("Resuming after epoch 1" in resumed.err) == bool(at_epoch)
     assert "refund" in dela_tf.load(run).classes_ and not list(run.glob("checkpoint*"))
+
+
+@pytest.mark.parametrize("rows", [280, 800])
+def test_small_updates_keep_what_the_model_knew(rows):
+    """Each has one of the old rows among its own, and too few to learn 12 tags from."""
+    cues = {f"tag{k}": f"cue{'abcdefghijkl'[k]}" for k in range(12)}
+    old, test = tickets(rows, cues=cues, share=0.1), tickets(1500, 9, cues, 0.1)
+    model = Classifier(random_state=0).fit(old[["message"]], old["tags"])
+    before, scorers = model.score(test, test["tags"]), list(model.shares_)
+    for seed in (1, 2, 3):
+        new = pd.concat([tickets(19, seed, cues, 0.1), old[:1]])
+        model = Classifier(random_state=0).fit(new[["message"]], new["tags"], start_from=model)
+        assert model.score(test, test["tags"]) > before - 0.01 and list(model.shares_) == scorers
+
+
+def test_another_encoder_needs_the_earlier_files(files, text_preset):
+    first = Classifier("linear").fit(dela_tf.read(files[0], label_list="tags"))
+    new = dela_tf.read(files[2], like=first.schema_).take(slice(30))
+    with pytest.raises(dela_tf.InputError, match=r"'old\.csv'"):
+        Classifier(encoder=text_preset).fit(new, start_from=first)
+
+
+def test_an_update_without_labels_keeps_the_promise(files):
+    data = dela_tf.read(files[0], label_list="tags")
+    first = Classifier("linear", min_precision=0.6, random_state=0).fit(data)
+    rows = dela_tf.read(files[2], like=first.schema_, with_labels=False)
+    updated = Classifier().fit(rows, start_from=first)
+    assert updated.guarantee_ == first.guarantee_
+    np.testing.assert_array_equal(updated.predict(rows), first.predict(rows))
