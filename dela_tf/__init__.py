@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from dela_tf.data import Dataset, Stream, read
     from dela_tf.support.errors import DataNotice, InputError
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Classifier", "DataNotice", "Dataset", "InputError", "Stream", "load", "read"]
 
 _HOMES = {

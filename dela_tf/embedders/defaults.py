@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 SETTING, NO_ENCODER = "DELA_TEXT_ENCODER", "none"
 _TEXTS_TO_TRY, _CHARACTERS_TO_TRY, _SHORTEST_TEXT = 300, 500, 25
 _SHORTEST_LABELS = 60  # The names of a few tags could be taken for any language.
-_SURE, _FOREIGN_SHARE = 0.9, 0.15
+_NOT_ENGLISH, _FOREIGN_SHARE = 0.01, 0.15
 
 
 def text_encoder_for(texts: Sequence[str], wordings: Sequence[Sequence[str]] = ()) -> str:
@@ -66,8 +66,8 @@ def available_text_encoder(is_needed: bool, table: pd.DataFrame, schema: Schema)
 def _is_foreign(text: str) -> bool:
     if len(text.encode()) < _SHORTEST_TEXT:
         return False
-    language, probability = _identifier().classify(text.lower())
-    return bool(language != "en" and probability > _SURE)
+    # Related languages share their probability, so the likeliest one may have little.
+    return bool(dict(_identifier().rank(text.lower()))["en"] < _NOT_ENGLISH)
 
 
 @functools.cache

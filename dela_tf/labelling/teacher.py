@@ -139,7 +139,7 @@ class Teacher:
             remedy = f"takes no JSON schema for {self.model!r} ({said}); choose another model"
         else:
             is_transient = status in (408, 409, 429) or status >= 500
-            return Reply(None, f"status {status}", is_transient=is_transient)
+            return Reply(None, f"status {status}, {said}", is_transient=is_transient)
         raise TeacherError(f"{self.endpoint} {remedy}.")
 
 

@@ -8,8 +8,8 @@ from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE
 from dela_tf.support.errors import listing
 
 MEANINGS = {
-    "micro_precision": "The share of applied tags that are right.",
-    "micro_recall": "The share of true tags that are applied.",
+    "micro_precision": "The share of applied tags that the rows' labels confirm.",
+    "micro_recall": "The share of the rows' labels that are applied.",
     "micro_f1": "Precision and recall in one figure, in which common labels count most.",
     "macro_f1": "The same for each label, averaged, so that rare labels count as much.",
     "average_precision": "How near the top a row's true labels are ranked; 1 is all of them first.",

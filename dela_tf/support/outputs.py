@@ -83,9 +83,11 @@ def _check_is_no_input(output: PathLike, inputs: Sequence[PathLike]) -> None:
             own and other and os.path.samestat(own, other)
         ):
             raise InputError(f"The output would overwrite the input {source}; name another file.")
+    piped = None
     with suppress(OSError, ValueError):  # Standard input may be closed, or be no real file.
-        if own and os.path.samestat(own, os.fstat(sys.stdin.fileno())):
-            raise InputError("The output would overwrite standard input's file; name another.")
+        piped = os.fstat(sys.stdin.fileno())
+    if own and piped and os.path.samestat(own, piped):
+        raise InputError("The output would overwrite standard input's file; name another.")
 
 
 def _status(place: PathLike) -> os.stat_result | None:

@@ -54,10 +54,10 @@ def _store(url: str) -> Iterator[tuple["AbstractFileSystem", str]]:
         from fsspec.core import url_to_fs
 
         store, path = url_to_fs(url, **_http_options() if _is_http(url) else {})
-    except (ImportError, ValueError) as error:
+    except (ImportError, ValueError, OSError) as error:
         raise InputError(
-            f"Cannot open {shown} ({error}); install the `remote` extra, or the package that "
-            "fsspec names for this store."
+            f"Cannot open {shown} ({quote(str(error), 200)}); install the `remote` extra, or the "
+            "package that fsspec names for this store."
         ) from None
     try:
         store.invalidate_cache()

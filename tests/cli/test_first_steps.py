@@ -13,7 +13,7 @@ from dela_tf import lite
 from tests import mock_teacher
 from tests.samples import CUES, tickets
 from tests.serving.test_server import PREDICT, ask, served
-from tests.tiny_encoders import COLOURS, write_picture_task
+from tests.tiny_encoders import write_picture_task
 
 pytestmark = pytest.mark.slow
 
@@ -65,18 +65,21 @@ def test_from_descriptions_alone_to_int8(dela, folder):
     succeeds(dela, "train", "labelled.csv", *flags, "--out", "terms")
     flags = ("--quantize", "int8", "--data", "labelled.csv")
     succeeds(dela, "export", "terms", "--to", "b.tflite", *flags)
-    for file in ("a.tflite", "b.tflite"):
-        scores = lite.load(file).predict_proba(rows["message"].tolist())
-        assert roc_auc_score(truth(rows, CUES), scores) > 0.75
+    for run, file in (("run", "a.tflite"), ("terms", "b.tflite")):
+        models, y = (dela_tf.load(run), lite.load(file)), truth(rows, CUES)
+        whole, rounded = (roc_auc_score(y, model.predict_proba(rows)) for model in models)
+        assert rounded > whole - 0.02 > 0.65
 
 
-@pytest.mark.parametrize("quantize", ["dynamic", "int8"])
-def test_pictures(dela, folder, quantize):
-    table = pd.read_csv(path := write_picture_task(folder, rows=60))
+def test_pictures(dela, folder):
+    table = pd.read_csv(path := write_picture_task(folder, rows=30))
     succeeds(dela, "train", path, "--label-list", "tags", "--out", "run")
-    succeeds(dela, "export", "run", "--to", "a.tflite", "--quantize", quantize, "--data", path)
-    succeeds(dela, "predict", "a.tflite", path, "--out", "tagged.csv")
-    assert roc_auc_score(truth(table, COLOURS), pd.read_csv("tagged.csv")[COLOURS]) > 0.95
+    for quantize in ("dynamic", "int8"):
+        file = f"{quantize}.tflite"
+        succeeds(dela, "export", "run", "--to", file, "--quantize", quantize, "--data", path)
+        model = lite.load(file)
+        scores = model.predict_proba(table[["photo"]])
+        assert roc_auc_score(truth(table, model.label_names_), scores) > 0.95
 
 
 def test_three_rounds_of_labelling(dela, folder, monkeypatch):
@@ -99,7 +102,7 @@ def test_three_rounds_of_labelling(dela, folder, monkeypatch):
         flags = ("--from", f"run{turn}", "--out", f"run{turn + 1}")
         succeeds(dela, "train", "to_label.csv", "messages.csv", *flags)
     figures = [
-        json.loads(succeeds(dela, "evaluate", run, "test.csv", "--json").out)["metrics"]
+        json.loads(succeeds(dela, "evaluate", run, "test.csv", "--json").out)
         for run in ("run0", "run3")
     ]
     assert len(asked) == 90

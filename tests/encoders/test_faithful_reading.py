@@ -223,7 +223,8 @@ def test_a_tokenizer_follows_its_models_settings(files, text, expected, tmp_path
     keras_hub.tokenizers.BertTokenizer(vocabulary, lowercase=True).save_to_preset(tmp_path / "a")
     described = {"model": {"type": "WordPiece", "vocab": {t: k for k, t in enumerate(vocabulary)}}}
     described["added_tokens"] = [
-        {"content": token, "id": k} for token, k in files.get("added_tokens.json", {}).items()
+        {"content": token, "id": k, "special": False}
+        for token, k in files.get("added_tokens.json", {}).items()
     ]
     folder = text_model(tmp_path / "a", tmp_path / "b", {**files, "tokenizer.json": described})
     part, _, (ids,) = embedded(folder, [text])

@@ -24,6 +24,7 @@ def write_model(path):
     import gguf
 
     tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    tokens += (chat := ["<|im_start|>", "<|im_end|>"])
     writer, random = gguf.GGUFWriter(path, "llama"), np.random.default_rng(0)
     writer.add_context_length(4096)
     writer.add_embedding_length(WIDTH)
@@ -32,10 +33,12 @@ def write_model(path):
     writer.add_head_count(HEADS)
     writer.add_layer_norm_rms_eps(1e-5)
     writer.add_tokenizer_model("llama")
+    writer.add_add_space_prefix(False)
     writer.add_token_list(tokens)
     writer.add_token_scores([0.0] * len(tokens))
     kinds = gguf.TokenType
-    writer.add_token_types([kinds.UNKNOWN, kinds.CONTROL, kinds.CONTROL, *[kinds.BYTE] * 256])
+    special = [kinds.UNKNOWN, kinds.CONTROL, kinds.CONTROL]
+    writer.add_token_types([*special, *[kinds.BYTE] * 256, *[kinds.CONTROL] * len(chat)])
     for name in ("token_embd", "output"):
         writer.add_tensor(f"{name}.weight", random.standard_normal((len(tokens), WIDTH), "f"))
     for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):

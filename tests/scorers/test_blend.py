@@ -47,7 +47,7 @@ def sizes(rows, seed):
     return dela_tf.Dataset(x, (abs(x[:, :3]) > 0.8).astype("f"), list("abc"), list("uvwxyz"))
 
 
-def test_it_is_trained_blended_saved_explained_updated_renamed_and_exported(
+def test_it_is_trained_blended_saved_explained_and_exported(
     registered, tmp_path, exports_checked_here
 ):
     training, test = sizes(800, 0), sizes(300, 1)
@@ -58,18 +58,23 @@ def test_it_is_trained_blended_saved_explained_updated_renamed_and_exported(
     alone = Classifier("linear", options={"companions": None}, random_state=0).fit(training)
     assert fitted.evaluate(test)["macro_auc"] > 0.97 > 0.7 > alone.evaluate(test)["macro_auc"]
     assert reports.label_drivers(fitted, test)["b"][0].name == "v"
-    before, fitted = fitted, Classifier(random_state=0).fit(sizes(100, 2), start_from=fitted)
-    assert list(fitted.shares_) == list(before.shares_) and fitted.score(test) > 0.95
-    assert (fitted.predict_proba(test) != before.predict_proba(test)).any()
-    scores = fitted.predict_proba(test)[:, :2]
-    fitted = Classifier(label_map={"b": "big", "c": ""}).fit(None, start_from=fitted)
-    assert fitted.label_names_ == ["a", "big"]
-    np.testing.assert_allclose(fitted.predict_proba(test.x), scores, atol=1e-6)
+    scores = fitted.predict_proba(test)
     served = tf.saved_model.load(str(serving.export_saved_model(fitted, tmp_path / "m")))
     answer = served.signatures["serving_default"](features=tf.constant(test.x))
     np.testing.assert_allclose(answer["scores"], scores, atol=1e-5)
     lite = serving.export_tflite(fitted, tmp_path)["path"]
     np.testing.assert_allclose(litert_client.predict(lite, test.x)[0], scores, atol=1e-5)
+
+
+def test_it_is_updated_and_survives_a_renamed_tag(registered):
+    first, test = Classifier("bce", epochs=1, random_state=0).fit(sizes(800, 0)), sizes(300, 1)
+    fitted = Classifier("bce", epochs=1, random_state=0).fit(sizes(100, 2), start_from=first)
+    assert fitted.shares_["size companion"] > 0.8 and fitted.evaluate(test)["macro_auc"] > 0.97
+    kernels = [model.model_.scorers[-1].kernel.numpy() for model in (first, fitted)]
+    assert (kernels[0] != kernels[1]).any()
+    renamed = Classifier("bce", label_map={"b": "big"}).fit(sizes(800, 0), start_from=fitted)
+    assert renamed.label_names_ == ["a", "big", "c"]
+    np.testing.assert_array_equal(renamed.predict_proba(test.x), fitted.predict_proba(test.x))
 
 
 def test_every_model_gets_the_same_companions_and_none_under_the_papers_recipe():

@@ -40,7 +40,7 @@ def test_a_failure_is_named_and_no_secret_is(dela, site, status, message):
     site.failures = [status] * 100
     url = site.url.replace("//", "//me:hunter2@") + "/a.csv?signature=s3cr3t"
     done = dela("inspect", url, "--label-list", "tags")
-    assert done.code == 2 and message in done.err
+    assert done.code == (1 if status == 503 else 2) and message in done.err
     assert "hunter2" not in done.err and "s3cr3t" not in done.err
 
 

@@ -64,7 +64,7 @@ def test_three_rows_teach_tags_whose_names_occur_nowhere():
 
 def test_a_constant_model_is_refused():
     with pytest.raises(InputError, match="same tags|same value|constant"):
-        Classifier().fit(np.ones((12, 3), "f"), np.eye(3)[np.arange(12) % 3])
+        Classifier("linear").fit(np.ones((12, 3), "f"), np.eye(3)[np.arange(12) % 3])
 
 
 def test_training_from_names_says_nothing_of_unknown_cells(dela, write, tmp_path):

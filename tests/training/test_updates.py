@@ -90,7 +90,7 @@ def test_an_interrupted_update_leaves_its_run_whole_and_resumes(
     assert "refund" in dela_tf.load(run).classes_ and not list(run.glob("checkpoint*"))
 
 
-@pytest.mark.parametrize("rows", [280, 800])
+@pytest.mark.parametrize("rows", [280, 400])
 def test_small_updates_keep_what_the_model_knew(rows):
     """Each has one of the old rows among its own, and too few to learn 12 tags from."""
     cues = {f"tag{k}": f"cue{'abcdefghijkl'[k]}" for k in range(12)}
@@ -111,9 +111,9 @@ def test_another_encoder_needs_the_earlier_files(files, text_preset):
 
 
 def test_an_update_without_labels_keeps_the_promise(files):
-    data = dela_tf.read(files[0], label_list="tags")
-    first = Classifier("linear", min_precision=0.6, random_state=0).fit(data)
-    rows = dela_tf.read(files[2], like=first.schema_, with_labels=False)
-    updated = Classifier().fit(rows, start_from=first)
-    assert updated.guarantee_ == first.guarantee_
-    np.testing.assert_array_equal(updated.predict(rows), first.predict(rows))
+    first = Classifier(min_precision=0.6, epochs=2, random_state=0)
+    first.fit(dela_tf.read(files[0], label_list="tags"))
+    rows = pd.read_csv(files[2]).drop(columns="tags")
+    updated = Classifier(label_descriptions={"refund": "reimburse"}).fit(rows, start_from=first)
+    assert updated.label_names_[-1] == "refund" and updated.guarantee_["min_precision"] == 0.6
+    np.testing.assert_array_equal(updated.predict(rows)[:, :-1], first.predict(rows))

@@ -17,7 +17,8 @@ from tools.benchmarks.measure import RESULTS
 
 PAGE = RESULTS.with_name("reference.md")
 _PARTS = (
-    "data datasets metrics encoders models layers losses training experiments serving reports lite"
+    "data datasets metrics encoders models layers losses training experiments serving reports lite "
+    "labelling"
 )
 MODULES = ["dela_tf", *(f"dela_tf.{part}" for part in _PARTS.split())]
 _INTRODUCTION = """# Reference
