@@ -19,11 +19,13 @@ _STRENGTH = 2.0
 class Combined(NamedTuple):
     """The blend of both sides, and each side's own logits for the held-out cells, (cells,).
 
-    `trust` is the share of the blend that rests on the teacher, from 0 to 1.
+    `trust` is the share of the blend that rests on the teacher, from 0 to 1, and `weight` is the
+    factor of the student's logits.
     """
 
     blended: Blended
     trust: float
+    weight: float
     student: np.ndarray
     people: np.ndarray
 
@@ -68,4 +70,4 @@ def combined(student: Blend, shares: np.ndarray, people: Blended, held: HeldOut)
     logits = of_student * terms[0] + of_people[cells.label] * terms[1] + shift[cells.label]
     all_shares = np.concatenate(parts)
     blended = Blended(model, logits, all_shares / all_shares.sum(), people.refits)
-    return Combined(blended, float(found.shares[0]), *terms)
+    return Combined(blended, float(found.shares[0]), float(of_student), *terms)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -11,6 +12,7 @@ from dela_tf.metrics.decisions import FEWEST_POSITIVES, Decision
 from dela_tf.metrics.tag_count import likely_tags_per_row
 from dela_tf.models.mixing import logits_of
 from dela_tf.models.scorers import Blend
+from dela_tf.run.run import Run
 from dela_tf.support.errors import InputError
 from dela_tf.training.plan import Plan
 from dela_tf.training.start import Start
@@ -20,13 +22,26 @@ _POSITIVES_FOR_HALF = 200  # With so many, the best cut for F1 counts as much as
 _LEAST_SPREAD, _ROWS_TO_TRY = 1e-6, 200
 
 
+class Taught(NamedTuple):
+    """A teacher's `student` with its `run`, and the `trust` and the `weight` of it in a blend."""
+
+    run: Run
+    student: Blend
+    trust: float
+    weight: float
+
+
 def chosen_decision(
-    task: Task, plan: Plan, model: Blend, held_out: Callable[[], ScoredChunks], trust: float
+    task: Task,
+    plan: Plan,
+    model: Blend,
+    held_out: Callable[[], ScoredChunks],
+    taught: Taught | None = None,
 ) -> Decision:
     """Return the decision with the best F1 on the `held_out` labels and scores.
 
     After cross-validation those are few, so its thresholds are pulled towards the one that gives
-    as many tags as the rows are likely to have. A teacher's count of tags weighs `trust`.
+    as many tags as the rows are likely to have. A teacher's count weighs as far as it is trusted.
     """
     order, rows = task.undecided, task.rows
     shape = (len(task.validation[1]) if task.validation else 0), task.y.shape[1]
@@ -39,13 +54,32 @@ def chosen_decision(
         parts.append(order.coherent(expit(model.predicted(rows.unlabelled or rows.blocks))))
     scores = np.concatenate(parts)
     count = rows.mean_tags(likely_tags_per_row(logits_of(scores)))
-    if trust and task.start:
-        count += trust * (np.nansum(task.start.run.record["label_frequencies"]) - count)
-    counted = np.quantile(scores, 1 - min(1, count / scores.shape[1])) + 1e-6
+    trust, offset = 0.0, np.zeros(scores.shape[1])
+    if taught:
+        trust, by_teacher = taught.trust, np.nansum(taught.run.record["label_frequencies"])
+        count += trust * (by_teacher - count)
+        if rows.unlabelled:
+            # The student is too sure of the rows that it has learnt. Its own thresholds, from
+            # held-out rows, show by how much that moves a cut.
+            own = expit(taught.student.predicted(rows.unlabelled))
+            gap = _logits(taught.run.decision.thresholds) - _logits(_cut_for(own, by_teacher))
+            offset[: len(gap)] = taught.weight * gap
+    counted = (
+        expit(_logits(_cut_for(scores, count)) + offset) if taught else _cut_for(scores, count)
+    )
     positives = cells.truth.sum()
     share = (positives >= FEWEST_POSITIVES) * positives / (positives + _POSITIVES_FOR_HALF)
-    thresholds = between(np.array(counted), decision.thresholds, share * (1 - trust))
+    thresholds = between(counted, decision.thresholds, share * (1 - trust))
     return replace(decision, thresholds=thresholds)
+
+
+def _cut_for(scores: np.ndarray, tags_per_row: float) -> np.ndarray:
+    """Return the threshold above which (rows, labels) scores give so many tags."""
+    return np.array(np.quantile(scores, 1 - min(1, tags_per_row / scores.shape[1])) + 1e-6)
+
+
+def _logits(thresholds: np.ndarray) -> np.ndarray:
+    return logits_of(thresholds.clip(1e-6, 1 - 1e-6))
 
 
 def carried_over(start: Start, new: Decision, plan: Plan, judged_rows: int) -> Decision:
@@ -68,7 +102,7 @@ def carried_over(start: Start, new: Decision, plan: Plan, judged_rows: int) -> D
 
 def between(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
     """Return the thresholds that lie this `share` of the way from the first, in logits."""
-    start, end = (logits_of(each.clip(1e-6, 1 - 1e-6)) for each in (first, second))
+    start, end = _logits(first), _logits(second)
     return expit(start + share * (end - start)).astype(np.float32)
 
 

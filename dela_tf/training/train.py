@@ -21,7 +21,7 @@ from dela_tf.training.plan import Plan
 from dela_tf.training.recording import recorded_run, scorer_shares
 from dela_tf.training.start import Keeps, Start
 from dela_tf.training.task import Task
-from dela_tf.training.thresholds import carried_over, check_not_constant, chosen_decision
+from dela_tf.training.thresholds import Taught, carried_over, check_not_constant, chosen_decision
 from dela_tf.training.verdict import verdict
 
 _NO_MEANING = (
@@ -88,11 +88,11 @@ def _fitted(task: Task, plan: Plan, scorers: list[Scorer]) -> _Fitted:
         raise InputError(_NO_MEANING)
     held = HeldOut(task, [each.predicted for each in scorers or filter(None, [kept])])
     blended = blend(rows, scorers, held, not has_folds) if scorers else None
-    both = None
+    both = taught = None
     if start and kept and start.keeps is Keeps.TEACHER:
         assert blended is not None
         both = teaching.combined(kept, scorer_shares(start.run), blended, held)
-        blended = both.blended
+        blended, taught = both.blended, Taught(start.run, kept, both.trust, both.weight)
     elif start and kept:
         blended = _updated(task, plan, start, kept, blended, held)
     assert blended is not None
@@ -105,7 +105,7 @@ def _fitted(task: Task, plan: Plan, scorers: list[Scorer]) -> _Fitted:
         scored = held.scored(blended.model, blended.logits)
         return ((y, task.undecided.coherent(scores)) for y, scores in scored)
 
-    decision = chosen_decision(task, plan, blended.model, held_out, both.trust if both else 0.0)
+    decision = chosen_decision(task, plan, blended.model, held_out, taught)
     if start and start.keeps is Keeps.BLEND:
         decision = carried_over(start, decision, plan, len(np.unique(held.cells.row)))
     judged = held_out() if len(held.cells.row) or task.validation else None
