@@ -25,29 +25,6 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(GUARD), os.getenv("
 # Tracing makes millions of small objects, and the default collects after every 700.
 gc.set_threshold(100_000)
 
-LONGEST = ("test_processes", "test_search", "test_saved_model", "test_notebooks", "test_docs")
-# `make check` leaves out these files, and the contract's tests of all models but DELA.
-SLOW = (
-    *LONGEST,
-    "test_backbones",
-    "test_real_files",
-    "test_hypermodel",
-    "test_streaming",
-    "test_precision",
-    "test_fine_tuning",
-    "test_sparse_step",
-    "test_one_meaning",
-    "test_decisions",
-    "test_table_columns",
-    "test_real_encoders",
-    "test_pretrained_exports",
-    "test_label_map",
-    "test_lite",
-    "test_server",
-    "test_remote",
-    "test_shards",
-)
-
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -60,10 +37,10 @@ def pytest_collection_modifyitems(items):
         exports = "exports" * ("exported" in item.fixturenames)
         lite = "lite" * bool({"messages", "every_kind"} & set(item.fixturenames))
         item.add_marker(pytest.mark.xdist_group(model or exports or lite or item.path.stem))
-        if item.path.stem in SLOW or model not in (None, "dela"):
+        if model not in (None, "dela"):  # `make check` runs the models' contract for DELA alone.
             item.add_marker(pytest.mark.slow)
-    # The longest groups start first, so that both processes end together.
-    items.sort(key=lambda item: item.path.stem not in LONGEST)
+    # The slow files start first, so that both processes end together.
+    items.sort(key=lambda item: getattr(item.module, "pytestmark", None) != pytest.mark.slow)
     gc.freeze()  # Or every collection would walk all that TensorFlow imported.
 
 

@@ -13,6 +13,8 @@ from dela_tf.cli.main import app
 from dela_tf.training import recipes
 from tools.docs import models_page, reference_page, results_page
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

@@ -11,6 +11,8 @@ import tensorflow as tf
 import dela_tf
 from dela_tf import Classifier
 
+pytestmark = pytest.mark.slow
+
 TOPICS = ["card", "fee", "loan", "app", "cash"]
 
 

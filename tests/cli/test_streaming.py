@@ -11,6 +11,8 @@ from dela_tf.models.batches import Share, batch_rows
 from dela_tf.support.errors import DataNotice
 from tests.samples import matrix_task, write_table_task
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):

@@ -4,6 +4,8 @@ import scipy.sparse as sp
 
 from dela_tf import InputError, read
 
+pytestmark = pytest.mark.slow
+
 TAGS = {"header": False, "label_list": "2", "ignore": "3"}
 SHAPES = [
     ("Corel5k-sparse.arff", {}, 5000, 499, 374, 3.522),

@@ -9,6 +9,8 @@ from dela_tf import metrics
 from dela_tf.experiments import HyperModel
 from tests.samples import matrix_task, write_table_task
 
+pytestmark = pytest.mark.slow
+
 X, Y = matrix_task(rows=200)
 HELD = matrix_task(rows=60, seed=1)
 TUNERS = [keras_tuner.RandomSearch, keras_tuner.BayesianOptimization, keras_tuner.GridSearch]

@@ -21,6 +21,8 @@ from dela_tf.training.plan import plan_for
 from dela_tf.training.task import Task
 from tests.samples import matrix_task, write_matrix_task
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def path(tmp_path):

@@ -12,6 +12,8 @@ from dela_tf.data import read_together
 from tests.mock_teacher import failure, row_in
 from tests.samples import tickets
 
+pytestmark = pytest.mark.slow
+
 
 def labelled(table, source):
     return table.rename(columns={"tags": "labels"}).assign(label_source=source)

@@ -11,6 +11,8 @@ from dela_tf.metrics.diagnosis import frequency_baseline
 from dela_tf.models import registry
 from dela_tf.models.optimizers import FusedAdam
 
+pytestmark = pytest.mark.slow
+
 TRAIN, TEST = digit_pictures(1280, 200)
 OPTIONS = {
     "cca": {"deep": True},

@@ -13,6 +13,8 @@ from dela_tf.layers.noise import gated_kl
 from tests.samples import matrix_task, write_matrix_task
 from tools.benchmarks.measure import dela_command
 
+pytestmark = pytest.mark.slow
+
 X, Y = matrix_task(rows=500)
 BY_GRADIENT = [name for name in models.names() if not models.get(name).fits_by_solver]
 

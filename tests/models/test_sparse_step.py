@@ -30,6 +30,8 @@ from export.clients import litert_client
 from tools.benchmarks import workers
 from tools.benchmarks.measure import dela_command
 
+pytestmark = pytest.mark.slow
+
 X = sp.random(6, 300, density=0.03, format="csr", dtype="f", random_state=0)
 Y = np.zeros((6, 60), "f")
 Y[np.arange(6), [0, 1, 2, 2, 3, 4]], Y[0, 5] = 1, np.nan

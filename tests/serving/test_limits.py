@@ -22,6 +22,7 @@ from tests.samples import CUES, tickets
 from tests.serving.test_server import PREDICT, ask, served
 
 
+@pytest.mark.slow
 def test_a_long_text_in_pieces_scores_as_it_does_whole(text_preset, tmp_path, monkeypatch):
     table = tickets(120)
     fitted = Classifier(encoder=text_preset, label_descriptions=CUES, random_state=0)

@@ -17,6 +17,8 @@ from dela_tf.encoders.base import as_tensors
 from dela_tf.layers.tensors import densify
 from tests.samples import WORDS
 
+pytestmark = pytest.mark.slow
+
 ODD = [
     "ΟΔΟΣ",
     "İ",

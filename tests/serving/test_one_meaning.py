@@ -17,6 +17,8 @@ from dela_tf.serving.servable import cleaned
 from dela_tf.support.errors import DataNotice, VerificationError
 from export.clients import litert_client
 
+pytestmark = pytest.mark.slow
+
 ROWS = 80
 WORDS = ["café", "naïve", "việt", "한국어", "plain", "note", "ᾆδω"]
 

@@ -16,6 +16,8 @@ from tests.samples import table_task
 from tests.serving.test_saved_model import session_call
 from tests.tiny_encoders import picture_task, write_picture_task
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def mixed(text_preset, picture_preset, tmp_path_factory):

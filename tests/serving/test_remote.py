@@ -17,6 +17,8 @@ from dela_tf import lite
 from dela_tf.support import files
 from tests.tiny_encoders import write_picture_task
 
+pytestmark = pytest.mark.slow
+
 
 class Cut:
     """Stands before the server, and drops the connections of `methods` half way."""

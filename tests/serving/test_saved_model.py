@@ -19,6 +19,8 @@ from dela_tf.serving import checker, publishing, requests, signatures
 from dela_tf.serving.commands import serving_commands
 from dela_tf.serving.servable import Servable, input_names
 
+pytestmark = pytest.mark.slow
+
 KINDS = ["matrix", "table", "text"]
 
 

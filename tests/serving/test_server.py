@@ -23,6 +23,8 @@ from dela_tf.server.versions import Versions
 from export.clients import rest_client
 from tests.samples import MARKUP
 
+pytestmark = pytest.mark.slow
+
 PREDICT = "/v1/models/model:predict"
 
 

@@ -6,6 +6,8 @@ import pytest
 from dela_tf.batch.cluster import on_cluster
 from dela_tf.batch.shards import Outcome, Shard
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def shards(messages, tmp_path):

@@ -11,6 +11,8 @@ import dela_tf
 from dela_tf import Classifier, InputError, serving
 from dela_tf.data.hierarchy import parent_positions
 
+pytestmark = pytest.mark.slow
+
 KINDS = {"date": "created", "category_list": "products", "vector": "emb"}
 
 

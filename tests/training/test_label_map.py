@@ -11,6 +11,8 @@ from dela_tf.data import ReadOptions
 from dela_tf.training.relabelling import relabelled_run
 from tests.samples import matrix_task, tickets
 
+pytestmark = pytest.mark.slow
+
 MERGED = {"damage": "problem", "delay": "problem", "billing": ""}
 
 

@@ -11,6 +11,8 @@ from dela_tf.training import strategy_from_environment
 from tests.samples import write_matrix_task
 from tools.benchmarks import kills, workers
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def data(tmp_path):

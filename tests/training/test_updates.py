@@ -90,6 +90,7 @@ def test_an_interrupted_update_leaves_its_run_whole_and_resumes(
     assert "refund" in dela_tf.load(run).classes_ and not list(run.glob("checkpoint*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [280, 400])
 def test_small_updates_keep_what_the_model_knew(rows):
     """Each has one of the old rows among its own, and too few to learn 12 tags from."""

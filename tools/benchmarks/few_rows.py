@@ -9,7 +9,6 @@ it is scored too.
 """
 
 import sys
-import time
 import warnings
 from collections.abc import Callable
 from functools import cache, partial
@@ -107,16 +106,15 @@ def draws(
     _: Path,
     codes: bool = False,
 ) -> Figures:
-    """Return the means over the draws. The time is that of the last, whose rows are cached."""
+    """Return the means over the draws."""
     (data, test), found = map(coded, parts()) if codes else parts(), []
     for draw in range(DRAWS if rows else 1):
-        started, own = time.process_time(), drawn(data, rows, draw)
+        own = drawn(data, rows, draw)
         run = Classifier(encoder=encoder, random_state=draw).fit(own).trained_
-        seconds = time.process_time() - started
         found.append(tested(run, test))
         if rows and encoder is not False and not codes:
             found[-1]["logistic_regression"] = regression(run, own, test)
-    return {**pd.DataFrame(found).mean().to_dict(), "processor_seconds": seconds}
+    return pd.DataFrame(found).mean().to_dict()
 
 
 def intervals(_: Path) -> Figures:
