@@ -40,7 +40,7 @@ def pytest_collection_modifyitems(items):
         if model not in (None, "dela"):  # `make check` runs the models' contract for DELA alone.
             item.add_marker(pytest.mark.slow)
     # The slow files start first, so that both processes end together.
-    items.sort(key=lambda item: getattr(item.module, "pytestmark", None) != pytest.mark.slow)
+    items.sort(key=lambda item: not item.parent.get_closest_marker("slow"))
     gc.freeze()  # Or every collection would walk all that TensorFlow imported.
 
 

@@ -13,7 +13,7 @@ from export.clients import litert_client
 from tests.serving.test_saved_model import session_call
 from tools.benchmarks.encoder_parity import HARD_TEXTS
 
-pytestmark = pytest.mark.downloads
+pytestmark = [pytest.mark.slow, pytest.mark.downloads]
 
 
 def fetched(name):

@@ -11,7 +11,7 @@ from tests.tiny_encoders import picture_task, write_picture_preset
 from tools.benchmarks import workers
 from tools.benchmarks.measure import dela_command
 
-pytestmark = pytest.mark.usefixtures("tiny_defaults")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("tiny_defaults")]
 
 
 @pytest.fixture(autouse=True)
