@@ -112,7 +112,7 @@ def emotions(folder: Path) -> dict[str, Figures]:
     for size in (50, 200):
         for draw in range(DRAWS):
             own = people[:EMOTIONS_TAUGHT].sample(size, random_state=draw)
-            own.to_csv(path := folder / "people.csv", index=False)
+            own.to_csv(path := folder / "emotions-people.csv", index=False)
             pool = folder / "emotions-texts.csv"  # People alone get the same texts, unlabelled.
             for case, files in (
                 (f"{size} people", [path, pool]),
