@@ -29,6 +29,7 @@ from dela_tf.models.epochs.callbacks import StopOnSignal
 from dela_tf.models.epochs.loop import FitOptions
 from dela_tf.models.epochs.settings import storable
 from dela_tf.models.scorers import Blend
+from dela_tf.reasons.explainer import why
 from dela_tf.run import decide
 from dela_tf.run import folder as run_folder
 from dela_tf.run.predictor import Promise, Thresholds, Verdict
@@ -322,9 +323,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return names_of(self.trained_.decision.to_review(scores), scores, self.label_names_)
 
     def predict_why(self, X: GivenData) -> list[dict[str, list[str]]]:
-        """Each row's labels, best first, each with the words of the text that led to it."""
-        from dela_tf.reports.reasons import why
-
+        """Each row's labels, best first, each with the words or the columns that speak for it."""
         x, run = self._inputs(X), self.trained_
         return why(run, x, run.decision.names(run.predict(x), self.label_names_))
 

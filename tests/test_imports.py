@@ -14,7 +14,7 @@ from dela_tf import models
 ROOT = Path(dela_tf.__file__).parent
 # A module may import only from its own entry and from earlier ones.
 ORDER = """support data datasets metrics features internals layers losses embedders encoders models
-run lite training serving reports batch server classifier labelling experiments cli
+run lite reasons pages training serving reports batch server classifier labelling experiments cli
 __main__""".split()  # noqa: SIM905
 
 

@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
 
 from dela_tf.data import Dataset, Stream
 from dela_tf.data.writers import Predictions
 from dela_tf.metrics.decisions import names_of
+from dela_tf.reasons.explainer import why
 from dela_tf.run.predictor import Predictor
-
-if TYPE_CHECKING:
-    from dela_tf.run.run import Run
 
 
 @dataclass
@@ -47,12 +44,6 @@ class Tagging:
                 names,
                 scores if self.scores else None,
                 names_of(rule.to_review(scores), scores, names) if has_review else None,
-                _reasons(model, chunk, chosen) if self.why else None,
+                why(model, chunk.table, chosen) if self.why else None,
                 far if self.far else None,
             )
-
-
-def _reasons(model: Predictor, rows: Dataset, tags: list[list[str]]) -> list[dict[str, list[str]]]:
-    from dela_tf.reports.reasons import why
-
-    return why(cast("Run", model), rows.table, tags)

@@ -1,7 +1,7 @@
 """`dela explain`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,9 @@ from dela_tf.cli.loading import load_with_any_labels
 from dela_tf.cli.model_options import Replace, Run
 from dela_tf.cli.output import say
 from dela_tf.support.errors import InputError
+
+if TYPE_CHECKING:
+    from dela_tf.data import Dataset, Schema
 
 
 @reads_data_for_a_run
@@ -34,7 +37,7 @@ def explain(
     if data is None and (row or reading):
         raise InputError("Those options describe DATA; name it with --data.")
     schema = run_folder.read_schema(run)
-    dataset = None if data is None else load_with_any_labels(data, reading, schema)
+    dataset = None if data is None else _with_all_tags(data, reading, schema)
     if dataset is not None and (row or 1) > len(dataset):
         raise InputError(f"{data} has only {len(dataset)} rows; choose a lower --row.")
 
@@ -44,3 +47,19 @@ def explain(
     title = f"What {run.resolve().name} learnt"
     write_report(load(run), out, dataset, row=(row or 1) - 1, title=title)
     say(f"Wrote {out}.")
+
+
+def _with_all_tags(source: str, reading: Reading, schema: "Schema") -> "Dataset":
+    """Read rows with the RUN's labels, and with any further tags, which the report points out."""
+    from dela_tf.data.matrices import is_numbered
+    from dela_tf.data.reading import with_labels
+
+    if not (schema.options.label_list or "label_list" in reading) or is_numbered(
+        schema.label_names
+    ):
+        return load_with_any_labels(source, reading, schema)
+    data = load_with_any_labels(source, reading, schema.with_open_labels())
+    if not data.has_labels:
+        return data
+    names = list(dict.fromkeys([*schema.label_names, *data.label_names]))
+    return data.replace(y=with_labels(data.sparse_labels, names), label_names=names)

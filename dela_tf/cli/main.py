@@ -24,6 +24,7 @@ from dela_tf.cli import (
 )
 from dela_tf.cli.calibrate import calibrate
 from dela_tf.cli.evaluate import compare
+from dela_tf.cli.label import label
 from dela_tf.cli.labelling import suggest
 from dela_tf.cli.listings import encoders
 from dela_tf.cli.output import note, silence_tensorflow
@@ -52,6 +53,7 @@ for command in (
     demo.demo,
     inspect.inspect,
     teach,
+    label,
     train,
     evaluate.evaluate,
     predict.predict,

@@ -10,6 +10,7 @@ from dela_tf.support import outputs, remote
 from dela_tf.support.files import PathLike, as_local, check_local, checksum
 
 _MODELS = ("run", "run_a", "run_b", "earlier", "path")  # The arguments that name a model to read.
+_GUARD_THEMSELVES = ("train", "tune", "calibrate", "demo", "label")
 _OUTPUTS = ("out", "to")
 _RESULT_FILES = ("results.json", "results.csv", "results.md", "results.tex", "sensitivity.png")
 Values = Mapping[str, object]
@@ -28,9 +29,9 @@ def tflite_file(to: Path, format_name: object) -> Path | None:
 
 
 def _written_files(command: str, values: Values) -> list[PathLike]:
-    """Return the files that a command replaces. A RUN and a folder of shards guard themselves."""
+    """Return the files that a command replaces. A folder of shards guards itself."""
     place = next((values[name] for name in _OUTPUTS if values.get(name)), None)
-    if not isinstance(place, str | Path) or command in ("train", "tune", "calibrate", "demo"):
+    if not isinstance(place, str | Path) or command in _GUARD_THEMSELVES:
         return []
     if values.get("dry_run"):
         return []

@@ -62,7 +62,7 @@ def predict(
         typer.Option("--format", help="What to print, or to write into a folder."),
     ] = "csv",
     scores: Annotated[bool, typer.Option("--scores", help="Add every label's score.")] = False,
-    why: Annotated[bool, typer.Option("--why", help="Add the words that led to each tag.")] = False,
+    why: Annotated[bool, typer.Option("--why", help="Add the reasons for each tag.")] = False,
     far: Annotated[
         bool, typer.Option("--far", help="Mark rows far from the training data.")
     ] = False,
@@ -97,10 +97,6 @@ def predict(
     _check_output(out, format_name, by_shard)
     if top_k and by_hand is not None:
         raise InputError("--top-k and --threshold are two rules; give one of them.")
-    if why and is_lite(run):
-        raise InputError(
-            "--why needs the RUN; the page of `dela serve` gives reasons for an export."
-        )
     if (ask is None and (endpoint or teacher or keep)) or (ask is not None and by_shard):
         raise InputError("A teacher is asked with --ask SHARE, and not into a folder of shards.")
     asked = None if ask is None else teacher_at(endpoint, teacher, concurrency)

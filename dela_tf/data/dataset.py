@@ -26,8 +26,11 @@ _BY_ROW = (
     "sources",
     "cells",
 )
-# A row's source is a person, a person whose row was shown to a teacher, or "model:NAME".
-PERSON, EXAMPLE, MODEL = "person", "person:example", "model"
+# A row's source is "model:NAME" or a person. A person's row may have been drawn at random, chosen
+# to help a model, or shown to a teacher as an example. The last two never judge a model.
+PERSON, MODEL = "person", "model"
+RANDOM, CHOSEN, EXAMPLE = "person:random", "person:chosen", "person:example"
+PEOPLE = (PERSON, RANDOM, CHOSEN, EXAMPLE)
 
 
 @dataclass(frozen=True)
@@ -212,7 +215,14 @@ class Dataset:
         """Booleans of shape (rows,), for the rows that a model labelled."""
         if self.sources is None:
             return np.zeros(len(self), bool)
-        return (self.sources != PERSON) & (self.sources != EXAMPLE)
+        return ~np.isin(self.sources, PEOPLE)
+
+    @property
+    def is_picked(self) -> np.ndarray:
+        """Booleans of shape (rows,), for people's rows that are no fair sample of the data."""
+        if self.sources is None:
+            return np.zeros(len(self), bool)
+        return np.isin(self.sources, (CHOSEN, EXAMPLE))
 
     @property
     def has_labels(self) -> bool:

@@ -12,19 +12,12 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
+from dela_tf.data.tables.cells import as_plain_cell
 from dela_tf.support import remote
 from dela_tf.support.errors import InputError, listing
 from dela_tf.support.files import Json, PathLike, atomic_file, to_json
 
 FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
-_PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
-
-
-def as_plain_cell(value: Any) -> Any:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    risky = isinstance(value, str) and _FORMULA.match(value) and not _PLAIN_NUMBER.fullmatch(value)
-    return f"'{value}" if risky else value
 
 
 def write_csv(stream: TextIO, rows: Iterable[Sequence[Any]]) -> None:

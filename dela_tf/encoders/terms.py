@@ -266,27 +266,6 @@ class TermEncoder(ColumnEncoder[TermSpec]):
             self.encode(pd.DataFrame({self.columns[0]: texts}, dtype=object)) if is_prose else None
         )
 
-    def word_shares(self, rows: list[list[str]]) -> list[sp.csr_matrix]:
-        """Return, for each row of words, each word's share in each term, (words, width)."""
-        words = [
-            word for row in rows for word in (*row, "")
-        ]  # A gap keeps pairs within their rows.
-
-        def terms_in(texts: list[str]) -> sp.csr_matrix:
-            codes, distinct = pd.factorize(np.array(texts, object))
-            return sp.csr_matrix(
-                self.encode(pd.DataFrame({self.columns[0]: distinct})) > 0, dtype="f"
-            )[codes]
-
-        is_pair = sp.diags([float(" " in term) for term in self.spec["vocabulary"]])
-        pairs = terms_in([f"{a} {b}" for a, b in itertools.pairwise(["", *words, ""])]) @ is_pair
-        held, shares, start = (terms_in(words) + pairs[:-1] + pairs[1:]).tocsr(), [], 0
-        for row in rows:
-            own = held[start : (start := start + len(row) + 1) - 1]
-            own.data /= np.bincount(own.indices, own.data)[own.indices]
-            shares.append(own)
-        return shares
-
     def novelty(self, x: Features, was_trained: bool = False) -> np.ndarray:
         """Return the share of each row's words, or characters, that are not in the vocabulary."""
         texts = x[self.columns[0]].tolist()

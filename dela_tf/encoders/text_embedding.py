@@ -1,11 +1,9 @@
 """Text through a pretrained tokenizer and network."""
 
 import base64
-import functools
 import hashlib
 import shutil
 import tempfile
-import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
@@ -40,7 +38,6 @@ from dela_tf.support.files import read_json, write_json
 _TOKENS_PER_BATCH, _TEXTS_PER_BATCH = 1024, 2048
 MOST_CHARACTERS = 500_000
 _WINDOWS_A_STEP, _MOST_LABEL_TOKENS = 32, 64
-_FARTHEST_TOKEN = 200  # The characters that unknown tokens and spaces may take up before the next.
 _SAMPLE_WORDS = ["the", "order", "is", "late", "Thanks", "caf\u00e9", "12", "!"]
 _TOKENIZER_FILE = "tokenizer.json"
 
@@ -172,22 +169,6 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
         most = self.network.options["most_tokens"] - 1
         ids = [np.append(row[:-1][:most], row[-1]) for row in self.token_ids(x)]
         return TokenRows(ids, list(range(len(ids))))
-
-    def token_places(self, x: Features) -> list[np.ndarray]:
-        """Return where in its text each of a row's tokens begins, or -1 if that is unknown."""
-        texts, windows = [_plain_letters(text) for text in x[self.columns[0]]], self.windows(x)
-        places: list[list[int]] = [[] for _ in texts]
-        reached, head = [0] * len(texts), 1 + self._prompt
-        spelt = functools.cache(
-            lambda k: _plain_letters(self.tokenizer.id_to_token(k).lstrip("#\u2581\u0120"))
-        )
-        for row, ids in zip(windows.owners, windows.ids, strict=True):
-            for piece in [*[""] * head, *map(spelt, ids[head:-1].tolist()), ""]:
-                start = reached[row]
-                place = texts[row].find(piece, start, start + _FARTHEST_TOKEN) if piece else -1
-                places[row].append(place)
-                reached[row] = start if place < 0 else place + len(piece)
-        return [np.array(own, int) for own in places]
 
     def describe(self, texts: Sequence[str]) -> Matrix | WithTokens[Matrix, TokenVectors]:
         found = self.read(pd.DataFrame({self.columns[0]: texts}, dtype=object), Use.VALIDATION)
@@ -321,8 +302,3 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
             )
             tokenizer.load_assets(scratch)
         return cls(spec, encoder.preset._replace(tokenizer=tokenizer))
-
-
-def _plain_letters(text: str) -> str:
-    """Drop case and accents, and keep every character in its place."""
-    return "".join(unicodedata.normalize("NFD", letter)[0].lower()[0] for letter in text)

@@ -12,6 +12,7 @@ from dela_tf.data.tables.cells import is_collection
 from dela_tf.data.tables.columns import IMAGE
 from dela_tf.data.tables.pictures import Picture
 from dela_tf.data.tables.sources import LABELS_COLUMN, SOURCE_COLUMN
+from dela_tf.data.trainable import labelled_rows
 from dela_tf.data.writers import label_joiner, write_csv
 from dela_tf.support.errors import InputError
 from dela_tf.support.files import atomic_file, to_json
@@ -44,6 +45,13 @@ def cells_of(data: Dataset, folder: Path) -> Iterator[dict[str, object]]:
     for name in (name for name, kind in (data.kinds or {}).items() if kind == IMAGE):
         cells[name] = [_path_of(picture, folder) for picture in data.table[name]]
     return iter(cells.astype(object).to_dict("records"))
+
+
+def tags_of(data: Dataset) -> list[list[str] | None]:
+    """Return each row's tags, or None if nobody has labelled it."""
+    rows, names = data.sparse_labels.positives.tolil().rows, data.label_names
+    pairs = zip(rows, labelled_rows(data), strict=True)
+    return [[names[k] for k in row] if is_labelled else None for row, is_labelled in pairs]
 
 
 def _path_of(picture: Picture, folder: Path) -> str:

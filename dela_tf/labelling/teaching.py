@@ -12,7 +12,7 @@ import numpy as np
 
 from dela_tf.data import Dataset, Stream, read
 from dela_tf.data.conform import with_described_labels
-from dela_tf.data.dataset import EXAMPLE, PERSON
+from dela_tf.data.dataset import EXAMPLE, PEOPLE, PERSON
 from dela_tf.data.formats.descriptions import GivenDescriptions, read_options
 from dela_tf.data.labels import Labels
 from dela_tf.data.stream import chunks_of
@@ -23,7 +23,7 @@ from dela_tf.labelling.answers import Answers, store_for
 from dela_tf.labelling.opening import Given, opened
 from dela_tf.labelling.prompts import Prompt, Row, rows_of, shown_columns
 from dela_tf.labelling.session import Query, Session
-from dela_tf.labelling.tables import Labelled
+from dela_tf.labelling.tables import Labelled, tags_of
 from dela_tf.labelling.teacher import Teacher
 from dela_tf.run.predictor import Predictor
 from dela_tf.support import checks
@@ -114,7 +114,7 @@ def teach(
         )
 
         def counted(row: Labelled) -> Labelled:
-            is_person = row.source in (PERSON, EXAMPLE)
+            is_person = row.source in PEOPLE
             counts["unknown" if row.tags is None else "people" if is_person else "teacher"] += 1
             return row
 
@@ -191,7 +191,7 @@ class _Job:
             descriptions = {name: described.get(name, "") for name in source.schema.label_names}
         self._examples = self._read_examples(examples, descriptions)
         shown = (
-            zip(rows_of(self._examples), _tags_of(self._examples), strict=True)
+            zip(rows_of(self._examples), tags_of(self._examples), strict=True)
             if self._examples
             else ()
         )
@@ -209,7 +209,7 @@ class _Job:
             given = read(given, like=like, label_descriptions=descriptions, keep_cells=True)
         chosen = np.flatnonzero(labelled_rows(given) & ~given.by_model)
         if (
-            strangers := {tag for tags in _tags_of(given) for tag in tags or ()}
+            strangers := {tag for tags in tags_of(given) for tag in tags or ()}
             - descriptions.keys()
         ):
             raise InputError(f"The examples have tags that are not described: {sorted(strangers)}.")
@@ -274,7 +274,7 @@ class _Job:
         absent = set(examples)
         for chunk in self._chunks():
             sources = [PERSON] * len(chunk) if chunk.sources is None else chunk.sources
-            parts = tables.cells_of(chunk, folder), rows_of(chunk), _tags_of(chunk), sources
+            parts = tables.cells_of(chunk, folder), rows_of(chunk), tags_of(chunk), sources
             for cells, row, tags, source in zip(*parts, strict=True):
                 if row and row.digest in examples:
                     absent.discard(row.digest)
@@ -299,10 +299,3 @@ class _Job:
                 filter(None, rows_of(sample.take(slice(None, None, 1 + len(sample) // _SAMPLES))))
             )
         return list(inventing.writing_queries(self.prompt, self._write, counts, samples))
-
-
-def _tags_of(data: Dataset) -> list[list[str] | None]:
-    """Return each row's tags, or None if nobody has labelled it."""
-    rows, names = data.sparse_labels.positives.tolil().rows, data.label_names
-    pairs = zip(rows, labelled_rows(data), strict=True)
-    return [[names[k] for k in row] if is_labelled else None for row, is_labelled in pairs]

@@ -75,6 +75,9 @@ class Tagger(Predictor):
             x = conform_features(X, self.schema, None, self.reading)
         return self._judged(x, marks_far)
 
+    def scores(self, x: Features) -> np.ndarray:
+        return self._judged(x, False)[0]
+
     def _judged(self, x: Features | Columns, marks_far: bool, first_row: int = 0) -> Answer:
         if table := self.file.table:
             columns = (

@@ -93,7 +93,7 @@ class _Largest(NamedTuple):
         """Take the larger of what these cells show and the `unevenness` of other rows."""
         sizes = np.bincount(cells.row, cells.weight)
         units = max(1, np.count_nonzero(sizes))
-        multiple = max(unevenness, sizes.max() * units / sizes.sum() if sizes.any() else 1)
+        multiple = max(unevenness, float(sizes.max() * units / sizes.sum()) if sizes.any() else 1.0)
         return cls(multiple, multiple / units)
 
 

@@ -3,91 +3,68 @@
 That needs nothing of a model but its scores, and one pass answers for all labels.
 """
 
-import itertools
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
+from scipy.special import expit
 
 from dela_tf.data import Dataset
 from dela_tf.data.conform import GivenFeatures, conform_features, conformed_inputs
 from dela_tf.data.matrices import FEATURES, Blocks, Features
-from dela_tf.data.tables.columns import is_used
+from dela_tf.data.tables.columns import WORDS
 from dela_tf.encoders import Feature, TermEncoder, TextEmbeddingEncoder
 from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.models.mixing import logits_of
 from dela_tf.models.scoring import predict_scores
-from dela_tf.reports.reasons import WORD
+from dela_tf.reasons.explainer import WORD, Explainer, distinct_words
 from dela_tf.run.run import Fitted, Run, run_of
 from dela_tf.support.errors import InputError, require
 
-_MOST_CHANGED_TEXTS, _MOST_WORDS_PER_TEXT = 3000, 60
-_MOST_CHANGED_CHARACTERS = 1_000_000
-
+_MOST_WORDS, _FREQUENCY_POWER = 3000, 0.25
 _MOST_ROWS, _FEWEST_ROWS = 3000, 20
 _SPARE = 200  # Features past the top ones, among which a stem looks for its word.
 _MOST_PASSES, _MOST_SCORES = 80_000, 200_000_000  # Rows to score, and their cells.
 _MOST_CELLS = 20_000_000  # Of a features-by-labels table.
 
 
-def embedded_columns(run: Run, without_terms: bool = False) -> list[str]:
-    """Return the text columns that have an embedding, and perhaps only those with nothing else."""
-    parts = run.encoder.parts
-    counted = [p.columns[0] for p in parts if without_terms and isinstance(p, TermEncoder)]
-    embedded = [p.columns[0] for p in parts if isinstance(p, TextEmbeddingEncoder)]
-    return [name for name in embedded if name not in counted]
+def embedded_columns(run: Run) -> list[str]:
+    """Return the columns of prose that have an embedding. Their words are tried one by one."""
+    embedded = (p.columns[0] for p in run.encoder.parts if isinstance(p, TextEmbeddingEncoder))
+    return [name for name in embedded if (run.schema.kinds or {}).get(name) == WORDS]
 
 
-def row_effects(
-    run: Run, row: pd.DataFrame, columns: list[str]
+def _word_effects(
+    run: Run, table: Features | None, in_logits: bool
 ) -> tuple[list[Feature], np.ndarray]:
-    """Return one row's words, and the log-odds that it loses without each, (words, labels)."""
-    names, before, after = _without_each_word(run, row, columns)
-    lost = logits_of(before) - logits_of(after)
-    return list(map(Feature, names)), lost
+    """Return the embedded columns' words, and how far each beats fillers, (words, labels).
 
-
-def label_effects(
-    run: Run, table: pd.DataFrame, columns: list[str]
-) -> tuple[list[Feature], np.ndarray]:
-    """Return words, and the signed root mean square change that each makes, (words, labels)."""
-    names, before, after = _without_each_word(run, table, columns)
-    changes = pd.DataFrame(before - after, index=names)
-    squares, sums = (part.groupby(level=0).sum() for part in (changes**2, changes))
-    rows = max(1, len(np.unique(before, axis=0)))
-    return list(map(Feature, sums.index)), (np.sqrt(squares / rows) * np.sign(sums)).to_numpy()
-
-
-def _without_each_word(
-    run: Run, table: pd.DataFrame, columns: list[str]
-) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """Return the words taken out of the first rows, and those rows' scores before and after."""
-    several = sum(map(is_used, (run.schema.kinds or {}).values())) > 1
-    cases, size = [], 0
-    for case in itertools.islice(_cases(table, columns), _MOST_CHANGED_TEXTS):
-        cases.append(case)
-        if (size := size + len(case[-1])) > _MOST_CHANGED_CHARACTERS:
-            break
-    rows = [row for row, *_ in cases]
-    changed = table.iloc[rows].reset_index(drop=True)
-    for index, (_, column, _, text) in enumerate(cases):
-        changed.at[index, column] = text
-    names = [f"{f'{column}: ' * several}“{word}”" for _, column, word, _ in cases]
-    return names, run.scores(table.iloc[: max(rows, default=0) + 1])[rows], run.scores(changed)
-
-
-def _cases(table: pd.DataFrame, columns: list[str]) -> Iterator[tuple[int, str, str, str]]:
-    """Yield a row, a column, one of its words, and the text without that word."""
-    for row, column in itertools.product(range(len(table)), columns):
-        text = table[column].iloc[row]
-        for word in list(dict.fromkeys(map(str.lower, WORD.findall(text))))[:_MOST_WORDS_PER_TEXT]:
-            yield row, column, word, _without(text, word)
-
-
-def _without(text: str, word: str) -> str:
-    return WORD.sub(lambda found: "" if found[0].lower() == word else found[0], text)
+    The words are the commonest of `table`, where a common one counts for more, or else those of
+    the vocabulary.
+    """
+    names, effects, labels = [], [np.zeros((0, run.model.num_labels))], range(run.model.num_labels)
+    most = min(_MOST_WORDS, _MOST_CELLS // len(labels))
+    for column in embedded_columns(run):
+        explainer, counts = Explainer.of(run), Counter[str]()
+        if table is None:
+            own = (
+                p for p in run.encoder.parts if isinstance(p, TermEncoder) and column in p.columns
+            )
+            terms = (
+                pair for p in own for pair in zip(p.spec["idf"], p.spec["vocabulary"], strict=True)
+            )
+            counts.update(term for _, term in sorted(terms) if WORD.fullmatch(term))
+        else:
+            counts.update(word.lower() for text in table[column] for word in distinct_words(text))
+        words = dict(counts.most_common(most))
+        logits, usual = explainer.word_logits(column, list(words), labels)
+        gains = logits - usual if in_logits else expit(logits) - expit(usual)
+        shares = np.array(list(words.values())) / (1 if table is None else table.shape[0])
+        effects.append(gains.clip(0) * shares[:, None] ** _FREQUENCY_POWER)
+        names += [Feature(f"{f'{column}: ' * (len(explainer.kinds) > 1)}“{w}”") for w in words]
+    return names, np.vstack(effects)
 
 
 class Driver(NamedTuple):
@@ -127,9 +104,9 @@ def label_drivers(
         np.add.at(signs, places, change * cells.data[part, None])
     effects = np.sqrt(squares / (1 if data is None else x.shape[0])) * np.sign(signs)
     kept_features = [features[index] for index in kept]
-    if data is not None and (bare := embedded_columns(run, without_terms=True)):
-        found, strengths = label_effects(run, _table(run, data, _rare_first(data)), bare)
-        kept_features, effects = kept_features + found, np.vstack([effects, strengths])
+    table = None if data is None else _table(run, data, _rare_first(data))
+    words, strengths = _word_effects(run, table, in_logits=False)
+    kept_features, effects = kept_features + words, np.vstack([effects, strengths])
     return {
         label: _strongest(kept_features, column, top)
         for label, column in zip(run.schema.label_names, effects.T, strict=True)
@@ -142,6 +119,7 @@ def row_drivers(
     """For each label, the `top` inputs behind its score for `row`, which counts from 0.
 
     An effect is the log-odds that the row would lose if the input had its usual value in `data`.
+    For a word under a pretrained encoder, it is how far the word by itself outscores filler words.
     """
     schema = (run := run_of(classifier)).schema
     if not isinstance(data, Dataset):
@@ -153,15 +131,8 @@ def row_drivers(
     for part, *scores in _resets(run, x, cells.row, cells.col, cells.data):
         before, after = map(logits_of, scores)
         effects[part] = before - after
-    own = [features[index] for index in cells.col]
-    if columns := embedded_columns(run):  # A word leaves its terms and the embedding at once.
-        found, lost = row_effects(run, _table(run, data, np.array([row])), columns)
-        spans = np.repeat(
-            [part.columns[0] in columns for part in run.encoder.parts],
-            [part.width for part in run.encoder.parts],
-        )
-        others = np.flatnonzero(~spans[cells.col])
-        own, effects = [own[index] for index in others] + found, np.vstack([effects[others], lost])
+    words, gains = _word_effects(run, _table(run, data, np.array([row])), in_logits=True)
+    own, effects = [features[index] for index in cells.col] + words, np.vstack([effects, gains])
     return {
         label: _strongest(own, column, top)
         for label, column in zip(run.schema.label_names, effects.T, strict=True)
@@ -171,7 +142,12 @@ def row_drivers(
 def _features(run: Run) -> list[Feature]:
     if not run.encoder.width:
         raise InputError("Only columns and words can be named as drivers, and not pictures.")
-    return run.encoder.features(run.schema)
+    embedded = embedded_columns(run)
+    return [
+        feature._replace(is_opaque=True) if part.columns[0] in embedded else feature
+        for part in run.encoder.parts
+        for feature in part.features(run.schema)
+    ]
 
 
 def _strongest(features: list[Feature], effects: np.ndarray, top: int) -> list[Driver]:

@@ -1,155 +1,124 @@
-"""The rows that a report shows: the surest mistakes, and each label's best and worst pictures."""
+"""The rows that a report shows: each label's mistakes, and its surest pictures."""
 
-import base64
-import io
-from functools import cache
+from collections import defaultdict
+from collections.abc import Sequence
+from html import escape
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from PIL import Image
 
 from dela_tf.data import Dataset
+from dela_tf.data.matrices import dense_array
 from dela_tf.data.tables.columns import IMAGE
-from dela_tf.data.tables.pictures import Picture
-from dela_tf.encoders.input_encoder import token_block
-from dela_tf.reports.reasons import effects, leading_words, reasons
+from dela_tf.reasons.explainer import Explainer
+from dela_tf.reasons.markup import SMALL, reasons_html, row_html
+from dela_tf.reports.attribution import row_drivers
 from dela_tf.run.run import Run
 
-_EACH, _PASSAGE = 8, 150
-
-MOST_LABELS = 40
-_PER_GROUP, _SIDE = 4, 112
-
-
-class Mistake(NamedTuple):
-    """One label of one row, by their positions."""
-
-    score: float
-    row: int
-    label: int
-
-
-class WorstMistakes:
-    """Takes rows in chunks, and keeps the highest `wrongly_given` and the lowest `missed`."""
-
-    def __init__(self) -> None:
-        self.wrongly_given: list[Mistake] = []
-        self.missed: list[Mistake] = []
-        self._rows = 0
-
-    def update(self, y: np.ndarray, scores: np.ndarray, predicted: np.ndarray) -> None:
-        """Add (rows, labels) labels, scores and Booleans."""
-        for kept, cells, sign in (
-            (self.wrongly_given, predicted & (y == 0), -1),
-            (self.missed, ~predicted & (y == 1), 1),
-        ):
-            rows, labels = np.nonzero(cells)
-            worst = np.argsort(sign * scores[rows, labels], kind="stable")[:_EACH]
-            kept += [
-                Mistake(float(scores[r, k]), self._rows + int(r), int(k))
-                for r, k in zip(rows[worst], labels[worst], strict=True)
-            ]
-            kept[:] = sorted(kept, reverse=sign < 0)[:_EACH]
-        self._rows += len(y)
+MOST_MISTAKES, MOST_WITH_PICTURES = 10_000, 1500
+_MOST_EXPLAINED_PICTURES, _MOST_EXPLAINED_MATRIX_ROWS = 100, 30
+_LABELS_WITH_HITS, _HITS_A_LABEL, _SHOWN_FEATURES, _SHOWN_CHARACTERS = 40, 4, 8, 300
 
 
 class Case(NamedTuple):
-    """One picture under one label. `row` counts from 1.
+    """One label of one row, by their positions, and whether the model `applied` it."""
 
-    `seen_at` says, row by row of a grid and from 0 to 1, where the label was seen, if known.
-    """
-
-    address: str
-    name: str
     row: int
+    label: int
     score: float
-    seen_at: list[float]
+    applied: bool
 
 
-def thumbnail(picture: Picture) -> str:
-    """Return a small JPEG of the picture as a `data:` address."""
-    image = picture.image(_SIDE).convert("RGBA")
-    image.thumbnail((_SIDE, _SIDE))
-    flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
-    flat.save(content := io.BytesIO(), "JPEG", quality=75)
-    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
+class Mistakes:
+    """Takes rows in chunks, counts their mistakes, and keeps `most` of them."""
 
+    def __init__(self, most: int) -> None:
+        self.count, self._most, self._rows = 0, most, 0
+        self._kept = np.zeros((0, 4))
 
-def gallery(run: Run, data: Dataset, scores: np.ndarray) -> dict[str, dict[str, list[Case]]]:
-    """For the commonest labels, pick the surest hits and the worst mistakes among `data`'s rows.
-
-    `data` is conformed, and `scores` is (rows, labels). Only the first column of pictures is shown.
-    """
-    columns = [name for name, kind in (run.schema.kinds or {}).items() if kind == IMAGE]
-    if not columns:
-        return {}
-    pictures, given = data.table[columns[0]].to_numpy(), run.decision.apply(scores)
-    present, small = np.array([p.source is not None for p in pictures]), cache(thumbnail)
-    y = data.labels if data.has_labels else np.full(scores.shape, np.nan)
-    counts = (y == 1).sum(axis=0) + given.sum(axis=0)
-
-    def cases(label: int, rows: np.ndarray, sign: int) -> list[tuple[int, int]]:
-        chosen = np.flatnonzero(rows & present)
-        chosen = chosen[np.argsort(-sign * scores[chosen, label], kind="stable")[:_PER_GROUP]]
-        return [(label, row) for row in chosen.tolist()]
-
-    shown = {
-        run.schema.label_names[k]: {
-            "surest": cases(k, given[:, k] & (y[:, k] != 0), 1),
-            "wrongly given": cases(k, given[:, k] & (y[:, k] == 0), 1),
-            "missed": cases(k, ~given[:, k] & (y[:, k] == 1), -1),
-        }
-        for k in np.argsort(-counts, kind="stable")[:MOST_LABELS]
-        if counts[k]
-    }
-    seen = _seen_at(
-        run, data, columns[0], [p for own in shown.values() for g in own.values() for p in g]
-    )
-    return {
-        name: {
-            title: [
-                Case(
-                    small(pictures[i]), str(pictures[i]), i + 1, scores[i, k], seen.get((k, i), [])
-                )
-                for k, i in group
-            ]
-            for title, group in groups.items()
-        }
-        for name, groups in shown.items()
-    }
-
-
-def _seen_at(
-    run: Run, data: Dataset, column: str, cases: list[tuple[int, int]]
-) -> dict[tuple[int, int], list[float]]:
-    """Return each grid cell's share of the strongest effect, for pairs of a label and a row."""
-    block = token_block([part.columns[0] for part in run.encoder.parts].index(column))
-    if not cases or not any(block in each.token_blocks for each in run.model.scorers):
-        return {}
-    found = effects(run, data.table.iloc[[row for _, row in cases]], [[k] for k, _ in cases])
-    cells = (np.maximum(own.tokens[block], 0) for (own,) in found)
-    return {
-        case: (own / max(own.max(), 1e-9)).tolist() for case, own in zip(cases, cells, strict=True)
-    }
-
-
-def passages(run: Run, row: pd.DataFrame, labels: list[int]) -> dict[str, list[tuple[str, bool]]]:
-    """For each label, cut one row's text around its strongest word, and mark the leading words."""
-    shown: dict[str, list[tuple[str, bool]]] = {}
-    for label, found in zip(labels, next(reasons(run, row, [labels])), strict=True):
-        shown[name := run.schema.label_names[label]] = []
-        if not found:
-            continue
-        best, leading = (
-            max(found, key=lambda each: each.effect),
-            set(map(str.lower, leading_words(found))),
+    def update(self, y: np.ndarray, scores: np.ndarray, predicted: np.ndarray) -> None:
+        """Add (rows, labels) labels, scores and Booleans."""
+        rows, labels = np.nonzero(np.where(predicted, y == 0, y == 1))
+        new = np.stack(
+            [self._rows + rows, labels, scores[rows, labels], predicted[rows, labels]], 1
         )
-        text, start = best.word.string, max(0, best.word.start() - _PASSAGE)
-        end, pieces = best.word.end() + _PASSAGE, [("…" * (start > 0), False)]
-        for column, word, _ in found:
-            if column == best.column and start <= word.start() < end and word[0].lower() in leading:
-                pieces += [(text[start : word.start()], False), (word[0], True)]
-                start = word.end()
-        shown[name] = [*pieces, (text[start:end] + "…" * (end < len(text)), False)]
-    return shown
+        self.count, self._rows = self.count + len(new), self._rows + len(y)
+        cases = np.vstack([self._kept, new])
+        cases = cases[np.lexsort((-abs(1 - cases[:, 3] - cases[:, 2]), cases[:, 1]))]
+        # Each label's surest mistakes come first, so that a common label cannot crowd out the rest.
+        turns = np.arange(len(cases)) - np.searchsorted(cases[:, 1], cases[:, 1])
+        self._kept = cases[np.argsort(turns, kind="stable")[: self._most]]
+
+    @property
+    def cases(self) -> list[Case]:
+        """The kept mistakes, the surest first."""
+        found = (Case(int(row), int(k), score, bool(on)) for row, k, score, on in self._kept)
+        return sorted(found, key=lambda case: -case.score if case.applied else case.score - 1)
+
+
+def surest_hits(run: Run, data: Dataset) -> list[Case]:
+    """Pick the best-scored rows that are not known to be wrong, for the most applied labels."""
+    hits = run.decision.apply(scores := run.scores(data.x))
+    hits &= data.labels != 0 if data.has_labels else True
+    return [
+        Case(row, label, scores[row, label], True)
+        for label in np.argsort(-hits.sum(axis=0), kind="stable")[:_LABELS_WITH_HITS].tolist()
+        for row in np.argsort(-scores[:, label] * hits[:, label])[:_HITS_A_LABEL].tolist()
+        if hits[row, label]
+    ]
+
+
+def has_pictures(run: Run) -> bool:
+    """Say whether the run reads a column of pictures."""
+    return IMAGE in (run.schema.kinds or {}).values()
+
+
+class Shown(NamedTuple):
+    """A case, with the HTML of its `row` and of `why` the model applied the label."""
+
+    case: Case
+    row: str
+    why: str
+
+
+def shown(run: Run, data: Dataset, cases: Sequence[Case]) -> list[Shown]:
+    """Show conformed rows. Where reasons are slow to find, only the first cases get them."""
+    if not cases:
+        return []
+    rows, applied = sorted({case.row for case in cases}), [case for case in cases if case.applied]
+    if run.schema.kinds is None:
+        inputs = {row: _features_html(run, data, row) for row in rows}
+        why = _feature_reasons(run, data, applied[:_MOST_EXPLAINED_MATRIX_ROWS])
+    else:
+        explainer, labels = Explainer.of(run), defaultdict[int, list[int]](list)
+        cells = dict(zip(rows, explainer.cells(data.table.iloc[rows]), strict=True))
+        inputs = {k: row_html(cells[k], explainer.kinds, SMALL, _SHOWN_CHARACTERS) for k in rows}
+        for case in applied[: _MOST_EXPLAINED_PICTURES if has_pictures(run) else None]:
+            labels[case.row].append(case.label)
+        found = explainer.reasons(data.table.iloc[list(labels)], list(labels.values()))
+        why = {
+            (row, label): reasons_html(each, cells[row])
+            for (row, own), reasons in zip(labels.items(), found, strict=True)
+            for label, each in zip(own, reasons, strict=True)
+        }
+    return [Shown(case, inputs[case.row], why.get(case[:2], "")) for case in cases]
+
+
+def _features_html(run: Run, data: Dataset, row: int) -> str:
+    """Show a matrix row's largest values."""
+    values, names = dense_array(data.x[row : row + 1]).ravel(), run.schema.feature_names
+    if len(names) != len(values):
+        return ""
+    largest = np.sort(np.argsort(-abs(np.nan_to_num(values)))[:_SHOWN_FEATURES])
+    cells = {names[k]: f"{values[k]:.4g}" for k in largest if values[k]}
+    return row_html(cells, dict.fromkeys(cells, ""), SMALL, _SHOWN_CHARACTERS)
+
+
+def _feature_reasons(run: Run, data: Dataset, cases: Sequence[Case]) -> dict[tuple[int, int], str]:
+    """Name the features of a matrix that raise each case's score most."""
+    found = {}
+    for row, label, *_ in cases if run.encoder.width else ():
+        drivers = row_drivers(run, data, row, 3)[run.schema.label_names[label]]
+        chips = (f'<bdi class="chip">{escape(name)}</bdi>' for name, gain in drivers if gain > 0)
+        found[row, label] = f'<div class="why">{" ".join(chips)}</div>'
+    return found

@@ -3,6 +3,7 @@
 import base64
 import io
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,12 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from dela_tf import pages
 from dela_tf.data import Dataset
 from dela_tf.data.conform import conform
+from dela_tf.data.matrices import is_numbered
 from dela_tf.data.row_keys import independent_units
-from dela_tf.data.tables.columns import IMAGE, is_used
+from dela_tf.data.tables.columns import is_used
 from dela_tf.data.tables.privacy import safe_to_show
 from dela_tf.metrics import direction
 from dela_tf.metrics.cells import ScoredChunks
@@ -22,18 +25,25 @@ from dela_tf.metrics.diagnosis import diagnose
 from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE
 from dela_tf.models import DELA
 from dela_tf.reports import plots, summary, verdict
-from dela_tf.reports.attribution import Driver, embedded_columns, label_drivers, row_drivers
-from dela_tf.reports.examples import WorstMistakes, gallery, passages
-from dela_tf.reports.reasons import text_columns
+from dela_tf.reports.attribution import Driver, embedded_columns, label_drivers
+from dela_tf.reports.examples import (
+    MOST_MISTAKES,
+    MOST_WITH_PICTURES,
+    Case,
+    Mistakes,
+    has_pictures,
+    shown,
+    surest_hits,
+)
 from dela_tf.reports.tables import number, span
+from dela_tf.run import decide
 from dela_tf.run.predictor import is_by_model, judging_rows
 from dela_tf.run.run import Fitted, Run, run_of
-from dela_tf.support.errors import printable
+from dela_tf.support.errors import printable, require
 from dela_tf.support.files import PathLike, write_text
 
 MOST_LISTED_LABELS, MOST_DRAWN_LABELS = 5000, 1000
-_LABELS_ON_ONE_SCREEN, _LABELS_OF_A_ROW = 60, 4
-_SHOWN_COLUMNS, _SHOWN_CHARACTERS = 12, 500
+_LABELS_ON_ONE_SCREEN, _MOST_LABELS_OF_A_ROW = 60, 20
 
 
 def write_report(
@@ -58,19 +68,27 @@ def write_report(
     names = run.schema.label_names
     record, frequencies = run.record, np.array(run.record["label_frequencies"])
     diagnosis, measured_on = record["diagnosis"], record.get("measured_on", "the validation rows")
-    pictures, mistakes, trained_rows, is_agreement = {}, {}, None, verdict.is_agreement(record)
-    has_pictures = IMAGE in (run.schema.kinds or {}).values()
+    hits, trained_rows, is_agreement, unknown_tags = (
+        list[Case](),
+        None,
+        verdict.is_agreement(record),
+        list[str](),
+    )
+    mistakes = Mistakes(MOST_WITH_PICTURES if has_pictures(run) else MOST_MISTAKES)
     if data is not None:
-        data = judging_rows(conform(data, run.schema))
-        if has_pictures:
-            pictures = gallery(run, data, run.scores(data.x))
-        if data.has_labels and data.sparse_labels.unknown_count < len(data) * len(names):
-            measured_on, worst, is_agreement = data.name, WorstMistakes(), is_by_model(data)
-            diagnosis = diagnose(
-                _scored(run, data, worst), run.decision, names, frequencies, independent_units(data)
+        require(0 <= row < len(data), "row", f"from 0 to {len(data) - 1}", row)
+        if data.has_labels and not is_numbered(data.label_names):
+            unknown_tags = sorted(
+                set(run.schema.options.renaming.names(data.label_names)) - set(names)
             )
+        whole = conform(data, run.schema)
+        data = judging_rows(whole)
+        hits = surest_hits(run, data) if has_pictures(run) else []
+        if data.has_labels and data.sparse_labels.unknown_count < len(data) * len(names):
+            measured_on, is_agreement = data.name, is_by_model(data)
+            scored = _scored(run, data, mistakes)
+            diagnosis = diagnose(scored, run.decision, names, frequencies, independent_units(data))
             trained_rows = run.count_trained_rows(data)
-            mistakes = _mistakes(run, data, worst)
     features = run.encoder.features(run.schema) if run.encoder.width else []
     has_words = data is not None and bool(embedded_columns(run))
     nameable = has_words or not all(feature.is_opaque for feature in features)
@@ -106,19 +124,25 @@ def write_report(
         metrics={name: (direction(name), meaning) for name, meaning in summary.MEANINGS.items()},
         summary=said,
         trained_rows=trained_rows,
+        held_out="calibration"
+        if record.get("measured_on") == decide.CALIBRATION_ROWS
+        else "validation",
         beside=run.validation_rows >= FEWEST_ROWS_TO_QUOTE and diagnosis is not record["diagnosis"],
         validation_rows=run.validation_rows,
         promise=summary.promise(record),
         is_agreement=is_agreement,
         verdict=verdict.table(record["verdict"]) if "verdict" in record else None,
         about_teacher=verdict.sentences(record["verdict"]) if "verdict" in record else [],
-        mistakes=mistakes,
+        names=names,
+        unknown_tags=unknown_tags,
+        mistakes=_listed(run, data, mistakes.cases) if data is not None else [],
+        mistake_count=mistakes.count,
         labels=labels,
         has_data=data is not None,
         nameable=nameable,
-        pictures=pictures,
-        has_pictures=has_pictures,
-        row=_row(run, data, row) if data is not None and nameable else None,
+        hits=shown(run, data, hits) if data is not None else [],
+        has_pictures=has_pictures(run),
+        row=_row(run, whole, row) if data is not None else None,
         gates=_gates(run, commonest[:MOST_DRAWN_LABELS]),
         curves=plots.learning_curves(record["history"]) if has_epochs else None,
         plots=plots,
@@ -126,42 +150,28 @@ def write_report(
     write_text(path, page)
 
 
-def _scored(run: Run, data: Dataset, worst: WorstMistakes) -> ScoredChunks:
+def _scored(run: Run, data: Dataset, mistakes: Mistakes) -> ScoredChunks:
     for chunk, scores in run.scored(data):
-        worst.update(y := chunk.sparse_labels.toarray(), scores, run.decision.apply(scores))
+        mistakes.update(y := chunk.sparse_labels.toarray(), scores, run.decision.apply(scores))
         yield y, scores
 
 
-def _mistakes(run: Run, data: Dataset, worst: WorstMistakes) -> dict[str, list[dict[str, object]]]:
-    names = run.schema.label_names
-    return {
-        title: [
-            {
-                **_described(run, data, row),
-                "label": names[k],
-                "score": score,
-                "passage": passages(run, data.take([row]).table, [k])[names[k]]
-                if text_columns(run)
-                else None,
-            }
-            for score, row, k in found
-        ]
-        for title, found in (("wrongly given", worst.wrongly_given), ("missed", worst.missed))
-    }
+def _listed(run: Run, data: Dataset, cases: Sequence[Case]) -> list[dict[str, object]]:
+    return [
+        {**each._asdict(), **_described(data, each.case.row)} for each in shown(run, data, cases)
+    ]
 
 
-def _described(run: Run, data: Dataset, row: int) -> dict[str, object]:
-    one = data.take([row])
-    columns = [] if one.kinds is None else _used_columns(run)
-    shown = [name for name in columns if name in one.x][:_SHOWN_COLUMNS]
-    cells = {name: str(one.table[name].iloc[0])[:_SHOWN_CHARACTERS] for name in shown}
+def _described(data: Dataset, row: int) -> dict[str, object]:
+    """Return a row's number, its identifier, and its own labels, which are None if unknown."""
+    own = data.sparse_labels[row : row + 1] if data.has_labels else None
+    is_known = own is not None and not own.unlabelled[0] and own.unknown_count < own.shape[1]
     return {
         "number": row + 1,
-        "id": None if one.ids is None else one.ids.iloc[0],
-        "cells": {f"column {k}" if k.isdecimal() else k: v for k, v in cells.items()},
-        "given": None
-        if one.y is None
-        else np.array(one.label_names, object)[one.y[0] == 1].tolist(),
+        "id": None if data.ids is None else data.ids.iloc[row],
+        "own": [data.label_names[k] for k in own.positives.indices]
+        if own is not None and is_known
+        else None,
     }
 
 
@@ -170,24 +180,15 @@ def _used_columns(run: Run) -> list[str]:
     return [name for name in run.schema.feature_names if not kinds or is_used(kinds[name])]
 
 
-def _row(run: Run, data: Dataset, row: int) -> dict[str, Any]:
-    drivers, names = row_drivers(run, data, row), run.schema.label_names
-    one = data.take([row])
-    scores = run.scores(one.x)[0]
-    figures = [
-        plots.drivers_plot(drivers[names[i]], f"{scores[i]:.2f}  {names[i]}", "log-odds added")
-        for i in np.argsort(-scores, kind="stable")[:_LABELS_OF_A_ROW]
-    ]
-    return {
-        **_described(run, data, row),
-        "predicted": run.decision.names(scores[None], names)[0],
-        "figures": figures,
-        "passages": passages(
-            run, one.table, np.argsort(-scores, kind="stable")[:_LABELS_OF_A_ROW].tolist()
-        )
-        if text_columns(run)
-        else {},
-    }
+def _row(run: Run, data: Dataset, row: int) -> dict[str, object]:
+    """Describe one prediction: the applied labels with their reasons, and then the next best."""
+    scores = run.scores(data.take([row]).x)[0]
+    applied = run.decision.apply(scores[None])[0]
+    order = np.lexsort((-scores, ~applied))[
+        : min(applied.sum(), _MOST_LABELS_OF_A_ROW) + 1
+    ].tolist()
+    cases = [Case(row, k, scores[k], applied[k]) for k in order]
+    return {**_described(data, row), "cases": shown(run, data, cases)}
 
 
 def _gates(run: Run, chosen: np.ndarray) -> dict[str, Any] | None:
@@ -216,7 +217,7 @@ def _image_address(figure: Figure) -> str:
 
 
 def _template() -> jinja2.Template:
-    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
+    loader = jinja2.FileSystemLoader([Path(__file__).with_name("templates"), pages.FOLDER])
     environment = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )

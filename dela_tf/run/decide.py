@@ -23,6 +23,8 @@ from dela_tf.support.errors import InputError, TargetOutOfReachError, listing, n
 
 _EFFECTS = {"precision": "they are never applied", "recall": "they keep their usual thresholds"}
 
+CALIBRATION_ROWS = "the rows that set the thresholds"
+
 
 def calibrated(
     run: Run,
@@ -99,7 +101,7 @@ def calibrated(
     record |= {
         "diagnosis": diagnosis,
         "validation_metrics": diagnosis["metrics"],
-        "measured_on": "the rows that set the thresholds",
+        "measured_on": CALIBRATION_ROWS,
     }
     return replace(run, decision=decision, record=record)
 
@@ -113,6 +115,14 @@ def new_rows(run: Run, data: Dataset) -> Dataset:
                 "answers; calibrate on rows that a person has labelled."
             )
         data = data.take(np.flatnonzero(checked))
+    if data.is_picked.all():
+        raise InputError(
+            f"Every row of {data.name} was picked to help a model, so they are no fair sample; "
+            "calibrate on rows that were drawn at random."
+        )
+    if data.is_picked.any():
+        notify(f"Left out {data.is_picked.sum():,} rows that were not drawn at random.")
+        data = data.take(np.flatnonzero(~data.is_picked))
     if run.known_rows is None:
         notify("This RUN does not record its rows; a promise holds only if none is among these.")
         return data

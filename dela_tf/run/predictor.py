@@ -1,10 +1,11 @@
 """What a RUN and a TFLite export can both do. This imports no TensorFlow."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple, NotRequired, Self, TypeAlias, TypedDict
 
 import numpy as np
+import pandas as pd
 
 from dela_tf.data import Dataset, Schema, Stream
 from dela_tf.data.matrices import Features
@@ -22,6 +23,7 @@ from dela_tf.support.errors import InputError, notify, require
 from dela_tf.support.files import Json
 
 Thresholds: TypeAlias = float | Sequence[float] | np.ndarray | Mapping[str, float]
+PatchEffects: TypeAlias = Callable[[pd.DataFrame, str, Sequence[int]], np.ndarray | None]
 ROWS_A_CHUNK, _MOST_EXACT_CELLS = 4096, 100_000_000
 
 
@@ -128,7 +130,10 @@ class Scored(NamedTuple):
 
 
 class Predictor:
-    """Scores conformed rows. A subclass is a dataclass with these fields, and supplies `tagged`."""
+    """Scores conformed rows.
+
+    A subclass is a dataclass with these fields, and supplies `tagged` and `scores`.
+    """
 
     schema: Schema
     decision: Decision
@@ -138,6 +143,16 @@ class Predictor:
     def tagged(self, data: Dataset | Stream, marks_far: bool = False) -> Iterator[Scored]:
         """Score conformed rows or a stream, in chunks."""
         raise NotImplementedError
+
+    def scores(self, x: Features) -> np.ndarray:
+        """Return the scores of conformed features, (rows, labels)."""
+        raise NotImplementedError
+
+    def patch_effects(
+        self, row: pd.DataFrame, column: str, labels: Sequence[int]
+    ) -> np.ndarray | None:
+        """Return what each patch of a row's picture adds to logits, (labels, patches), if known."""
+        return None
 
     @property
     def knows_usual_rows(self) -> bool:
@@ -222,7 +237,10 @@ def _judging_source(data: Dataset | Stream) -> Dataset | Stream:
 
 
 def judging_rows(data: Dataset) -> Dataset:
-    """Leave out a model's rows beside people's, since they measure something else."""
+    """Leave out a model's rows beside people's, and picked rows beside random ones."""
+    if (picked := data.is_picked).any() and (labelled_rows(data) & ~picked & ~data.by_model).any():
+        notify(f"Left out {picked.sum():,} rows that were not drawn at random.")
+        data = data.take(np.flatnonzero(~picked))
     if not data.by_model.any():
         return data
     if is_by_model(data):

@@ -1,7 +1,7 @@
 """The outcome of training: encoders, model, decision rule and label names together."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Protocol, Self, runtime_checkable
 
 import keras
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 
 import dela_tf
@@ -21,7 +22,7 @@ from dela_tf.data.tokens import slices_within
 from dela_tf.encoders import InputEncoder
 from dela_tf.encoders.base import Use
 from dela_tf.encoders.drift import Drift, UnseenValues
-from dela_tf.encoders.input_encoder import SPECS_FILE
+from dela_tf.encoders.input_encoder import SPECS_FILE, token_block
 from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.metrics.decisions import Decision
 from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE
@@ -30,6 +31,7 @@ from dela_tf.models.scoring import predict_scores
 from dela_tf.run import folder as run_folder
 from dela_tf.run import migrations
 from dela_tf.run.known_rows import KnownRows
+from dela_tf.run.patches import patch_effects
 from dela_tf.run.predictor import ROWS_A_CHUNK, Predictor, Record, Scored, check_finite
 from dela_tf.support.errors import InputError, quote
 from dela_tf.support.files import Json, PathLike, read_json
@@ -70,6 +72,15 @@ class Run(Predictor):
             for rows in self.slices(x)
         ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def patch_effects(
+        self, row: pd.DataFrame, column: str, labels: Sequence[int]
+    ) -> np.ndarray | None:
+        number = [part.columns[0] for part in self.encoder.parts].index(column)
+        if not any(token_block(number) in each.token_blocks for each in self.model.scorers):
+            return None
+        span = self.encoder.spans()[number]
+        return patch_effects(self.model, self.encode(row), token_block(number), span, labels)
 
     def encode(self, x: Features) -> Blocks:
         """Return what the model reads of conformed rows."""

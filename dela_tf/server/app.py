@@ -3,27 +3,26 @@
 import asyncio
 import json
 import re
-import signal
-import socket
 import threading
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
+from typing import TypeVar
 
-import uvicorn
+import numpy as np
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
+from dela_tf import pages
 from dela_tf.data.limits import rows_per_chunk
 from dela_tf.lite.signatures import DEFAULT, MONITORED
-from dela_tf.server import protocol, workload
-from dela_tf.server.connections import TimedProtocol
+from dela_tf.server import protocol, trying, workload
+from dela_tf.server.connections import listening, run_until_stopped
 from dela_tf.server.models import Arrays, Model
 from dela_tf.server.monitoring import Monitor
 from dela_tf.server.protocol import RefusedError
@@ -37,18 +36,24 @@ _PATH = re.compile(
     r"/v1/models/(?P<name>[^/:]+)(?:/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?"
     r"(?P<verb>:predict|:classify|:regress|/metadata)?"
 )
-_PAGE = {"/": "page.html", "/page.js": "page.js", "/page.css": "page.css"}
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-}
+_PAGE = pages.files_of("serve")
+_STALE = "A newer model could not be loaded, so this one still answers. The server's log says why."
 _SECONDS_FOR_A_BODY, _SECONDS_TO_STOP = 30, 22  # The last step of a request may take a few more.
 _LARGEST_SHORT_BODY = 500_000
+_WORK_OF_REASONS = 10  # At most so many predictions, which a picture takes.
+_Answer = TypeVar("_Answer")
 _MOST_WAITING_BODIES = 6  # The long requests in memory, counted in bodies of the largest size.
 
 
 def _json(body: Json, status: int = 200) -> Response:
-    return Response(json.dumps(body), status, _HEADERS, "application/json")
+    return Response(json.dumps(body), status, pages.HEADERS, "application/json")
+
+
+def _scored(model: Model, query: protocol.Query, costs: np.ndarray) -> tuple[Arrays, Response]:
+    asked = model.signatures[query.signature]
+    used = model.signatures.get(MONITORED, asked) if query.signature == DEFAULT else asked
+    outputs = workload.in_steps(used, query.inputs, costs)
+    return outputs, _json(protocol.reply({k: outputs[k] for k in asked.outputs}, query.by_row))
 
 
 class Service:
@@ -62,59 +67,53 @@ class Service:
             routes=[
                 *(Route(path, self._page) for path in _PAGE),
                 Route("/about", self._about),
+                Route("/explain", partial(self._guarded, self._explain), methods=["POST"]),
                 Route("/metrics", self._metrics),
                 Route("/{rest:path}", self._api, methods=["GET", "POST"]),
             ]
         )
 
     async def _page(self, request: Request) -> Response:
-        return FileResponse(
-            Path(__file__).with_name(_PAGE[request.scope["path"]]), headers=_HEADERS
-        )
+        return FileResponse(_PAGE[request.scope["path"]], headers=pages.HEADERS)
 
     async def _about(self, request: Request) -> Response:
-        about, inputs = (model := self._versions.current).about, model.signatures[DEFAULT].inputs
-        texts = about.get("texts", inputs if len(inputs) == 1 else ())
-        kinds = dict.fromkeys(texts, "text") | dict.fromkeys(about.get("pictures", ()), "picture")
-        fields = [
-            {
-                "name": name,
-                "column": own["column"],
-                "kind": kinds.get(name, "string")
-                if inputs[name].dtype == "string"
-                else "numbers"
-                if inputs[name].shape[1:]
-                else "number",
-            }
-            for name, own in about["inputs"].items()
-        ]
-        return _json(
-            {
-                "name": self._name,
-                "labels": about["labels"],
-                "fields": fields,
-                "rows": self._row_limit(model),
-            }
-        )
+        model, problem = self._versions.current, _STALE * self._versions.is_stale
+        about = {"name": self._name, "version": model.version, "problem": problem}
+        return _json({**about, "fields": trying.fields(model)})
+
+    async def _explain(self, request: Request) -> Response:
+        """Answer the page. Its rows are no traffic, so the metrics leave them out."""
+        model = self._versions.current
+
+        def answer(query: protocol.Query, costs: np.ndarray) -> Response:
+            if query.signature != DEFAULT or not len(costs):
+                raise InputError("Give one row, for the default signature.")
+            return _json({"tags": trying.tags(model, query.inputs)})
+
+        return await self._in_a_lane(request, model, 1, answer, _WORK_OF_REASONS)
 
     async def _metrics(self, request: Request) -> Response:
         text = self._monitor.text(self._versions.current.version)
         return Response(text, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def _api(self, request: Request) -> Response:
-        started = time.perf_counter()
-        try:
-            response = await self._answer(request)
-        except InputError as error:
-            response = _json({"error": str(error)}, getattr(error, "status", 400))
-        except CancelledError:
-            response = _json({"error": "The client has gone."}, 499)
-        except Exception:  # The client learns nothing of the server's inside.
-            log.exception("A request failed.")
-            response = _json({"error": "The server failed; its log has the cause."}, 500)
+        started, response = time.perf_counter(), await self._guarded(self._answer, request)
         if request.method == "POST":
             self._monitor.request(response.status_code, time.perf_counter() - started)
         return response
+
+    async def _guarded(
+        self, answer: Callable[[Request], Awaitable[Response]], request: Request
+    ) -> Response:
+        try:
+            return await answer(request)
+        except InputError as error:
+            return _json({"error": str(error)}, getattr(error, "status", 400))
+        except CancelledError:
+            return _json({"error": "The client has gone."}, 499)
+        except Exception:  # The client learns nothing of the server's inside.
+            log.exception("A request failed.")
+            return _json({"error": "The server failed; its log has the cause."}, 500)
 
     async def _answer(self, request: Request) -> Response:
         model, path = self._versions.current, _PATH.fullmatch(request.scope["path"])
@@ -133,11 +132,11 @@ class Service:
             return _json(protocol.metadata(name, model) if path["verb"] else protocol.status(model))
         if path["verb"] != ":predict":
             raise InputError(f"The model has no signature for {path['verb']}; use :predict.")
-        with ExitStack() as held:
-            body = await self._body(request, held)
-            outputs, response = await self._predict(model, body, request)
-        if "x-dela-trial" not in request.headers:  # The page's variants of a row are no traffic.
-            self._monitor.rows(outputs, model.about["labels"])
+        most_rows = min(self._most_rows, rows_per_chunk(len(model.about["labels"])))
+        outputs, response = await self._in_a_lane(
+            request, model, most_rows, partial(_scored, model)
+        )
+        self._monitor.rows(outputs, model.about["labels"])
         return response
 
     async def _body(self, request: Request, held: ExitStack) -> bytes:
@@ -173,31 +172,34 @@ class Service:
     def _count_waiting(self, size: int) -> None:
         self._waiting_bytes += size
 
-    def _row_limit(self, model: Model) -> int:
-        return min(self._most_rows, rows_per_chunk(len(model.about["labels"])))
+    async def _in_a_lane(
+        self,
+        request: Request,
+        model: Model,
+        most_rows: int,
+        answer: Callable[[protocol.Query, np.ndarray], _Answer],
+        times: int = 1,
+    ) -> _Answer:
+        """Read a request, and answer it in the lane that suits its rows' costs, so many `times`."""
 
-    async def _predict(
-        self, model: Model, body: bytes, request: Request
-    ) -> tuple[Arrays, Response]:
-        def answer(may_be_long: bool) -> tuple[Arrays, Response] | None:
-            query = protocol.parse(body, model, self._row_limit(model))
-            if (
-                costs := workload.row_costs(query.inputs, model)
-            ).sum() > workload.SHORT and not may_be_long:
-                return None
-            asked = model.signatures[query.signature]
-            used = model.signatures.get(MONITORED, asked) if query.signature == DEFAULT else asked
-            outputs = workload.in_steps(used, query.inputs, costs)
-            return outputs, _json(
-                protocol.reply({k: outputs[k] for k in asked.outputs}, query.by_row)
+        def attempt(may_be_long: bool) -> _Answer | None:
+            costs = workload.row_costs(
+                (query := protocol.parse(body, model, most_rows)).inputs, model
+            )
+            return (
+                answer(query, costs)
+                if may_be_long or times * costs.sum() <= workload.SHORT
+                else None
             )
 
-        found: tuple[Arrays, Response] | None = None
-        # A small body may still be long work, as a large picture is that packs well.
-        for is_long in (True,) if len(body) > _LARGEST_SHORT_BODY else (False, True):
-            found = found or await self._lanes.run(
-                partial(answer, is_long), is_long, request.receive
-            )
+        found: _Answer | None = None
+        with ExitStack() as held:
+            body = await self._body(request, held)
+            # A small body may still be long work, as a large picture is that packs well.
+            for is_long in (True,) if len(body) > _LARGEST_SHORT_BODY else (False, True):
+                found = found or await self._lanes.run(
+                    partial(attempt, is_long), is_long, request.receive
+                )
         assert found is not None
         return found
 
@@ -211,36 +213,11 @@ def serve(
     announce: Callable[[str], None],
 ) -> None:
     """Serve until SIGINT or SIGTERM, and then finish the requests under way."""
-    host, port = address
     if not re.fullmatch(r"[^/:]+", name):
         raise InputError("A model's name cannot be empty, or hold / or :; give another --name.")
-    try:
-        listener = socket.create_server(
-            address, family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
-        )
-    except OSError as error:
-        raise InputError(
-            f"Cannot listen on {host}:{port} ({error.strerror}); give another --port or --host."
-        ) from None
-    with listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
+    with listening(*address) as listener:
         versions, stopped = Versions(place), threading.Event()
         threading.Thread(target=versions.watch, args=[stopped], daemon=True).start()
-        config = uvicorn.Config(
-            Service(versions, name, most_rows, most_bytes).app,
-            log_level="error",
-            access_log=False,
-            lifespan="off",
-            ws="none",
-            http=TimedProtocol,
-            timeout_graceful_shutdown=_SECONDS_TO_STOP,
-        )
-        server = uvicorn.Server(config)
-        for number in (
-            signal.SIGINT,
-            signal.SIGTERM,
-        ):  # Uvicorn raises it again once it has stopped.
-            signal.signal(number, server.handle_exit)
-        announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-        server.run([listener])
+        app = Service(versions, name, most_rows, most_bytes).app
+        run_until_stopped(app, listener, announce, _SECONDS_TO_STOP)
         stopped.set()

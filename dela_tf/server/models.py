@@ -14,6 +14,7 @@ from dela_tf.data.tables.columns import IMAGE, WORDS
 from dela_tf.data.tables.pictures import Picture
 from dela_tf.features.input_names import input_names
 from dela_tf.lite import signatures
+from dela_tf.run.predictor import PatchEffects
 from dela_tf.support.errors import InputError
 from dela_tf.support.files import Json, read_json
 
@@ -52,6 +53,7 @@ class Model:
     version: int
     signatures: dict[str, Signature]
     about: Json
+    patch_effects: PatchEffects | None = None
 
 
 def open_model(path: Path, version: int) -> Model:
@@ -95,7 +97,7 @@ def _of_run(path: Path, version: int) -> Model:
     found = {
         name: traced(*each) for name, each in endpoints(servable, signatures.USUAL_TOP_K).items()
     }
-    return Model(version, found, servable.metadata())
+    return Model(version, found, servable.metadata(), servable.run.patch_effects)
 
 
 def _traced(function: "tf.types.experimental.ConcreteFunction", owner: object) -> Signature:

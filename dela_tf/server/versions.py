@@ -53,10 +53,16 @@ class Versions:
                 f"{place} holds no model; name a RUN, a base of exported versions or a .tflite "
                 "file."
             )
+        self._newest = found[0]
         for candidate in found[:-1]:
             if self._tried(candidate):
                 return
         self._load(found[-1])
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether a newer model is there, which could not be loaded."""
+        return self._newest != self._loaded and self._newest in self._failed
 
     def _load(self, candidate: Candidate) -> None:
         following = self.current.version + 1 if hasattr(self, "current") else 1
@@ -79,7 +85,8 @@ class Versions:
         self._polls += 1
         recent = self._polls - _POLLS_BEFORE_A_RETRY
         self._failed = {each: poll for each, poll in self._failed.items() if poll > recent}
-        for candidate in candidates(self._place):
+        self._newest = (found := candidates(self._place) or [self._loaded])[0]
+        for candidate in found:
             if candidate == self._loaded:
                 return
             if candidate not in self._failed and self._tried(candidate):

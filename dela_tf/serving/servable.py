@@ -12,6 +12,7 @@ import tensorflow as tf
 from dela_tf.data.matrices import FEATURES, is_numbered
 from dela_tf.data.tables.cells import PADDING
 from dela_tf.data.tables.columns import CATEGORY, CHARACTERS, DATETIME, IMAGE, LIST, WORDS
+from dela_tf.encoders import CategoryEncoder
 from dela_tf.encoders.base import Arrays, Constant, Tensors, as_tensors
 from dela_tf.encoders.drift import far_graph
 from dela_tf.features.input_names import input_names
@@ -200,6 +201,13 @@ class Servable:
             "inputs": inputs,
             "pictures": [name for name in inputs if kinds.get(self.columns[name]) == IMAGE],
             "texts": [name for name in inputs if kinds.get(self.columns[name]) == WORDS],
+            "columns": [name for name in kinds if name in self.columns.values()],
+            "choices": {
+                column: choices
+                for part in self.run.encoder.parts
+                if isinstance(part, CategoryEncoder)
+                for column, choices in zip(part.columns, part.spec["vocabularies"], strict=True)
+            },
             "model": self.run.record["model"],
             "validation_metrics": self.run.validation_metrics,
             "validation_rows": self.run.validation_rows,

@@ -59,7 +59,7 @@ def replacing(
     """
     sources = list(inputs)
     for output in outputs:
-        _check_is_no_input(output, sources)
+        check_is_no_input(output, sources)
         if not url_of(output):
             check_writable(Path(canonical(output)))
         state = None if overwrite else _state(output)
@@ -75,7 +75,8 @@ def replacing(
             write_text(_entry(output), f"{_state(output)} {origin}")
 
 
-def _check_is_no_input(output: PathLike, inputs: Sequence[PathLike]) -> None:
+def check_is_no_input(output: PathLike, inputs: Sequence[PathLike]) -> None:
+    """Refuse an output that is one of the inputs, or the file behind standard input."""
     own = _status(output)
     for source in inputs:
         other = _status(source)

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from dela_tf.data import Dataset, Stream
-from dela_tf.data.dataset import EXAMPLE
 from dela_tf.data.limits import MAX_LABEL_CELLS
 from dela_tf.data.row_keys import Repeats, content_keys, independent_units
 from dela_tf.data.splits import cutoffs, split_keys, split_rows
@@ -130,12 +129,8 @@ class Split:
         """Give rows their keys and their earlier roles."""
         content = content_keys(data)
         before = self.known.roles(data) if self.known else np.full(len(data), Role.NEW)
-        if (
-            data.sources is not None
-        ):  # A row that was shown to the teacher cannot judge its student.
-            before = np.where(
-                np.isin(content, content[data.sources == EXAMPLE]), Role.TRAINED, before
-            )
+        if data.is_picked.any():
+            before = np.where(np.isin(content, content[data.is_picked]), Role.TRAINED, before)
         return Side(data, Repeats.of(data, content).keys(content), before)
 
     def hold_out(self, data: Dataset) -> tuple[Side, Side | None]:

@@ -183,29 +183,58 @@ def test_a_request_cannot_name_a_file_as_its_picture(every_kind, tmp_path):
 
 def test_the_page_shows_tags_and_reasons_as_text(server, tab):
     tab.goto(home := f"http://{server.address}/")
+    tab.wait_for_selector("textarea")
+    tab.click("button")
+    tab.wait_for_selector("#message:text('Fill in a field first.')")
     tab.fill("textarea", text := "please shout <script>alert(1)</script> shout </p><b>today")
     tab.click("button")
     tab.wait_for_selector("li.on mark")
     assert tab.locator("li.on > b").all_text_contents() == [MARKUP]
-    assert tab.locator("li.on p").text_content() == text
-    assert "shout" in tab.locator("mark").all_text_contents()
-    assert tab.locator("#tags img, #tags script, #tags p b").count() == 0
+    assert tab.locator("li.on q").text_content() == text
+    assert set(tab.locator("mark").all_text_contents()) == {"shout"}
+    assert tab.locator("#tags img, #tags script, #tags q b").count() == 0
+    tab.fill("textarea", " ".join([*(f"word{k}" for k in range(3000)), "invoice", "the"]))
+    tab.click("button")
+    tab.wait_for_selector("mark:text('invoice')")
+    assert len(tab.locator("#tags").text_content()) < 500
     assert tab.faults == [] and all(address.startswith(home) for address in tab.addresses)
 
 
-def test_the_page_takes_a_dropped_picture(every_kind, tab, tmp_path):
-    Image.new("RGB", (30, 20), "white").save(path := tmp_path / "white.png")
+def test_the_page_follows_the_model_and_says_what_happened(messages, every_kind, tab, tmp_path):
+    publish(messages.lite, tmp_path, 1)
+    with served(tmp_path) as server:
+        tab.goto(f"http://{server.address}/")
+        tab.wait_for_selector("#model:text('model, version 1')")
+        publish(every_kind.lite, tmp_path, 2)
+        tab.wait_for_selector("#model:text('version 2')")
+        columns = [text.split("\n")[0] for text in tab.locator("label").all_inner_texts()]
+        assert columns == list(every_kind.table)
+        assert {"", "Oslo", "NA"} < set(tab.locator("select option").all_text_contents())
+        publish(messages.lite, tmp_path, 3)
+        (tmp_path / "3" / "model.tflite").write_text("broken")
+        (tmp_path / "3").rename(tmp_path / "4")
+        tab.wait_for_selector("#problem:text('could not be loaded')")
+    tab.wait_for_selector("#problem:text('The server does not answer')")
+
+
+def test_the_page_sends_a_dropped_picture_as_it_is(every_kind, tab, tmp_path):
+    Image.new("RGB", (640, 416), "white").save(
+        path := tmp_path / "white.tiff", compression="tiff_lzw"
+    )
+    content = base64.b64encode(path.read_bytes()).decode()
     with served(every_kind.lite) as server:
         tab.goto(f"http://{server.address}/")
         tab.get_by_label("place").fill("0, 1, 0")
-        tab.evaluate(
-            """(content) => {
-                const dataTransfer = new DataTransfer();
-                const bytes = Uint8Array.from(atob(content), (c) => c.charCodeAt());
-                dataTransfer.items.add(new File([bytes], "a.png"));
-                document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
-            }""",
-            base64.b64encode(path.read_bytes()).decode(),
-        )
-        tab.wait_for_selector("li.on canvas")
-    assert tab.faults == []
+        with tab.expect_request("**/explain") as sent:
+            tab.evaluate(
+                """(content) => {
+                    const dataTransfer = new DataTransfer();
+                    const bytes = Uint8Array.from(atob(content), (c) => c.charCodeAt());
+                    dataTransfer.items.add(new File([bytes], "a.tiff"));
+                    const drop = new DragEvent("drop", { dataTransfer, bubbles: true });
+                    document.body.dispatchEvent(drop);
+                }""",
+                content,
+            )
+        tab.wait_for_selector("li.on .why")
+    assert content in sent.value.post_data and tab.faults == []

@@ -18,16 +18,17 @@ import time
 import urllib.request
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 from PIL import Image
 
 from tools.benchmarks.corpora import DATA
-from tools.benchmarks.measure import dela_command, report, run_dela
+from tools.benchmarks.measure import alternate, dela_command, report, run_dela
 
 CAP, CHARACTERS, SIDE, IDLE, ABANDONED = 10**9, 500_000, 8900, 1000, 6
-PHOTOS, PHOTO_TAGS, PATH = 60, 18, "/v1/models/model:predict"
+WORDS, PHOTOS, PHOTO_TAGS, PATH = 3000, 60, 18, "/v1/models/model:predict"
 
 
 def exported(name: str, folder: Path) -> Path:
@@ -59,10 +60,10 @@ def capped(model: Path) -> Iterator[tuple[subprocess.Popen[str], int]]:
             server.kill()
 
 
-def seconds_for(port: int, row: object) -> float:
+def seconds_for(port: int, row: object, path: str = PATH) -> float:
     """Time one request, which must succeed."""
     body, started = json.dumps({"instances": [row]}).encode(), time.perf_counter()
-    urllib.request.urlopen(f"http://127.0.0.1:{port}{PATH}", body).read()
+    urllib.request.urlopen(f"http://127.0.0.1:{port}{path}", body).read()
     return time.perf_counter() - started
 
 
@@ -71,6 +72,13 @@ def largest(model: Path, row: object) -> dict[str, float]:
     with capped(model) as (server, port):
         seconds, status = seconds_for(port, row), Path(f"/proc/{server.pid}/status").read_text()
     return {"seconds": seconds, "peak_mb": int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1000}
+
+
+def reasons(model: Path, text: str) -> dict[str, float]:
+    """Time a prediction, and the page's call for the tags with their reasons, in turns."""
+    with capped(model) as (_, port):
+        paths = {"prediction_seconds": PATH, "with_reasons_seconds": "/explain"}
+        return alternate({k: partial(seconds_for, port, text, p) for k, p in paths.items()}, 5)
 
 
 def crowded(model: Path, text: str) -> dict[str, float]:
@@ -99,14 +107,18 @@ def crowded(model: Path, text: str) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (4 * IDLE, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    )
     (store := Path(sys.argv[1]).absolute()).mkdir(exist_ok=True)
     texts, pictures = exported("text", store), exported("pictures", store)
     words = (" ".join(pd.read_csv(store / "text.csv")["text"]) * 50)[:CHARACTERS]
     Image.linear_gradient("L").resize((SIDE, SIDE)).convert("RGB").save(png := io.BytesIO(), "PNG")
+    news = " ".join(pd.read_csv(DATA / "text/reuters_test.csv.xz")["text"].dropna()[:200])
     figures = {
         "text": largest(texts, words),
         "picture": largest(pictures, {"b64": base64.b64encode(png.getvalue()).decode()}),
+        "reasons": reasons(texts, " ".join(news.split()[:WORDS])),
         "crowd": crowded(texts, words),
     }
     report("server_limits", figures, "FOLDER")

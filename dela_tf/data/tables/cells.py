@@ -1,5 +1,6 @@
 """Single table cells: emptiness, text form, and where to find one again."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ MISSING_WORDS = frozenset(
 BOOLEAN_WORDS = ("true", "false", "yes", "no")  # As categories, the same in any letter case.
 # What pads a cell unseen: white space, zero-width spaces and byte-order marks.
 PADDING = " \t\r\n\f\v\xa0\u2009\u202f\u3000\u200b\ufeff"
+_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+_PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
 def is_collection(cell: Any) -> bool:
@@ -50,3 +53,19 @@ def place(column: pd.Series, position: int) -> str:
     """Where a cell is, for a message. Readers index their tables by line or row number."""
     unit = column.index.name if column.index.name in ("line", "row") else "index"
     return f"{unit} {column.index[position]}"
+
+
+def as_plain_cell(value: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = isinstance(value, str) and _FORMULA.match(value) and not _PLAIN_NUMBER.fullmatch(value)
+    return f"'{value}" if risky else value
+
+
+def is_escaped(cell: object) -> bool:
+    """Say whether `as_plain_cell` has put an apostrophe before a cell."""
+    return isinstance(cell, str) and cell[:1] == "'" and bool(_FORMULA.match(cell))
+
+
+def as_written(cell: object) -> object:
+    """Undo `as_plain_cell`."""
+    return str(cell)[1:] if is_escaped(cell) else cell

@@ -137,12 +137,16 @@ def is_binary(column: pd.Series) -> bool:
     return not (_not_binary(values).any() or np.isnan(values).all())
 
 
+class NoLabelsError(InputError):
+    """Nothing says where a table's labels are."""
+
+
 def no_labels_error(table: pd.DataFrame, width: int) -> InputError:
     """Says which of the columns, `width` in all, could be the labels, and how to choose."""
     ends = dict.fromkeys([*table.columns[:100], *table.columns[-100:]])
     binary = [name for name in ends if is_binary(table[name])]
     found = f"{listing(binary)} look binary" if binary else f"there are {listing(table.columns)}"
-    return InputError(
+    return NoLabelsError(
         f"Nothing says which of the {width} columns are labels ({found}); name them with "
         "--labels, --label-count or --label-list. If no row is labelled, give --label-descriptions."
     )

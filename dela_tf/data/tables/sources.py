@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from dela_tf.data.dataset import EXAMPLE, MODEL, PERSON
+from dela_tf.data.dataset import MODEL, PEOPLE, PERSON
 from dela_tf.data.labels import Labels
 from dela_tf.data.options import ReadOptions
-from dela_tf.data.tables.cells import text_column
+from dela_tf.data.tables.cells import as_written, is_escaped, text_column
 from dela_tf.support.errors import InputError, listing, notify
 
 LABELS_COLUMN, SOURCE_COLUMN = "labels", "label_source"
@@ -42,6 +42,18 @@ def with_usual_columns(names: list[str], options: ReadOptions, is_remembered: bo
     return replace(options, blank_is_no=False) if options.label_list else options
 
 
+def without_escapes(table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
+    """In a table with sources, drop the apostrophes that keep spreadsheets from running text."""
+    if source_column(list(map(str, table)), options) is None:
+        return table
+    texts = [k for k, dtype in enumerate(table.dtypes) if pd.api.types.is_string_dtype(dtype)]
+    table = table.rename(columns=as_written)
+    for k in texts:
+        if (cells := (column := table.iloc[:, k]).tolist()) and any(map(is_escaped, cells)):
+            table.isetitem(k, pd.Series(map(as_written, cells), column.index, object))
+    return table
+
+
 def read_sources(
     table: pd.DataFrame, options: ReadOptions, y: Labels, is_first_file: bool
 ) -> np.ndarray | None:
@@ -67,12 +79,12 @@ def read_sources(
 
 
 def _is_plain(cell: str) -> bool:
-    return cell == EXAMPLE or bool(_MODELS.fullmatch(cell))
+    return cell in PEOPLE or bool(_MODELS.fullmatch(cell))
 
 
 def _source(cell: str) -> str:
-    if cell == EXAMPLE:
-        return EXAMPLE
+    if cell in PEOPLE:
+        return cell
     if not cell or _PEOPLE.fullmatch(cell):
         return PERSON
     return MODEL + cell[len(MODEL) :] if _MODELS.fullmatch(cell) else f"{MODEL}:{cell}"

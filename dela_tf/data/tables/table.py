@@ -29,7 +29,12 @@ from dela_tf.data.tables.pictures import holds_pictures
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.roles import read_roles, role_columns, without_roles
 from dela_tf.data.tables.schema import apply_schema, infer_schema
-from dela_tf.data.tables.sources import read_sources, source_column, with_usual_columns
+from dela_tf.data.tables.sources import (
+    read_sources,
+    source_column,
+    with_usual_columns,
+    without_escapes,
+)
 from dela_tf.data.tables.tag_syntax import ANY_COMMA, COMMAS, unclear_separator
 from dela_tf.data.tables.tags import TagColumn, read_tags
 from dela_tf.support.errors import InputError, listing, notify
@@ -176,7 +181,8 @@ def prepared(raw: RawTable, request: Request) -> tuple[RawTable, Request]:
         options = replace(options, label_list=implied, labels=(), label_count=None)
     is_remembered = like is not None and options.label_list == like.options.label_list
     options = with_usual_columns(list(map(str, raw.cells)), options, is_remembered)
-    table = tidied(raw.cells, replace(request, options=options))
+    cells = without_escapes(raw.cells, options) if raw.delimiter else raw.cells
+    table = tidied(cells, replace(request, options=options))
     if options.descriptions and request.with_labels and not options.locates_labels:
         options = _with_described_columns(table, options)
     if like is None:

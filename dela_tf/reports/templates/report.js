@@ -18,7 +18,21 @@ for (const button of table.querySelectorAll("th button")) {
   });
 }
 
+// Labels whose own name matches come first, and an exact name before all. "_" counts as a space.
+const plain = (text) => text.toLowerCase().replace(/[\s_]+/g, " ").trim();
 document.getElementById("filter").addEventListener("input", (event) => {
-  const wanted = event.target.value.toLowerCase();
-  for (const row of rows) row.hidden = !row.textContent.toLowerCase().includes(wanted);
+  const wanted = plain(event.target.value), words = wanted.split(" ");
+  const holds = (text) => words.every((word) => text.includes(word));
+  const ranks = new Map(rows.map((row) => {
+    const name = plain(row.cells[0].textContent);
+    return [row, [name === wanted, name.startsWith(wanted), holds(name), holds(plain(row.textContent))].indexOf(true)];
+  }));
+  for (const row of rows) row.hidden = ranks.get(row) < 0;
+  table.tBodies[0].append(...rows.toSorted((first, second) => ranks.get(first) - ranks.get(second)));
+});
+
+const mistakes = [...document.querySelectorAll("#mistakes > li")];
+const shownAtFirst = mistakes.filter((item) => !item.hidden).length;
+document.getElementById("chosen")?.addEventListener("change", ({ target: { value } }) => {
+  mistakes.forEach((item, place) => (item.hidden = value ? item.dataset.label !== value : place >= shownAtFirst));
 });
