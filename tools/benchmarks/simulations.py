@@ -20,7 +20,7 @@ from tests.samples import tickets
 from tests.simulated import GROUPS, TAILS, covered_shares, group_promises
 from tools.benchmarks.measure import run_cases
 
-TRIES, TRAININGS, TARGET, TEACHER_ROWS, PEOPLES_ROWS = 200, 50, 0.8, 400, 300
+TRIES, TRAININGS, TARGET, TEACHER_ROWS, PEOPLES_ROWS = 200, 40, 0.8, 400, 300
 
 
 def grouped_promises(name: str, _: Path) -> dict[str, float]:
