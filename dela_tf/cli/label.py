@@ -7,6 +7,7 @@ import typer
 
 from dela_tf.cli.data_options import Reading, reads_new_data
 from dela_tf.cli.output import note, say
+from dela_tf.cli.serve import Host, Port
 
 
 @reads_new_data
@@ -27,12 +28,8 @@ def label(
     no_encoder: Annotated[
         bool, typer.Option("--no-encoder", help="Give text no pretrained encoder.")
     ] = False,
-    port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")
-    ] = 8502,
-    host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="0.0.0.0 lets anyone on the network in.")
-    ] = "127.0.0.1",
+    port: Port = 8502,
+    host: Host = "127.0.0.1",
 ) -> None:
     """Check rows in the browser while a model learns from them. Run it again to go on."""
     from dela_tf import labelling

@@ -8,6 +8,11 @@ import typer
 
 from dela_tf.cli.output import note
 
+Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")]
+Host = Annotated[
+    str, typer.Option(metavar="ADDRESS", help="0.0.0.0 lets anyone on the network in.")
+]
+
 
 def serve(
     model: Annotated[
@@ -16,12 +21,8 @@ def serve(
             metavar="MODEL", help="A RUN, a base of exported versions, or a .tflite file."
         ),
     ],
-    port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")
-    ] = 8501,
-    host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="0.0.0.0 lets anyone on the network in.")
-    ] = "127.0.0.1",
+    port: Port = 8501,
+    host: Host = "127.0.0.1",
     name: Annotated[
         str, typer.Option("--name", metavar="NAME", help="The model's name in URLs.")
     ] = "model",

@@ -192,7 +192,7 @@ async function look() {
   if (isOver) return;
   try {
     const state = await call("state"), latest = state.curve.at(-1), count = (n) => n.toLocaleString("en");
-    find("#counts").textContent = `${count(state.decided)} of ${count(state.rows)} rows are checked and saved in ${state.file}. ${count(state.random)} were drawn at random, and ${count(state.skipped)} more were skipped.`;
+    find("#counts").textContent = `${count(state.decided)} of ${count(state.rows)} rows are checked and saved in ${state.file}. Drawn at random: ${count(state.random)}. Skipped: ${count(state.skipped)}.`;
     find("#status").textContent = state.status;
     find("#status").dataset.current = state.current;
     find("#figures").replaceChildren();

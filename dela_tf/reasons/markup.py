@@ -84,7 +84,7 @@ def _passages(text: str, words: Collection[str]) -> list[str]:
     first = {found[0].lower(): found for found in reversed(places)}
     spans: list[list[int]] = []
     for found in (first[word] for word in wanted if word in first):
-        start, end = max(0, found.start() - _AROUND), min(len(text), found.end() + _AROUND)
+        start, end = _around(text, found.start(), found.end())
         if near := [span for span in spans if span[0] <= end and start <= span[1]]:
             spans = [span for span in spans if span not in near]
             spans.append([min(start, *(s[0] for s in near)), max(end, *(s[1] for s in near))])
@@ -98,6 +98,16 @@ def _passages(text: str, words: Collection[str]) -> list[str]:
             start = found.end()
         passages.append("".join([*pieces, _inline(text[start:end]), "…" * (end < len(text))]))
     return passages
+
+
+def _around(text: str, start: int, end: int) -> tuple[int, int]:
+    """Widen a span by some characters, without cutting a word where the text has spaces."""
+    first, last = max(0, start - _AROUND), min(len(text), end + _AROUND)
+    if first and (space := text.find(" ", first, start)) >= 0:
+        first = space + 1
+    if last < len(text) and (space := text.rfind(" ", end, last)) >= 0:
+        last = space
+    return first, last
 
 
 def _inline(text: str) -> str:

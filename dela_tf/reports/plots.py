@@ -74,7 +74,7 @@ def confusion_plot(pairs: Sequence[Mapping[str, Any]]) -> Figure:
     axes.bar_label(axes.barh(range(len(pairs)), [p["rows"] for p in pairs], color=BLUE), padding=3)
     _name_rows(axes, names)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set_xlabel("rows (missed label → label given instead)")
+    axes.set_xlabel("rows (missed label → label applied instead)")
     return figure
 
 

@@ -76,7 +76,7 @@ def sentences(diagnosis: Diagnosis, is_agreement: bool = False) -> list[str]:
     for pair in diagnosis["confusions"][:1]:
         if int(pair["rows"]) > 1:
             said.append(
-                f"Its commonest confusion is to give {listing([pair['given']])} and miss "
+                f"Its commonest confusion is to apply {listing([pair['given']])} and miss "
                 f"{listing([pair['missed']])}, in {pair['rows']} rows."
             )
     return said

@@ -53,7 +53,9 @@ def chosen_decision(
     if rows.unlabelled or not parts:  # Rows that were trained on would flatter the count.
         parts.append(order.coherent(expit(model.predicted(rows.unlabelled or rows.blocks))))
     scores = np.concatenate(parts)
-    count = rows.mean_tags(likely_tags_per_row(logits_of(scores)))
+    # Rows that were picked to help a model lie in no fold, and have more tags than is usual.
+    fair = rows.take(np.sort(np.concatenate(task.folds))) if task.folds else rows
+    count = fair.mean_tags(likely_tags_per_row(logits_of(scores)))
     trust, offset = 0.0, np.zeros(scores.shape[1])
     if taught:
         trust, by_teacher = taught.trust, np.nansum(taught.run.record["label_frequencies"])

@@ -1,5 +1,9 @@
 """The labelling job without its page and its model."""
 
+import time
+from contextlib import closing
+from multiprocessing import active_children
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +15,7 @@ from dela_tf.data.row_keys import content_keys
 from dela_tf.labelling.checking.choosing import most_useful
 from dela_tf.labelling.checking.desk import ConflictError, Desk
 from dela_tf.labelling.checking.lessons import Pupil
+from dela_tf.labelling.checking.tutor import Tutor
 from tests.samples import CUES, tickets
 
 
@@ -120,3 +125,26 @@ def test_rare_tags_and_disagreements_are_chosen_first():
     scores, disputed = np.array([[0.6, 0], [0.6, 0], [0.05, 0.6], [0, 0]]), np.zeros((4, 2), bool)
     disputed[1, 0] = True
     assert most_useful(scores, disputed, np.array([30, 1]), 3) == [2, 1, 0]
+
+
+def test_labelling_goes_on_when_the_models_process_dies(rows, opened):
+    with closing(tutor := Tutor(desk := opened(), False)):
+        for round_ in (1, 2):  # The next decision starts a new process.
+            while not (children := [p for p in active_children() if "Spawn" in p.name]):
+                time.sleep(0.01)
+            children[0].kill()
+            while "has stopped" not in tutor.status:
+                time.sleep(0.01)
+            tutor.status = ""
+            work(desk, rows, 1)
+            assert desk.state()["decided"] == round_
+
+
+def test_chosen_rows_do_not_set_the_number_of_tags(write):
+    rich = tickets(90, seed=1, share=0.8).assign(label_source="person:chosen")
+    table = pd.concat([rich, tickets(30, seed=2).assign(label_source="person:random")])
+    pool = tickets(300, seed=3).assign(tags="")
+    path = write(
+        "a.csv", pd.concat([table, pool]).rename(columns={"tags": "labels"}).to_csv(index=False)
+    )
+    assert Classifier(random_state=0).fit(dela_tf.read(path)).predict(pool).sum(axis=1).mean() < 1.4

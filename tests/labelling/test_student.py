@@ -58,6 +58,11 @@ def test_sources_as_people_write_them(write):
         dela_tf.read(path, label_list="tags", label_source="who")
 
 
+def test_the_usual_columns_are_found_in_any_spelling(write):
+    data = dela_tf.read(write("a.csv", "x,LABELS,Label Source\n1.5,a,model:m\n2.5,b,person\n"))
+    assert (data.by_model.tolist(), data.feature_names) == ([True, False], ["x"])
+
+
 def test_a_teachers_rows_give_agreement_and_no_promise(dela, files, poor_student, tmp_path):
     done = dela("train", files / "poor.csv", "--out", tmp_path / "run")
     assert "agreement with the teacher" in done.out and "validation" not in done.out

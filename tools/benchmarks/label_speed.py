@@ -78,7 +78,9 @@ def banking(page: Page, folder: Path) -> dict[str, float]:
         times, done = [], 0
         for count in (0, DECISIONS, *[1] * CORRECTIONS):
             started, done = time.perf_counter(), done + len(decisions(page, count))
-            page.wait_for_selector(f"#status[data-current=true]:text(' {done} ')", timeout=600_000)
+            page.wait_for_selector(
+                f"#status[data-current=true]:text(' {done or 'alone'}')", timeout=600_000
+            )
             times.append(time.perf_counter() - started)
     return {"first_model_seconds": times[0], "correction_seconds": max(times[-CORRECTIONS:])}
 

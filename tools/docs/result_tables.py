@@ -154,6 +154,14 @@ def headline() -> Table:
         rows.append([data, metric.replace("_", " "), number(ours, 3), f"{theirs:.3f}, {peer}"])
 
     few = read_json(RESULTS / "few_rows.json")["cases"]
+    taught = read_json(RESULTS / "teacher.json")["cases"]["banking"][AP]
+    add(
+        "Banking messages, a teacher's labels",
+        AP,
+        taught,
+        "all of people's labels",
+        few["banking, 1658"][AP],
+    )
     add(
         "Banking messages, 50 labelled",
         AP,

@@ -5,7 +5,7 @@ import re
 from dela_tf.reports.tables import markdown
 from dela_tf.support.files import write_text
 from tools.benchmarks.measure import RESULTS
-from tools.docs import result_tables, workflow_tables
+from tools.docs import labelling_tables, result_tables, workflow_tables
 
 PAGES = (
     *(RESULTS.with_name(f"{name}.md") for name in ("results", "speed", "research")),
@@ -17,7 +17,7 @@ def refreshed(page: str) -> str:
     """The page with everything between `<!-- name -->` and `<!-- end -->` written anew."""
 
     def fill(match: re.Match[str]) -> str:
-        content = (vars(result_tables) | vars(workflow_tables))[match[1]]()
+        content = (vars(result_tables) | vars(workflow_tables) | vars(labelling_tables))[match[1]]()
         text = content if isinstance(content, str) else markdown(content)
         return f"<!-- {match[1]} -->\n{text}<!-- end -->"
 

@@ -135,15 +135,62 @@ def few_rows() -> Table:
 
 
 def few_row_intervals() -> str:
-    """What the RUN reports from 50 rows, and how long it trains."""
-    cases = read_json(RESULTS / "few_rows.json")["cases"]
-    found, seconds = (
-        cases["intervals"],
-        max(cases[f"banking, {n}"]["processor_seconds"] for n in (0, 50, 200)),
-    )
+    """What the RUN reports from 50 rows."""
+    found = read_json(RESULTS / "few_rows.json")["cases"]["intervals"]
     return (
         "From 50 rows, the interval that the RUN reports held the test average precision in "
         f"{found['held']} of {found['draws']} draws, and its figure was off by "
-        f"{found['mean_error']:+.3f} on average. Once the texts are encoded, 0, 50 or 200 rows "
-        f"train in at most {seconds:.0f} processor seconds.\n"
+        f"{found['mean_error']:+.3f} on average.\n"
     )
+
+
+def updates() -> Table:
+    """The change after each update of a chain."""
+    turns, records = ("first", "second", "third"), {}
+    for name, case in read_json(RESULTS / "updates.json")["cases"].items():
+        for size in (key for key in case if key != "before"):
+            changes = dict(zip(turns, case[size]["mean"], strict=True))
+            records[f"{name}; {size} more"] = {"before": case["before"], **changes, **case[size]}
+    return figures(records, {"before": ".3f", **dict.fromkeys((*turns, "worst"), "+.4f")})
+
+
+def simulations() -> str:
+    """How often promises broke, and how often intervals held."""
+    cases = read_json(RESULTS / "simulations.json")["cases"]
+    promised = {
+        "tries": ".0f",
+        "promised": ".0%",
+        "broken": ".1%",
+        "broken_if_taken_as_even": ".1%",
+    }
+    held = dict.fromkeys(("macro_precision", "macro_recall", "macro_f1"), ".1%")
+    return "\n".join(
+        markdown(figures({n: dict.fromkeys(own) | c for n, c in cases.items() if key in c}, own))
+        for key, own in (("broken", promised), ("width", {"tries": ".0f", **held, "width": ".2f"}))
+    )
+
+
+def server_limits() -> str:
+    """The largest requests, a crowd, and the page's reasons."""
+    found = read_json(RESULTS / "server_limits.json")
+    text, picture, crowd, why = (found[key] for key in ("text", "picture", "crowd", "reasons"))
+    return (
+        f"- A text of 500,000 characters took {text['seconds']:.0f} seconds, at a peak of "
+        f"{text['peak_mb']:.0f} MB.\n"
+        f"- A picture of 8,900 by 8,900 pixels took {picture['seconds']:.1f} seconds, at a peak of "
+        f"{picture['peak_mb']:.0f} MB.\n"
+        "- Beside 1,000 idle connections and six abandoned long requests, a short one took "
+        f"{crowd['short_request_seconds']:.2f} seconds. With a long one under way, SIGTERM ended "
+        f"the server in {crowd['stop_seconds']:.0f} seconds.\n"
+        f"- For 3,000 words, the page's tags and reasons took {why['with_reasons_seconds']:.2f} "
+        f"seconds, and the prediction alone {why['prediction_seconds']:.2f}.\n"
+    )
+
+
+def training_time() -> Table:
+    """Seconds of `dela train`."""
+    cases = read_json(RESULTS / "training_time.json")["cases"]
+    named = {
+        rows: {"seconds": s["now"], "seconds_in_0.3.0": s["release"]} for rows, s in cases.items()
+    }
+    return figures(named, {"seconds": ".1f", "seconds_in_0.3.0": ".1f"})

@@ -20,13 +20,12 @@ _MODELS = re.compile(rf"(?i){MODEL}(:.*)?")
 def source_column(names: list[str], options: ReadOptions) -> str | None:
     """Return the column that the options name for the sources, or else the usual one."""
     wanted = [options.label_source] if options.label_source else []
-    found = (
-        name
-        for each in [*wanted, SOURCE_COLUMN]
-        for name in names
-        if name.casefold() == each.casefold()
-    )
+    found = (name for each in [*wanted, SOURCE_COLUMN] for name in names if _alike(name, each))
     return next((name for name in found if name not in options.ignore), None)
+
+
+def _alike(name: str, wanted: str) -> bool:
+    return re.sub(r"[\s_-]", "", name).casefold() == re.sub(r"[\s_-]", "", wanted).casefold()
 
 
 def with_usual_columns(names: list[str], options: ReadOptions, is_remembered: bool) -> ReadOptions:
@@ -37,8 +36,9 @@ def with_usual_columns(names: list[str], options: ReadOptions, is_remembered: bo
     if source_column(names, options) is None:
         return options
     located = {options.label_list, *options.labels} & set(names)
-    if LABELS_COLUMN in names and (not options.locates_labels or (is_remembered and not located)):
-        options = replace(options, labels=(), label_count=None, label_list=LABELS_COLUMN)
+    usual = next((name for name in names if _alike(name, LABELS_COLUMN)), None)
+    if usual and (not options.locates_labels or (is_remembered and not located)):
+        options = replace(options, labels=(), label_count=None, label_list=usual)
     return replace(options, blank_is_no=False) if options.label_list else options
 
 

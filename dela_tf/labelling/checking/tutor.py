@@ -38,7 +38,8 @@ class Tutor:
     def _learn(self, save_to: Path | None) -> None:
         if (assignment := self._desk.assignment()) is None:
             raise LearnerError("It needs at least one tag.")
-        rows = f"{len(assignment.job.people):,} checked rows"
+        count, first = len(assignment.job.people), "teacher" if assignment.job.teacher else "tags"
+        rows = f"{count:,} checked row{'s' * (count > 1)}" if count else f"the {first} alone"
         self.status = f"The model is learning from {rows}."
         lesson = self._learner.learn(
             assignment.job._replace(encoder=self._encoder, save_to=save_to)
