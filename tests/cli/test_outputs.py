@@ -76,3 +76,20 @@ def test_sigterm_leaves_nothing_behind(messages, tmp_path):
             time.sleep(0.01)
         run.terminate()
     assert run.returncode == 128 + signal.SIGTERM and not any(tmp_path.iterdir())
+
+
+def test_a_target_out_of_reach_saves_nothing_and_says_what_would_hold(dela, messages, tmp_path):
+    tickets(40, seed=4).to_csv(rows := tmp_path / "few.csv", index=False)
+    command = ("calibrate", messages.run, rows, "--out", out := tmp_path / "promised")
+    refused = dela(*command, "--min-precision", 0.9)
+    assert refused.code == 2 and "more labelled rows" in refused.err and not out.exists()
+    level = refused.err.partition("recall\n")[2].split()[0]
+    assert 0.5 < float(level) < 0.9 and dela(*command, "--min-precision", level).code == 0
+    again = dela(*command, "--min-precision", level)
+    assert "--overwrite" in again.err and "--resume" not in again.err
+    seen = dela(
+        "calibrate", messages.run, messages.training, "--min-recall", 0.5, "--out", out / "b"
+    )
+    assert "Label new rows for this" in seen.err
+    flags = ("--label-list", "tags", "--min-precision", 0.99, "--out", tmp_path / "run")
+    assert dela("train", rows, *flags).code == 2 and not (tmp_path / "run" / "run.json").exists()

@@ -15,6 +15,8 @@ import dela_tf
 from dela_tf import Classifier, DataNotice, InputError, serving
 from dela_tf.data.tables.pictures import Picture
 from dela_tf.embedders import catalogue, decoding, networks, presets
+from dela_tf.embedders.presets import keras_hub
+from dela_tf.embedders.siglip import caption_tokenizer
 from dela_tf.encoders import EncodingOptions, InputEncoder
 from dela_tf.encoders.embedding import chosen_encoders
 from dela_tf.features.pixels import fitted_pixels
@@ -310,3 +312,11 @@ def test_folders_of_a_split_are_no_tags(tmp_path):
         Image.new("RGB", (4, 4)).save(tmp_path / name / "a.png")
     with pytest.raises(InputError, match="are not tags"):
         dela_tf.read(tmp_path)
+
+
+def test_siglip_2_has_another_tokenizer_file_and_fills_with_zeros(tmp_path):
+    write_siglip(folder := tmp_path / "siglip")
+    first = caption_tokenizer(folder, 12, keras_hub())(["Red!"]).numpy()[0]
+    (folder / "spiece.model").rename(folder / "tokenizer.model")
+    second = caption_tokenizer(folder, 12, keras_hub())(["Red!"]).numpy()[0]
+    assert second.tolist() == [*first[:4], 0, 1, *[0] * 6] and first[4:].tolist() == [1] * 8

@@ -26,9 +26,10 @@ def test_stock_tuners(name, tuner_class, tmp_path):
     best, other = tuner.oracle.get_best_trials(2)
     assert best.score <= other.score
     assert best.hyperparameters.values != other.hyperparameters.values
-    assert metrics.ranking_loss(HELD[1], tuner.get_best_models()[0](HELD[0])) == pytest.approx(
-        best.score
-    )
+    (model,) = tuner.get_best_models()
+    assert metrics.ranking_loss(HELD[1], model(HELD[0])) == pytest.approx(best.score)
+    if tuner_class is keras_tuner.RandomSearch:
+        assert "average_precision" in model.evaluate(*HELD, verbose=0, return_dict=True)
 
 
 def test_the_spaces():

@@ -65,3 +65,8 @@ def test_a_signed_url_of_a_tflite_file(dela, site, messages, tmp_path):
 def test_hdfs_without_a_host_is_a_url():
     with pytest.raises(InputError, match="hdfs:///a.csv"):
         dela_tf.read("hdfs:///a.csv")
+
+
+def test_only_silence_and_not_a_long_download_times_out():
+    timeout = remote._http_options()["client_kwargs"]["timeout"]
+    assert (timeout.total, timeout.sock_read) == (None, 60)

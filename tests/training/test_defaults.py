@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import dela_tf
-from dela_tf import Classifier, InputError
+from dela_tf import Classifier, DataNotice, InputError
 from dela_tf.embedders import catalogue
 from dela_tf.embedders.defaults import text_encoder_for
 from dela_tf.encoders.text_embedding import TextEmbeddingEncoder
@@ -74,3 +74,10 @@ def test_training_from_names_says_nothing_of_unknown_cells(dela, write, tmp_path
         "train", rows, "--label-descriptions", tags, "--no-encoder", "--out", tmp_path / "r"
     )
     assert done.code == 0 and "unknown" not in done.out + done.err
+
+
+def test_a_cross_validated_model_notices_drift():
+    fitted = Classifier(random_state=0).fit((table := tickets(80))[["message"]], table["tags"])
+    assert fitted.model_.network is None
+    with pytest.warns(DataNotice, match="far from|unlike"):
+        fitted.predict([f"wo ist mein Paket Nummer {k} geblieben" for k in range(30)])

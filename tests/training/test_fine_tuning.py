@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import keras
 import numpy as np
 import pandas as pd
@@ -6,6 +8,7 @@ import pytest
 import dela_tf
 from dela_tf import Classifier, DataNotice, InputError
 from dela_tf.embedders.presets import load_preset
+from dela_tf.metrics.decisions import Decision
 from dela_tf.training import fine_tuning
 from tests.tiny_encoders import picture_task, write_picture_preset
 from tools.benchmarks import workers
@@ -175,3 +178,17 @@ def test_two_workers_fine_tune_together(tmp_path, text_preset):
 def test_what_cannot_be_fine_tuned_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         Classifier(fine_tune=True, **options).fit(*order_task(60))
+
+
+@pytest.mark.parametrize(("mended", "is_kept"), [(1, False), (30, True)])
+def test_only_a_clear_gain_replaces_the_frozen_encoder(mended, is_kept, monkeypatch):
+    y = np.eye(2, dtype="f")[np.arange(80) % 2]
+    frozen, tuned = (np.where(np.arange(80)[:, None] < n, 1 - y, y) for n in (40, 40 - mended))
+    monkeypatch.setattr(fine_tuning, "scored_chunks", lambda scores, *_: [(y, scores)])
+    parts = {
+        "decision": Decision(np.full(2, 0.5)),
+        "schema": SimpleNamespace(label_names=["a", "b"]),
+    }
+    runs = [SimpleNamespace(model=scores, **parts) for scores in (frozen, tuned)]
+    plan = Classifier().plan(Classifier().prepare(y, y))
+    assert fine_tuning._is_clear_gain(runs, [(), ()], plan) == is_kept
