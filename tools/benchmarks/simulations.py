@@ -20,7 +20,7 @@ from tests.samples import tickets
 from tests.simulated import GROUPS, TAILS, covered_shares, group_promises
 from tools.benchmarks.measure import run_cases
 
-TRIES, TRAININGS, TARGET, TEACHER_ROWS, PEOPLES_ROWS = 200, 40, 0.8, 400, 300
+TRIES, TRAININGS, TARGET, TEACHER_ROWS, PEOPLES_ROWS = 200, 40, 0.8, 280, 280
 
 
 def grouped_promises(name: str, _: Path) -> dict[str, float]:
@@ -35,7 +35,7 @@ def taught_promises(is_poor: bool, folder: Path) -> dict[str, float]:
 
     The poor teacher adds "delay" wherever a filler word occurs, which a student learns with ease.
     """
-    fresh, outcomes = tickets(5000, seed=10**6), []
+    fresh, outcomes = tickets(3000, seed=10**6), []
     for seed in range(TRAININGS):
         rows = tickets(TEACHER_ROWS + PEOPLES_ROWS, seed).rename(columns={"tags": "labels"})
         taught, people = rows[:TEACHER_ROWS].assign(label_source="model:m"), rows[TEACHER_ROWS:]
