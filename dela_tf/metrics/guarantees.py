@@ -92,7 +92,7 @@ class _Largest(NamedTuple):
     def of(cls, cells: Cells, unevenness: float) -> "_Largest":
         """Take the larger of what these cells show and the `unevenness` of other rows."""
         sizes = np.bincount(cells.row, cells.weight)
-        units = max(1, np.count_nonzero(sizes))
+        units = max(1, int(np.count_nonzero(sizes)))
         multiple = max(unevenness, float(sizes.max() * units / sizes.sum()) if sizes.any() else 1.0)
         return cls(multiple, multiple / units)
 

@@ -97,8 +97,10 @@ def _scores(model: Model, table: pd.DataFrame) -> np.ndarray:
     signature, inputs = model.signatures[DEFAULT], {}
     for name, spec in signature.inputs.items():
         cells = table[_column(model, name)].tolist()
-        is_text = spec.dtype == STRING
-        inputs[name] = np.array(
-            list(map(_bytes, cells)) if is_text else cells, "O" if is_text else spec.dtype
-        )
+        if spec.dtype == STRING:
+            inputs[name] = np.array(list(map(_bytes, cells)), object)
+        else:  # Only a float can be missing.
+            inputs[name] = np.array(
+                cells if "float" in spec.dtype else np.nan_to_num(cells), spec.dtype
+            )
     return workload.in_steps(signature, inputs, workload.row_costs(inputs, model))["scores"]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dela_tf.labelling.checking.desk import Desk
 from dela_tf.labelling.checking.learner import Learner, LearnerError
+from dela_tf.support.errors import InputError
 
 
 class Tutor:
@@ -32,7 +33,7 @@ class Tutor:
                     return
                 try:
                     self._learn(None)
-                except (LearnerError, OSError) as error:
+                except (LearnerError, InputError, OSError) as error:
                     self.status = f"The model could not learn, and will try again. {error}"
 
     def _learn(self, save_to: Path | None) -> None:
