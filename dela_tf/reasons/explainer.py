@@ -17,7 +17,17 @@ import pandas as pd
 from dela_tf.data.conform import conform_features
 from dela_tf.data.limits import rows_per_chunk
 from dela_tf.data.tables.cells import as_text
-from dela_tf.data.tables.columns import IMAGE, VECTOR, WORDS, is_used
+from dela_tf.data.tables.columns import (
+    CATEGORY,
+    CHARACTERS,
+    DATETIME,
+    IMAGE,
+    LIST,
+    NUMBER,
+    VECTOR,
+    WORDS,
+    is_used,
+)
 from dela_tf.data.tables.pictures import Picture
 from dela_tf.features.terms import UNSPACED
 from dela_tf.run.predictor import PatchEffects, Predictor
@@ -27,6 +37,7 @@ Cells: TypeAlias = Mapping[str, object]
 # A word, a character of a script without spaces, or a symbol such as an emoji.
 WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+(?:['\u2019]\w+)*|[^\w\s\x00-\xbf\u2000-\u206f]")
 GRID = 4
+_MAY_BE_BLANK = (CATEGORY, CHARACTERS, DATETIME, IMAGE, LIST, NUMBER, VECTOR, WORDS)
 _FILLERS = ("", "the", "is", "to", "my")  # A word must score clearly higher than all of these.
 _MOST_WORDS, _MOST_COLUMNS, _LEAST_EFFECT = 5, 3, 0.25
 _LEAST_SHARE_OF_A_WORD, _LEAST_SHARE_OF_A_COLUMN = 0.5, 0.3
@@ -91,7 +102,10 @@ class Explainer:
                 "reasons; see `dela explain`."
             )
         empty = pd.DataFrame(conform_features([dict.fromkeys(kinds)], model.schema))
-        blank = {name: empty[name].iloc[0] for name in kinds}
+        blank = {
+            name: empty[name].iloc[0] if kind in _MAY_BE_BLANK else model.made_up_cell(name)
+            for name, kind in kinds.items()
+        }
         return cls(model.scores, len(model.schema.label_names), kinds, blank, model.patch_effects)
 
     def reasons(

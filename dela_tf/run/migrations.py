@@ -135,7 +135,8 @@ def register_keras_classes() -> None:
     import tensorflow as tf
 
     from dela_tf.layers.tensors import logit
-    from dela_tf.models import MultiLabelModel, auto
+    from dela_tf.models import Auto as PresentAuto
+    from dela_tf.models import MultiLabelModel
     from dela_tf.models.scorers import Blend, NetworkScorer, Scorer
 
     @keras.saving.register_keras_serializable(package="dela_tf", name="Blend")
@@ -171,7 +172,7 @@ def register_keras_classes() -> None:
             self.members, self.built, self.trainable = members, True, False
 
     @keras.saving.register_keras_serializable(package="dela_tf", name="Auto")
-    class Auto(auto.Auto):  # Weights are stored under the name of their layer's class.
+    class Auto(PresentAuto):  # Weights are stored under the name of their layer's class.
         """It added up its members itself, and without a shift it averaged their scores."""
 
         def adopt(self, members: Sequence[MultiLabelModel]) -> None:

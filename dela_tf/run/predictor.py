@@ -148,6 +148,10 @@ class Predictor:
         """Return the scores of conformed features, (rows, labels)."""
         raise NotImplementedError
 
+    def made_up_cell(self, column: str) -> object:
+        """Return a valid cell for a column of a kind that a user has added."""
+        raise NotImplementedError
+
     def patch_effects(
         self, row: pd.DataFrame, column: str, labels: Sequence[int]
     ) -> np.ndarray | None:

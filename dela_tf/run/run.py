@@ -73,6 +73,10 @@ class Run(Predictor):
         ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
+    def made_up_cell(self, column: str) -> object:
+        cell = self.encoder.sample(1, False)[column][0]
+        return cell.decode() if isinstance(cell, bytes) else cell
+
     def patch_effects(
         self, row: pd.DataFrame, column: str, labels: Sequence[int]
     ) -> np.ndarray | None:

@@ -181,5 +181,7 @@ def test_the_report_opens_with_plain_sentences(first, dela, tmp_path):
     figures = json.loads(dela("evaluate", first / "run", first / "test.csv", "--json").out)
     assert f"applies, {figures['micro_precision']:.0%} are right" in page
     assert "{:.3f} to {:.3f}".format(*figures["intervals"]["micro_f1"]) in page
-    assert page.count("<td>wrongly given</td>") == 8
+    fitted = dela_tf.load(first / "run")
+    test = dela_tf.read(first / "test.csv", like=fitted.schema_)
+    assert page.count("was wrongly applied") == (fitted.predict(test) > test.labels).sum() > 8
     assert "How much can be automated" in page

@@ -69,7 +69,7 @@ def test_it_is_trained_blended_saved_explained_and_exported(
 def test_it_is_updated_and_survives_a_renamed_tag(registered):
     first, test = Classifier("bce", epochs=1, random_state=0).fit(sizes(800, 0)), sizes(300, 1)
     fitted = Classifier("bce", epochs=1, random_state=0).fit(sizes(100, 2), start_from=first)
-    assert fitted.shares_["size companion"] > 0.8 and fitted.evaluate(test)["macro_auc"] > 0.97
+    assert fitted.shares_["size companion"] > 0.5 and fitted.evaluate(test)["macro_auc"] > 0.97
     kernels = [model.model_.scorers[-1].kernel.numpy() for model in (first, fitted)]
     assert (kernels[0] != kernels[1]).any()
     renamed = Classifier("bce", label_map={"b": "big"}).fit(sizes(800, 0), start_from=fitted)

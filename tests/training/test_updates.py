@@ -115,6 +115,6 @@ def test_an_update_without_labels_keeps_the_promise(files):
     first = Classifier(min_precision=0.6, epochs=2, random_state=0)
     first.fit(dela_tf.read(files[0], label_list="tags"))
     rows = pd.read_csv(files[2]).drop(columns="tags")
-    updated = Classifier(label_descriptions={"refund": "reimburse"}).fit(rows, start_from=first)
+    updated = Classifier(label_descriptions={"refund": "invoice again"}).fit(rows, start_from=first)
     assert updated.label_names_[-1] == "refund" and updated.guarantee_["min_precision"] == 0.6
     np.testing.assert_array_equal(updated.predict(rows)[:, :-1], first.predict(rows))

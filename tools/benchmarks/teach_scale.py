@@ -11,7 +11,7 @@ import pandas as pd
 from tests import mock_teacher
 from tools.benchmarks.measure import report, run_dela
 
-SIZES = (25_000, 100_000)
+SIZES = (10_000, 100_000)
 TEXT = "Message {}: the parcel that I ordered last week has still not come, and nobody answers."
 
 

@@ -185,12 +185,3 @@ def server_limits() -> str:
         f"- For 3,000 words, the page's tags and reasons took {why['with_reasons_seconds']:.2f} "
         f"seconds, and the prediction alone {why['prediction_seconds']:.2f}.\n"
     )
-
-
-def training_time() -> Table:
-    """Seconds of `dela train`."""
-    cases = read_json(RESULTS / "training_time.json")["cases"]
-    named = {
-        rows: {"seconds": s["now"], "seconds_in_0.3.0": s["release"]} for rows, s in cases.items()
-    }
-    return figures(named, {"seconds": ".1f", "seconds_in_0.3.0": ".1f"})

@@ -218,7 +218,8 @@ def _with_described_columns(table: pd.DataFrame, options: ReadOptions) -> ReadOp
             if not isinstance(cell, bytes)
         )
         tags = list({tag for cell in cells for tag in map(as_text, cell) if tag})
-        if 2 * count(tags) > len(tags) and not all(map(str.isdecimal, tags)):
+        is_few = len(tags) < 2 * len(options.descriptions)  # Or half could not be described.
+        if is_few and 2 * count(tags) > len(tags) and not all(map(str.isdecimal, tags)):
             return replace(options, label_list=name)
     return options
 
