@@ -66,12 +66,14 @@ def test_it_is_trained_blended_saved_explained_and_exported(
     np.testing.assert_allclose(litert_client.predict(lite, test.x)[0], scores, atol=1e-5)
 
 
-def test_it_is_updated_and_survives_a_renamed_tag(registered):
+def test_it_is_updated_and_survives_a_renamed_tag(registered, monkeypatch):
     first, test = Classifier("bce", epochs=1, random_state=0).fit(sizes(800, 0)), sizes(300, 1)
+    before, fit, seen = first.predict_proba(test), SizeScorer.fit, []
+    monkeypatch.setattr(SizeScorer, "fit", lambda *a: seen.append(len(a[1].y)) or fit(*a))
     fitted = Classifier("bce", epochs=1, random_state=0).fit(sizes(100, 2), start_from=first)
     assert fitted.shares_["size companion"] > 0.5 and fitted.evaluate(test)["macro_auc"] > 0.97
-    kernels = [model.model_.scorers[-1].kernel.numpy() for model in (first, fitted)]
-    assert (kernels[0] != kernels[1]).any()
+    assert 0 < max(seen) <= 100 and (fitted.predict_proba(test) != before).any()
+    np.testing.assert_array_equal(first.predict_proba(test), before)
     renamed = Classifier("bce", label_map={"b": "big"}).fit(sizes(800, 0), start_from=fitted)
     assert renamed.label_names_ == ["a", "big", "c"]
     np.testing.assert_array_equal(renamed.predict_proba(test.x), fitted.predict_proba(test.x))
