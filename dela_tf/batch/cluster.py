@@ -28,18 +28,28 @@ def on_cluster(address: str, job: Job, shards: Sequence[Shard]) -> list[Outcome]
     with client:
         content = pickle.dumps(job)
         shared = client.submit(bytes, content, key=f"job-{hashlib.sha256(content).hexdigest()}")
-        pending = [client.submit(_tag, shared, *shard, pure=False) for shard in shards]
-        outcomes = []
-        for shard, future in zip(shards, pending, strict=True):
-            try:
-                outcomes.append(future.result())
-            except KilledWorker:  # Dask gives up on a task after a few workers have died of it.
-                fault = OSError(
-                    f"Every worker that took {without_secrets(shard.place)} died; split that "
-                    "file, or give the workers more memory."
-                )
-                outcomes.append(Outcome(fault=fault))
-        return outcomes
+
+        def outcomes(together: Sequence[Shard]) -> list[Outcome | None]:
+            """Return None for each shard that Dask gave up on, after a few workers died."""
+            pending = [client.submit(_tag, shared, *shard, pure=False) for shard in together]
+            return [
+                None if isinstance(f.exception(), KilledWorker) else f.result() for f in pending
+            ]
+
+        # Dask blames a worker's death on every shard that it held, so each gets a try by itself.
+        return [
+            outcome or outcomes([shard])[0] or _killed_its_workers(shard)
+            for shard, outcome in zip(shards, outcomes(shards), strict=True)
+        ]
+
+
+def _killed_its_workers(shard: Shard) -> Outcome:
+    return Outcome(
+        fault=OSError(
+            f"Every worker that took {without_secrets(shard.place)} died; split that file, or give "
+            "the workers more memory."
+        )
+    )
 
 
 def _tag(pickled_job: bytes, place: str, stamp: str, output: str) -> Outcome:

@@ -49,8 +49,10 @@ def scheduler():
     from distributed import LocalCluster
 
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    # The worker holds every shard at once, and Dask gives up on all of them at its first death.
+    settings = {"allowed-failures": 0, "worker-saturation": "inf"}
     with (
-        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
+        dask.config.set({f"distributed.scheduler.{k}": v for k, v in settings.items()}),
         LocalCluster(n_workers=1, threads_per_worker=1, **loopback) as cluster,
     ):
         yield cluster.scheduler_address
