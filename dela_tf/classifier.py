@@ -56,7 +56,7 @@ from dela_tf.training.train import train
 _SHORTCUTS = ("epochs", "learning_rate", "batch_size", "beta", "positive_weight")
 _PASSED_ON = (
     *("model", "recipe", "threshold", "top_k", "at_least_one", "scaling", "max_features"),
-    *("terms", "fine_tune", "validation_fraction"),
+    *("layers", "terms", "fine_tune", "validation_fraction"),
 )
 
 
@@ -87,6 +87,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             `dela encoders` describes. A list may hold several, and a dict gives them by column.
             With None, text gets the default one if the labels are described or the labelled rows
             are few. With False, it gets none.
+        layers: How many of a text encoder's layers to use. "auto" takes the fewest that do as well
+            as all of them on held-out rows, and "all" takes all.
         terms: Whether a text's TF-IDF terms are used beside its embedding.
         fine_tune: After training on the frozen encoders, train their weights too.
         date, date_order, category_list, vector, weight, group, split_by_time, hierarchy: As for
@@ -110,6 +112,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         model_: The Keras model, which takes encoded features: a `Blend`, whose `network` is the
             model of the zoo, or None after cross-validation.
         shares_: How much each scorer adds to it, by name.
+        layers_: The number of layers of each column's text encoder.
         thresholds_: (labels,).
         validation_metrics_: Every metric on the validation rows. It is empty if there were none,
             and holds NaN if there were under 20.
@@ -145,6 +148,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         image_root: PathLike | None = None,
         skip_bad_images: bool = False,
         encoder: str | Sequence[str] | Mapping[str, str] | Literal[False] | None = None,
+        layers: int | str = "auto",
         terms: bool = True,
         fine_tune: bool = False,
         date: Sequence[str] | None = None,
@@ -186,6 +190,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.image_root = image_root
         self.skip_bad_images = skip_bad_images
         self.encoder = encoder
+        self.layers = layers
         self.terms = terms
         self.fine_tune = fine_tune
         self.date = date
@@ -452,6 +457,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
     @property
     def shares_(self) -> dict[str, float]:
         return self.trained_.record["shares"]
+
+    @property
+    def layers_(self) -> dict[str, int | None]:
+        return self.trained_.layers
 
     @property
     def thresholds_(self) -> np.ndarray:

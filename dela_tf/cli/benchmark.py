@@ -52,6 +52,7 @@ def benchmark(
     max_features: flags.MaxFeatures = None,
     encoder: flags.Encoder = None,
     no_encoder: flags.NoEncoder = False,
+    layers: flags.Layers = None,
     no_terms: flags.NoTerms = False,
     fine_tune: flags.FineTune = False,
     settings: flags.Set = None,
@@ -74,7 +75,7 @@ def benchmark(
         "recipe": recipe,
         "epochs": epochs,
         "random_state": seed,
-        **flags.encoding_flags(max_features, encoder, no_encoder, no_terms, fine_tune),
+        **flags.encoding_flags(max_features, encoder, no_encoder, layers, no_terms, fine_tune),
     }
     variants = [
         (swept, flags.make_classifier(settings, model=name, **common, **swept))

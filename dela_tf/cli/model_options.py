@@ -37,6 +37,13 @@ Encoder = Annotated[
 NoEncoder = Annotated[
     bool, typer.Option("--no-encoder", help="Read text by its terms alone: quick, and offline.")
 ]
+Layers = Annotated[
+    str | None,
+    typer.Option(
+        metavar="N|auto|all",
+        help="The text encoder's layers to use. Default: auto, the fewest that do as well as all.",
+    ),
+]
 NoTerms = Annotated[
     bool, typer.Option("--no-terms", help="Use a text's embedding without its TF-IDF terms.")
 ]
@@ -89,6 +96,7 @@ def encoding_flags(
     max_features: float | None,
     encoder: list[str] | None,
     no_encoder: bool,
+    layers: str | None,
     no_terms: bool,
     fine_tune: bool,
 ) -> dict[str, object]:
@@ -99,6 +107,7 @@ def encoding_flags(
     return {
         "max_features": max_features,
         "encoder": chosen,
+        "layers": layers and parse_value(layers),
         "terms": not no_terms,
         "fine_tune": fine_tune,
     }

@@ -48,6 +48,7 @@ def save_and_report(
                 "agreement" if is_agreement(record) else "validation": scores,
                 "validation_rows": rows,
                 "shares": classifier.shares_,
+                **({"layers": classifier.layers_} if classifier.layers_ else {}),
                 **promised,
                 **({"verdict": verdict} if verdict else {}),
                 **({"judged_by": "model"} if is_agreement(record) else {}),
@@ -69,6 +70,9 @@ def save_and_report(
             say(sentence)
     if len(shares := classifier.shares_) > 1:
         say(f"The blend: {', '.join(f'{name} {share:.0%}' for name, share in shares.items())}.")
+    for column, layers in classifier.layers_.items():
+        if layers:
+            say(f"The text encoder of {column!r} uses {layers} layer{'s' * (layers > 1)}.")
     decisions.note_guarantee(classifier)
     run = shlex.quote(str(out))
     say(f"Saved {out}. Next: dela predict {run} DATA, or dela export {run} --to PATH")
@@ -117,6 +121,7 @@ def train(
     max_features: flags.MaxFeatures = None,
     encoder: flags.Encoder = None,
     no_encoder: flags.NoEncoder = False,
+    layers: flags.Layers = None,
     no_terms: flags.NoTerms = False,
     fine_tune: flags.FineTune = False,
     settings: flags.Set = None,
@@ -175,7 +180,7 @@ def train(
         "confidence": confidence,
         "candidates": candidates or None,
         **targets,
-        **flags.encoding_flags(max_features, encoder, no_encoder, no_terms, fine_tune),
+        **flags.encoding_flags(max_features, encoder, no_encoder, layers, no_terms, fine_tune),
     }
 
     import_keras_without_extras()
@@ -263,5 +268,6 @@ def _inherited(
     if is_given("max_features"):
         note("Note: An update keeps the earlier RUN's features; --max-features limits new ones.")
     given = {name: value for name, value in chosen.items() if is_given(name)}
-    del params["encoder"], params["terms"]  # The RUN holds its encoders, wherever they came from.
+    # The RUN holds its encoders, wherever they came from.
+    del params["encoder"], params["layers"], params["terms"]
     return {**options, **{k: v for k, v in params.items() if v is not None}, **given}

@@ -52,6 +52,7 @@ def tune(
     max_features: flags.MaxFeatures = None,
     encoder: flags.Encoder = None,
     no_encoder: flags.NoEncoder = False,
+    layers: flags.Layers = None,
     no_terms: flags.NoTerms = False,
     fine_tune: flags.FineTune = False,
     settings: flags.Set = None,
@@ -76,7 +77,7 @@ def tune(
         "model": model,
         "recipe": recipe,
         "epochs": epochs,
-        **flags.encoding_flags(max_features, encoder, no_encoder, no_terms, fine_tune),
+        **flags.encoding_flags(max_features, encoder, no_encoder, layers, no_terms, fine_tune),
     }
     classifier = flags.make_classifier(settings, **common, random_state=seed, verbose=True)
 

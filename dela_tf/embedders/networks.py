@@ -3,16 +3,18 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from dela_tf.embedders.lean import lean_tokens
+from dela_tf.embedders.architectures import as_transformer, layer_count
+from dela_tf.embedders.transformer import Transformer
 from dela_tf.features.pixels import PADDING
 from dela_tf.layers.pooling import LabelPooling, Tokens
+from dela_tf.support.errors import InputError
 from dela_tf.support.files import to_json
 
 PICTURES_PER_BATCH, _FEWEST_TO_COMPILE = 4, 64
@@ -26,7 +28,7 @@ def unit_length(x: tf.Tensor) -> tf.Tensor:
 
 
 class EmbeddingNetwork(keras.Model):
-    """A KerasHub backbone with its preprocessing and pooling.
+    """A pretrained backbone with its preprocessing and pooling.
 
     It returns embeddings of length 1, (rows, width), and token vectors, (rows, tokens, any width).
 
@@ -38,6 +40,15 @@ class EmbeddingNetwork(keras.Model):
     def __init__(self, backbone: keras.Model, options: dict[str, Any], **kwargs: object) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
         self.backbone, self.options, self.built = backbone, dict(options), True
+
+    def __dir__(self) -> list[str]:
+        """Keras reads all listed attributes to find weights, so costly ones are left out."""
+        costly = (
+            name
+            for name in dir(type(self))
+            if isinstance(getattr(type(self), name), cached_property)
+        )
+        return sorted(set(super().__dir__()).difference(costly))
 
     @property
     def spec(self) -> tf.TensorSpec:
@@ -77,7 +88,11 @@ class EmbeddingNetwork(keras.Model):
         """Return a network with the same weights, whose backbone computes under policy `dtype`."""
         backbone = type(self.backbone).from_config({**self.backbone.get_config(), "dtype": dtype})
         backbone.set_weights(self.backbone.get_weights())
-        other = type(self)(backbone, self.options)
+        return self._on(backbone)
+
+    def _on(self, backbone: keras.Model, **options: object) -> Self:
+        """Return a network like this one, on another backbone."""
+        other = type(self)(backbone, self.options | options)
         for weight, source in zip(other.own_weights, self.own_weights, strict=True):
             weight.assign(source.numpy())
         return other
@@ -98,11 +113,14 @@ class EmbeddingNetwork(keras.Model):
 
 @keras.saving.register_keras_serializable(package="dela_tf")
 class TextNetwork(EmbeddingNetwork):
-    """Takes int32 token ids (rows, tokens), filled up with `PADDING`."""
+    """Takes int32 token ids (rows, tokens), filled up with `PADDING`.
+
+    With the option `depths`, it gives the outputs after each of those layers, side by side.
+    """
 
     def __init__(self, backbone: keras.Model, options: dict[str, Any], **kwargs: object) -> None:
         super().__init__(backbone, options, **kwargs)
-        self.projections = []
+        self.projections, self._cuts = [], cache(self._first_layers)
         for step in options.get("projections", ()):
             layer = keras.layers.Dense(step["units"], step["activation"], dtype="float32")
             layer.build((None, step["inputs"]))
@@ -116,22 +134,55 @@ class TextNetwork(EmbeddingNetwork):
     def spec(self) -> tf.TensorSpec:
         return tf.TensorSpec((None, None), tf.int32)
 
-    def call(
-        self, ids: tf.Tensor, training: bool = False, lean: bool = False
-    ) -> tuple[tf.Tensor, tf.Tensor]:
+    @property
+    def depth(self) -> int | None:
+        """The number of layers, if the network can be cut after any of them."""
+        return layer_count(self.backbone)
+
+    def cut(self, layers: int | None) -> Self:
+        """Return the network that ends after so many layers. All callers share it."""
+        if layers is None or layers == self.depth:
+            return self
+        if self.depth is None or layers > self.depth:
+            has = f"only {self.depth} layers" if self.depth else "layers that cannot be cut"
+            raise InputError(f"The text encoder has {has}; leave out --layers {layers}.")
+        return self._cuts(layers)
+
+    def _first_layers(self, layers: int) -> Self:
+        with tf.init_scope():
+            return self._on(as_transformer(self.backbone, layers))
+
+    def lean(self) -> Self:
+        """Return this network in the operations that TFLite runs fastest, if it has that form."""
+        is_lean = self.depth is None or isinstance(self.backbone, Transformer)
+        return self if is_lean else self._cuts(self.depth)
+
+    def at_depths(self, depths: Sequence[int]) -> Self:
+        """Return a network that gives the outputs of `cut` for all these depths in one pass."""
+        return self._on(self.lean().backbone, depths=list(depths))
+
+    def call(self, ids: tf.Tensor, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         real = tf.cast(ids > PADDING, tf.int32)
+        if not (depths := self.options.get("depths")):
+            tokens = self._tokens(ids * real, real, training)
+            return self._embedding(tokens, real), tokens
+        layers = list(self.backbone.by_layer(ids * real, real))
+        chosen = [layers[depth - 1] for depth in depths]
+        return tf.concat([self._embedding(t, real) for t in chosen], 1), tf.concat(chosen, 2)
+
+    def _tokens(self, ids: tf.Tensor, real: tf.Tensor, training: bool) -> tf.Tensor:
+        if isinstance(self.backbone, Transformer):
+            return self.backbone.call(ids, real, training)
         zeros = tf.minimum(real, 0)  # TFLite's converter turns `0 * real` into an empty tensor.
-        offered = {"token_ids": ids * real, "padding_mask": real, "segment_ids": zeros}
-        inputs = {name: offered[name] for name in self.backbone.input}
-        if not lean or (tokens := lean_tokens(self.backbone, inputs)) is None:
-            tokens = self.backbone(inputs, training=training)
-        tokens = tf.cast(
-            tokens["sequence_output"] if isinstance(tokens, dict) else tokens, "float32"
-        )
+        offered = {"token_ids": ids, "padding_mask": real, "segment_ids": zeros}
+        found = self.backbone({k: offered[k] for k in self.backbone.input}, training=training)
+        return tf.cast(found["sequence_output"] if isinstance(found, dict) else found, "float32")
+
+    def _embedding(self, tokens: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
         pooled = self._pooled(tokens, tf.cast(real, tf.float32))
         for layer in self.projections:
             pooled = layer(pooled)
-        return unit_length(pooled), tokens
+        return unit_length(pooled)
 
     def _pooled(self, tokens: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
         if (pooling := self.options["pooling"]) == "cls":

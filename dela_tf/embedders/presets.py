@@ -14,8 +14,10 @@ import numpy as np
 import tensorflow as tf
 
 from dela_tf import internals
-from dela_tf.embedders import catalogue, siglip
+from dela_tf.embedders import architectures, catalogue, siglip
 from dela_tf.embedders.networks import EmbeddingNetwork, PictureNetwork, TextNetwork
+from dela_tf.embedders.own_tokenizer import OwnTokenizer
+from dela_tf.features.token_ids import end_ids
 from dela_tf.support.errors import InputError, listing, notify, quote
 from dela_tf.support.files import Json, read_json
 
@@ -156,15 +158,17 @@ def load_preset(name: str) -> Preset:
     hub = keras_hub()
     source = local_source(name, hub)
     try:
-        config = stored(source, "config.json")
+        is_ours = architectures.is_ours(config := stored(source, "config.json"))
         # DINOv2 would otherwise expect 518 pixels a side, at five times the cost.
         shape = {"image_shape": (_PICTURE_SIDE, _PICTURE_SIDE, 3)}
         resized = shape if "dinov2" in f"{source}{config.get('model_type')}".lower() else {}
         if is_siglip := config.get("model_type") == "siglip":
             backbone = siglip.picture_tower(source, hub)
+        elif is_ours:
+            backbone = architectures.load(source, config)
         else:
             backbone = hub.models.Backbone.from_preset(source, dtype="float32", **resized)
-        if isinstance(backbone.input, dict) and "token_ids" in backbone.input:
+        if is_ours or (isinstance(backbone.input, dict) and "token_ids" in backbone.input):
             preset = Preset(name, *_text_parts(source, backbone, hub))
         else:
             kind = siglip.SiglipNetwork if is_siglip else PictureNetwork
@@ -178,7 +182,7 @@ def load_preset(name: str) -> Preset:
         if isinstance(error, OSError) and not os.path.isdir(source):
             raise _unreachable(name, error) from None
         raise InputError(
-            f"KerasHub cannot load {name!r} as a text or picture encoder "
+            f"{name!r} cannot be loaded as a text or picture encoder "
             f"({quote(error, limit=150)}); `dela encoders` lists some that work."
         ) from None
     return preset
@@ -225,9 +229,9 @@ def _snapshot(repository: str, revision: str) -> str:
     notify(f"Downloading the encoder {repository} from the Hugging Face hub.")
     with disable_progress_bars():
         folder = fetch(allow_patterns=_WANTED_FILES)
-    config = stored(folder, "config.json")
-    if (kind := config.get("model_type")) not in (None, "siglip") and not internals.converts(
-        folder
+    kind = (config := stored(folder, "config.json")).get("model_type")
+    if not (
+        kind in (None, "siglip") or architectures.is_ours(config) or internals.converts(folder)
     ):
         raise _unsupported(f"the architecture {quote(kind)}")
     sentence_recipe(folder)
@@ -249,6 +253,7 @@ def _text_parts(
     stated = described.get("normalizer") or {}
     original = {new: stated[old] for old, new in _NORMALIZER_SETTINGS.items() if old in stated}
     original |= stored(source, "tokenizer_config.json")
+    is_ours = isinstance(backbone, architectures.Transformer)
     if pieces.is_file():  # KerasHub would look for BERT's vocabulary.
         tokenizer = hub.tokenizers.XLMRobertaTokenizer(pieces.read_bytes())
     elif (model := described.get("model", {})).get("type") == "WordPiece":
@@ -257,8 +262,14 @@ def _text_parts(
     elif model.get("merges") and isinstance(backbone, hub.models.RobertaBackbone):
         merges = [pair if isinstance(pair, str) else " ".join(pair) for pair in model["merges"]]
         tokenizer = hub.tokenizers.RobertaTokenizer(model["vocab"], merges, **internals.GRAPH_ONLY)
+    elif is_ours:
+        tokenizer = OwnTokenizer(Path(source, "tokenizer.json").read_text("utf-8"))
     else:
         tokenizer = hub.tokenizers.Tokenizer.from_preset(source)
+    if is_ours:
+        start, end = end_ids(Path(source, "tokenizer.json").read_text("utf-8"))
+    else:
+        start, end = int(tokenizer.start_token_id), int(tokenizer.end_token_id)
     is_bert, lower = isinstance(tokenizer, hub.tokenizers.WordPieceTokenizer), False
     if is_bert:
         # BERT lowers the case and strips accents. KerasHub folds the case, which turns "ß" into
@@ -277,10 +288,10 @@ def _text_parts(
         "most_tokens": min(longest, getattr(backbone, "max_sequence_length", None) or longest),
         "bert_cleaning": is_bert,
         "lowercase": lower,
-        "start": int(tokenizer.start_token_id),
-        "end": int(tokenizer.end_token_id),
+        "start": start,
+        "end": end,
     }
-    if added := _added_tokens(source, described):
+    if not isinstance(tokenizer, OwnTokenizer) and (added := _added_tokens(source, described)):
         options["added_tokens"] = {(t.lower() if lower else t): k for t, k in added.items()}
     if is_bert and not original.get("tokenize_chinese_chars", True):
         options["splits_chinese"] = False

@@ -33,6 +33,7 @@ _Encoder = TypeVar("_Encoder", bound="type[ColumnEncoder]")
 ROW_LENGTH = 3.0
 # Many labels need many terms: parts of words where rows are few, and else rare words.
 PLAIN_VOCABULARY, SUBWORD_VOCABULARY, LARGE_VOCABULARY = "plain", "subwords", "telling"
+AUTO_LAYERS, ALL_LAYERS = "auto", "all"
 ENCODERS: dict[str, "type[ColumnEncoder]"] = {}
 
 
@@ -42,6 +43,8 @@ class EncodingOptions:
 
     Attributes:
         vocabulary: Which terms a text gets.
+        layers: How many of a text encoder's layers are used: a number, "auto" or "all".
+        depths: The number that "auto" has chosen, by column. Any other column gets all layers.
         date_orders: The order of day, month and year in each column that needs one.
         named_columns: Those whose kind the user stated, and whose values may then be private.
         label_texts: The labels in words; see `label_texts`. Their terms join every vocabulary.
@@ -68,6 +71,8 @@ class EncodingOptions:
     encoders: tuple[str, ...] = ()
     terms: bool = True
     vocabulary: str = PLAIN_VOCABULARY
+    layers: int | str = ALL_LAYERS
+    depths: Mapping[str, int] = field(default_factory=dict)
     date_orders: Mapping[str, str] = field(default_factory=dict)
     named_columns: tuple[str, ...] = ()
     label_texts: Sequence[Sequence[str]] = ()

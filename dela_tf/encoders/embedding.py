@@ -144,31 +144,52 @@ class EmbeddingEncoder(ColumnEncoder[EmbeddingSpec]):
         return self.windows(x)
 
     @classmethod
+    def names(
+        cls, table: pd.DataFrame, kinds: Mapping[str, str], options: EncodingOptions
+    ) -> dict[str, str]:
+        """Return the name of the encoder for each column of this class that gets one."""
+        chosen = chosen_encoders(kinds, options.encoders)
+        return {
+            column: cls.default_encoder(table[column], options) if name == "default" else name
+            for column in cls.own_columns(kinds)
+            if (name := chosen.get(column))
+        }
+
+    @classmethod
+    def preset_for(cls, column: str, name: str, options: EncodingOptions) -> Preset:
+        """Load the encoder of this name, as a column is to use it."""
+        return load_preset(name)
+
+    @classmethod
     def fit_encode(
         cls, table: pd.DataFrame, kinds: Mapping[str, str], options: EncodingOptions
     ) -> Iterator[tuple[Self, Matrix | WithTokens[Matrix, TokenVectors]]]:
-        chosen = chosen_encoders(kinds, options.encoders)
-        for column in (name for name in cls.own_columns(kinds) if name in chosen):
-            if (name := chosen[column]) == "default":
-                name = cls.default_encoder(table[column], options)
-            spec: EmbeddingSpec = {
-                "columns": [column],
-                "preset": portable(name),
-                "center": [],
-                "scale": 1.0,
-                "token_center": [],
-                "window": _WINDOW if options.meanings else None,
-            }
-            encoder = cls(spec, load_preset(name))
-            embeddings, tokens = encoder.embeddings(table, Use.TRAINING)
-            present = embeddings[embeddings.any(axis=1)]
-            if not len(present):
-                raise InputError(f"No row has a picture in {column!r}; add some, or --ignore it.")
-            spread = np.sqrt(present.var(axis=0).sum())
-            spec["center"] = present.mean(axis=0).astype(float).round(5).tolist()
-            spec["scale"] = float(f"{cls.row_length / max(spread, 0.05):.4g}")
-            spec["token_center"] = _mean_token(tokens) if options.meanings else []
-            yield encoder, encoder._finished(embeddings, tokens)
+        for column, name in cls.names(table, kinds, options).items():
+            yield cls.fitted(table, column, cls.preset_for(column, name, options), options)
+
+    @classmethod
+    def fitted(
+        cls, table: pd.DataFrame, column: str, preset: Preset, options: EncodingOptions
+    ) -> tuple[Self, Matrix | WithTokens[Matrix, TokenVectors]]:
+        """Return an encoder that is centred on a column's rows, and its block of those rows."""
+        spec: EmbeddingSpec = {
+            "columns": [column],
+            "preset": portable(preset.name),
+            "center": [],
+            "scale": 1.0,
+            "token_center": [],
+            "window": _WINDOW if options.meanings else None,
+        }
+        encoder = cls(spec, preset)
+        embeddings, tokens = encoder.embeddings(table, Use.TRAINING)
+        present = embeddings[embeddings.any(axis=1)]
+        if not len(present):
+            raise InputError(f"No row has a picture in {column!r}; add some, or --ignore it.")
+        spread = np.sqrt(present.var(axis=0).sum())
+        spec["center"] = present.mean(axis=0).astype(float).round(5).tolist()
+        spec["scale"] = float(f"{cls.row_length / max(spread, 0.05):.4g}")
+        spec["token_center"] = _mean_token(tokens) if options.meanings else []
+        return encoder, encoder._finished(embeddings, tokens)
 
     def extended(self, table: pd.DataFrame, options: EncodingOptions) -> tuple[Self, np.ndarray]:
         """An encoder that cut texts reads them whole from now on."""
@@ -312,10 +333,10 @@ class EmbeddingEncoder(ColumnEncoder[EmbeddingSpec]):
             spec["token_center"],
         )
 
-    def with_weights_of(self, front_end: FrontEnd) -> Self:
-        """Return this encoder with the weights that a `front_end` has learnt."""
+    def with_network(self, network: EmbeddingNetwork) -> Self:
+        """Return this encoder on a copy of another network, such as one that has been trained."""
         tuned = copy.copy(self)
-        tuned.preset = self.preset._replace(network=front_end.network.copy())
+        tuned.preset = self.preset._replace(network=network.copy())
         return tuned
 
     def save(self, stem: Path) -> None:
@@ -325,7 +346,6 @@ class EmbeddingEncoder(ColumnEncoder[EmbeddingSpec]):
     def load(cls, spec: EmbeddingSpec, files: Mapping[str, Path]) -> Self:
         keras_hub()
         network = keras.saving.load_model(files[".keras"], compile=False)
-        vars(network).pop("fingerprint", None)  # Keras reads it while the weights are half loaded.
         return cls(spec, Preset(spec["preset"], network, None))
 
 

@@ -85,8 +85,13 @@ class InputEncoder:
                 f"No column among {listing(kinds)} gives features to learn from; name the ones to "
                 "use with --text, --category or --number."
             )
-        features, tokens = _apart([block for _, block in fitted])
-        return encoder, Blocks({FEATURES: join_blocks(features), **tokens})
+        return encoder, encoder.blocks_of([block for _, block in fitted])
+
+    @staticmethod
+    def blocks_of(outputs: Sequence[Matrix | WithTokens[Matrix, TokenVectors]]) -> Blocks:
+        """Join what the parts have read of some rows."""
+        features, tokens = _apart(outputs)
+        return Blocks({FEATURES: join_blocks(features), **tokens})
 
     def extended(self, x: Features, options: EncodingOptions) -> tuple[Self, np.ndarray]:
         """Do as `ColumnEncoder.extended` does, for all parts together."""

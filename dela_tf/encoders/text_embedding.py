@@ -5,6 +5,7 @@ import hashlib
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -17,14 +18,17 @@ from dela_tf import internals
 from dela_tf.data.matrices import Features, Matrix, RowIndex, take_rows
 from dela_tf.data.tables.columns import CHARACTERS, WORDS, ColumnKind
 from dela_tf.data.tokens import TokenVectors, slices_within
+from dela_tf.embedders.cache import EmbeddingCache
 from dela_tf.embedders.defaults import text_encoder_for
-from dela_tf.embedders.networks import PADDING, unit_length
-from dela_tf.embedders.presets import Preset, keras_hub
+from dela_tf.embedders.networks import PADDING, TextNetwork, unit_length
+from dela_tf.embedders.own_tokenizer import OwnTokenizer
+from dela_tf.embedders.presets import Preset, keras_hub, load_preset
 from dela_tf.encoders import base
 from dela_tf.encoders.base import Arrays, EncodingOptions, Tensors, Use, WithTokens
 from dela_tf.encoders.embedding import EmbeddingEncoder, EmbeddingSpec
 from dela_tf.features.token_ids import (
     MOST_CHARACTERS_PER_TOKEN,
+    Tokenizer,
     added_token_pattern,
     batches_by_length,
     padded,
@@ -32,8 +36,8 @@ from dela_tf.features.token_ids import (
 )
 from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import Block
-from dela_tf.support.errors import notify
-from dela_tf.support.files import read_json, write_json
+from dela_tf.support.errors import InputError, notify
+from dela_tf.support.files import Json, read_json, write_json
 
 _TOKENS_PER_BATCH, _TEXTS_PER_BATCH = 1024, 2048
 MOST_CHARACTERS = 500_000
@@ -84,9 +88,32 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
     def default_encoder(cls, column: pd.Series, options: EncodingOptions) -> str:
         return text_encoder_for(column.tolist(), options.label_texts)
 
+    @classmethod
+    def preset_for(cls, column: str, name: str, options: EncodingOptions) -> Preset:
+        layers = options.layers if isinstance(options.layers, int) else options.depths.get(column)
+        return (preset := load_preset(name))._replace(network=preset.network.cut(layers))
+
+    def cache_part(self, x: Features, index: int, network: TextNetwork) -> None:
+        """Copy one of the `depths` of cached rows into the cache of the network of that depth."""
+        count = len(self.network.options["depths"])
+        with (
+            EmbeddingCache(self.network.fingerprint) as source,
+            EmbeddingCache(network.fingerprint) as target,
+        ):
+            found = [(key, *own) for key in self.windows(x).keys if (own := source.get(key))]
+            width = self.network.token_width // count
+            target.put(
+                (
+                    key,
+                    embedding.reshape(count, -1)[index],
+                    tokens.reshape(-1, count, width)[:, index],
+                )
+                for key, embedding, tokens in found
+            )
+
     @property
     def tokenizer(self) -> keras.Layer:
-        """KerasHub's tokenizer."""
+        """The tokenizer that runs in a graph."""
         return self.preset.tokenizer
 
     @property
@@ -143,6 +170,8 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
     def token_ids(self, x: Features) -> list[np.ndarray]:
         """Return each row's ids, with the start and end tokens."""
         texts, ids = x[self.columns[0]], []
+        if self.spec["window"] and self._quick_tokenizer:
+            return self._quick_tokenizer(texts)
         sizes = np.array([len(text) for text in texts], int)
         if self.spec["window"] and sizes.max(initial=0) > MOST_CHARACTERS:
             raise too_long(self.columns[0], sizes.max(), MOST_CHARACTERS)
@@ -150,6 +179,14 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
             tokens = self._tokens(tf.constant(base.utf8(take_rows(texts, rows))))
             ids += np.split(tokens.flat_values.numpy(), tokens.row_splits.numpy()[1:-1])
         return ids
+
+    @cached_property
+    def _quick_tokenizer(self) -> Tokenizer | None:
+        """The tokenizer of a TFLite export, if there is one. It needs no graph to be traced."""
+        try:
+            return Tokenizer(self._for_client())
+        except InputError:
+            return None
 
     def windows(self, x: Features) -> TokenRows:
         ids, owners, room, head = [], [], self._room, 1 + self._prompt
@@ -206,7 +243,7 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
         if skips_padding:
             ids, weights, owners = (tf.boolean_mask(t, weights > 0) for t in (ids, weights, owners))
         embeddings, vectors = (
-            self._in_steps(ids) if skips_padding else self.network.call(ids, lean=True)
+            self._in_steps(ids) if skips_padding else self.network.lean().call(ids)
         )
         sums = tf.math.unsorted_segment_sum(embeddings * tf.expand_dims(weights, 1), owners, rows)
         real = tf.cast(ids > PADDING, tf.int32) * tf.cast(tf.expand_dims(weights, 1) > 0, tf.int32)
@@ -257,6 +294,11 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
 
     @property
     def resources(self) -> list[keras.Layer | tf.lookup.StaticHashTable]:
+        if isinstance(self.tokenizer, OwnTokenizer):
+            raise InputError(
+                f"The tokenizer of {self.spec['preset']} does not run inside a SavedModel. Export "
+                "to a .tflite file, or add --distil to export a small student of this model."
+            )
         return [*internals.lookup_tables(self.tokenizer), *filter(None, [self._added_ids])]
 
     def sample(self, random: np.random.Generator, rows: int, gaps: bool) -> Arrays:
@@ -265,9 +307,14 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
         return {self.columns[0]: base.utf8(texts)}
 
     def describe_for_client(self, encoding: dict[str, object]) -> None:
+        base.append_to(encoding, "token_ids", self._for_client())
+
+    def _for_client(self) -> dict[str, Json]:
         tokenizer, kinds = self.tokenizer, keras_hub().tokenizers
         facts: dict[str, object] = {"tokenizer": type(tokenizer).__name__}
-        if isinstance(tokenizer, kinds.WordPieceTokenizer):
+        if isinstance(tokenizer, OwnTokenizer):
+            facts["tokenizer_json"] = tokenizer.described
+        elif isinstance(tokenizer, kinds.WordPieceTokenizer):
             facts |= {
                 "vocabulary": list(tokenizer.vocabulary),
                 "strip_accents": tokenizer.strip_accents,
@@ -276,11 +323,17 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
             facts |= {"vocabulary": dict(tokenizer.vocabulary), "merges": list(tokenizer.merges)}
         elif isinstance(tokenizer, kinds.XLMRobertaTokenizer):
             facts["sentencepiece"] = base64.b64encode(tokenizer.proto).decode()
-        entry = {"column": self.columns[0], **self.network.options, **facts}
+        entry = {
+            "column": self.columns[0],
+            "prompt": "",
+            "longest_word": 100,
+            **self.network.options,
+            **facts,
+        }
         if self.spec["window"]:  # The file cuts the ids into windows itself.
             entry |= {"most_tokens": 2 * MOST_CHARACTERS, "most_characters": MOST_CHARACTERS}
             entry |= {"window_tokens": self._room, "prompt_tokens": self._prompt}
-        base.append_to(encoding, "token_ids", entry)
+        return entry
 
     def save(self, stem: Path) -> None:
         super().save(stem)

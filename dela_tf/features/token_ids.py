@@ -4,6 +4,7 @@ import base64
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -53,7 +54,9 @@ class Tokenizer:
 
     def __init__(self, spec: Json) -> None:
         self._spec, self.summary = spec, spec.get("summary", "")
-        if "sentencepiece" in spec:
+        if "tokenizer_json" in spec:
+            self._pieces = own_pieces(spec["tokenizer_json"])
+        elif "sentencepiece" in spec:
             self._pieces = _sentence_pieces(spec)
         elif "vocabulary" in spec:
             self._pieces = _byte_pairs(spec) if "merges" in spec else _word_pieces(spec)
@@ -96,6 +99,22 @@ class Tokenizer:
 def after_summary(summary: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """Put a file's float32 `summary` of a text's earlier pieces before the next piece's ids."""
     return np.concatenate([[SUMMARY_MARK - len(summary)], summary.view(np.int32), ids], dtype="i4")
+
+
+def own_pieces(described: str) -> Callable[[str], list[int]]:
+    """Return the tokenizer in a `tokenizer.json`. Special tokens in a text are ordinary words."""
+    from tokenizers import Tokenizer
+
+    encode = partial(Tokenizer.from_str(described).compile().encode, padding=None, truncation=None)
+    return lambda text: list(encode(text, add_special_tokens=False, encode_special_tokens=True).ids)
+
+
+def end_ids(described: str) -> tuple[int, int]:
+    """Return the ids that the tokenizer in a `tokenizer.json` puts before and after a text."""
+    from tokenizers import Tokenizer
+
+    start, end = Tokenizer.from_str(described).compile().encode("", padding=None).ids
+    return int(start), int(end)
 
 
 def _sentence_pieces(spec: Json) -> Callable[[str], list[int]]:

@@ -17,7 +17,7 @@ from dela_tf.metrics.reach import growth_needed, levels_in_reach
 from dela_tf.models.scoring import chunks as in_chunks
 from dela_tf.models.scoring import scored_chunks
 from dela_tf.run.known_rows import Role
-from dela_tf.run.predictor import Thresholds, thresholds_by_hand
+from dela_tf.run.predictor import Promise, Thresholds, thresholds_by_hand
 from dela_tf.run.run import Run
 from dela_tf.support.errors import InputError, TargetOutOfReachError, listing, notify
 
@@ -104,6 +104,16 @@ def calibrated(
         "measured_on": CALIBRATION_ROWS,
     }
     return replace(run, decision=decision, record=record)
+
+
+def promising_again(
+    run: Run, promise: Promise, data: Dataset, scores: np.ndarray | None = None
+) -> Run:
+    """Do as `calibrated` does, for a `promise` that was made of other scores."""
+    targets = Targets(promise["min_precision"], promise["min_recall"], promise["confidence"])
+    cuts = dict(zip(run.schema.label_names, run.decision.thresholds.tolist(), strict=True))
+    by_hand = {name: cuts[name] for name in promise["by_hand"]} or None
+    return calibrated(run, data, targets, by_hand, scores)
 
 
 def new_rows(run: Run, data: Dataset) -> Dataset:

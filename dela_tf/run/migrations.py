@@ -69,6 +69,7 @@ def checkpoint_about(about: Json) -> Json:
         identity["companions"] = [title for title, is_on in switches.items() if is_on]
     if version <= 2:  # Any gain kept the tuned encoders, and neither model was refitted.
         identity = {**identity, "tuning_confidence": 0, "refits_if_tuning": False}
+        identity["layers"] = "all"
     return {**about, "identity": identity}
 
 
@@ -84,7 +85,7 @@ def search_identity(stored: Json, state: Json | None, model: str) -> Json:
             "space": space and [parameter["config"]["name"] for parameter in space],
         }
     if stored["format_version"] <= 2:  # Labelled rows got no encoder unless one was named.
-        stored = {**stored, "fixed": {"encoders": [], **stored["fixed"]}}
+        stored = {**stored, "fixed": {"encoders": [], "layers": "all", **stored["fixed"]}}
     return stored
 
 

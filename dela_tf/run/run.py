@@ -19,7 +19,7 @@ from dela_tf.data.matrices import FEATURES, Blocks, Features, Matrix, take_rows
 from dela_tf.data.stream import chunks_of
 from dela_tf.data.tables.columns import text_lengths
 from dela_tf.data.tokens import slices_within
-from dela_tf.encoders import InputEncoder
+from dela_tf.encoders import InputEncoder, TextEmbeddingEncoder
 from dela_tf.encoders.base import Use
 from dela_tf.encoders.drift import Drift, UnseenValues
 from dela_tf.encoders.input_encoder import SPECS_FILE, token_block
@@ -96,6 +96,12 @@ class Run(Predictor):
         sizes = text_lengths(x, kinds)
         most = ROWS_A_CHUNK if kinds else x.shape[0]
         return list(slices_within(sizes, _MOST_CHARACTERS, most)) or [slice(0, 0)]
+
+    @property
+    def layers(self) -> dict[str, int | None]:
+        """The depth of each column's text encoder, or None where its layers cannot be cut."""
+        texts = (part for part in self.encoder.parts if isinstance(part, TextEmbeddingEncoder))
+        return {part.columns[0]: part.network.depth for part in texts}
 
     @property
     def validation_rows(self) -> int:

@@ -20,8 +20,8 @@ from starlette.routing import Route
 
 from dela_tf import pages
 from dela_tf.data.limits import rows_per_chunk
-from dela_tf.lite.signatures import DEFAULT, MONITORED
-from dela_tf.server import protocol, trying, workload
+from dela_tf.lite.signatures import DEFAULT
+from dela_tf.server import batching, protocol, trying, workload
 from dela_tf.server.connections import listening, run_until_stopped
 from dela_tf.server.models import Arrays, Model
 from dela_tf.server.monitoring import Monitor
@@ -39,7 +39,7 @@ _PATH = re.compile(
 _PAGE = pages.files_of("serve")
 _STALE = "A newer model could not be loaded, so this one still answers. The server's log says why."
 _SECONDS_FOR_A_BODY, _SECONDS_TO_STOP = 30, 22  # The last step of a request may take a few more.
-_LARGEST_SHORT_BODY = 500_000
+_LARGEST_BATCHED_BODY, _LARGEST_SHORT_BODY = 4000, 500_000
 _WORK_OF_REASONS = 10  # At most so many predictions, which a picture takes.
 _Answer = TypeVar("_Answer")
 _MOST_WAITING_BODIES = 6  # The long requests in memory, counted in bodies of the largest size.
@@ -49,20 +49,18 @@ def _json(body: Json, status: int = 200) -> Response:
     return Response(json.dumps(body), status, pages.HEADERS, "application/json")
 
 
-def _scored(model: Model, query: protocol.Query, costs: np.ndarray) -> tuple[Arrays, Response]:
-    asked = model.signatures[query.signature]
-    used = model.signatures.get(MONITORED, asked) if query.signature == DEFAULT else asked
-    outputs = workload.in_steps(used, query.inputs, costs)
-    return outputs, _json(protocol.reply({k: outputs[k] for k in asked.outputs}, query.by_row))
+def _reply(model: Model, query: protocol.Query, outputs: Arrays) -> tuple[Arrays, Response]:
+    asked = {name: outputs[name] for name in model.signatures[query.signature].outputs}
+    return outputs, _json(protocol.reply(asked, query.by_row))
 
 
 class Service:
-    """Answers for the model called `name`. Each request is scored alone, in one of two `Lanes`."""
+    """Answers for the model called `name`. Small requests share batches, and others take a lane."""
 
     def __init__(self, versions: Versions, name: str, most_rows: int, most_bytes: int) -> None:
         self._versions, self._name, self._monitor = versions, name, Monitor()
         self._most_rows, self._most_bytes = most_rows, most_bytes
-        self._lanes, self._waiting_bytes = Lanes(), 0
+        self._lanes, self._batcher, self._waiting_bytes = Lanes(), batching.Batcher(), 0
         self.app = Starlette(
             routes=[
                 *(Route(path, self._page) for path in _PAGE),
@@ -90,7 +88,9 @@ class Service:
                 raise InputError("Give one row, for the default signature.")
             return _json({"tags": trying.tags(model, query.inputs)})
 
-        return await self._in_a_lane(request, model, 1, answer, _WORK_OF_REASONS)
+        with ExitStack() as held:
+            body = await self._body(request, held)
+            return await self._in_a_lane(request, body, model, 1, answer, _WORK_OF_REASONS)
 
     async def _metrics(self, request: Request) -> Response:
         text = self._monitor.text(self._versions.current.version)
@@ -133,11 +133,30 @@ class Service:
         if path["verb"] != ":predict":
             raise InputError(f"The model has no signature for {path['verb']}; use :predict.")
         most_rows = min(self._most_rows, rows_per_chunk(len(model.about["labels"])))
-        outputs, response = await self._in_a_lane(
-            request, model, most_rows, partial(_scored, model)
-        )
+        with ExitStack() as held:
+            body = await self._body(request, held)
+            outputs, response = await self._batched(
+                body, model, most_rows
+            ) or await self._in_a_lane(
+                request,
+                body,
+                model,
+                most_rows,
+                lambda query, costs: _reply(model, query, batching.scored(model, query, costs)),
+            )
         self._monitor.rows(outputs, model.about["labels"])
         return response
+
+    async def _batched(
+        self, body: bytes, model: Model, most_rows: int
+    ) -> tuple[Arrays, Response] | None:
+        """Answer a request in a batch with others, if it is small."""
+        if len(body) > _LARGEST_BATCHED_BODY or model.about.get("pictures"):
+            return None
+        query = protocol.parse(body, model, most_rows)
+        if not len(costs := workload.row_costs(query.inputs, model)):
+            return None
+        return _reply(model, query, await self._batcher.scored(model, query, costs))
 
     async def _body(self, request: Request, held: ExitStack) -> bytes:
         """Read and unpack a body. Its bytes count as waiting until `held` is closed."""
@@ -175,12 +194,13 @@ class Service:
     async def _in_a_lane(
         self,
         request: Request,
+        body: bytes,
         model: Model,
         most_rows: int,
         answer: Callable[[protocol.Query, np.ndarray], _Answer],
         times: int = 1,
     ) -> _Answer:
-        """Read a request, and answer it in the lane that suits its rows' costs, so many `times`."""
+        """Answer a request in the lane that suits its rows' costs, so many `times`."""
 
         def attempt(may_be_long: bool) -> _Answer | None:
             costs = workload.row_costs(
@@ -193,13 +213,11 @@ class Service:
             )
 
         found: _Answer | None = None
-        with ExitStack() as held:
-            body = await self._body(request, held)
-            # A small body may still be long work, as a large picture is that packs well.
-            for is_long in (True,) if len(body) > _LARGEST_SHORT_BODY else (False, True):
-                found = found or await self._lanes.run(
-                    partial(attempt, is_long), is_long, request.receive
-                )
+        # A small body may still be long work, as a large picture is that packs well.
+        for is_long in (True,) if len(body) > _LARGEST_SHORT_BODY else (False, True):
+            found = found or await self._lanes.run(
+                partial(attempt, is_long), is_long, request.receive
+            )
         assert found is not None
         return found
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import keras
 import numpy as np
@@ -27,7 +27,6 @@ from dela_tf.encoders.text_embedding import TextEmbeddingEncoder
 from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import Block, rows_per_batch
 from dela_tf.lite.file import FORMAT_VERSION, interpreter_class
-from dela_tf.metrics.guarantees import Targets
 from dela_tf.run import decide
 from dela_tf.run.run import Run, run_of
 from dela_tf.serving import signatures, tflite_check
@@ -159,10 +158,32 @@ def export_tflite(
     Raises:
         VerificationError: The file failed its check, and was not written.
     """
+    path = Path(path) if Path(path).suffix == ".tflite" else Path(path, "model.tflite")
+    write(found := converted(source, quantize, data, label_names, threshold), path)
+    return {"path": path, "bytes": len(found.content), **found.report}
+
+
+class Converted(NamedTuple):
+    """A file that has passed its check, its JSON file, the check's `report`, and its `run`."""
+
+    content: bytes
+    sidecar: dict[str, object]
+    report: dict[str, object]
+    run: Run
+
+
+def converted(
+    source: Exportable,
+    quantize: str | None,
+    data: Dataset | GivenFeatures | None,
+    label_names: Sequence[str] | None = None,
+    threshold: float | Sequence[float] | None = None,
+) -> Converted:
+    """Do as `export_tflite` does, and write nothing."""
     if quantize is not None:
         checks.choice("quantize", quantize, QUANTIZATIONS)
     interpreter_class()
-    servable, path = Servable.of(source, label_names, threshold), Path(path)
+    servable = Servable.of(source, label_names, threshold)
     if quantize == "int8" and _has_transformer(servable.run):
         notify(
             "A transformer does not survive fixed 8-bit ranges, so its 8-bit activations are "
@@ -172,7 +193,6 @@ def export_tflite(
     if quantize == "int8" and data is None:
         raise InputError("int8 is calibrated on real rows; name some training data with --data.")
     promised = _rows_for_promise(servable.run, data) if quantize else None
-    path = path if path.suffix == ".tflite" else path / "model.tflite"
     described = LiteInputs(servable).description()
     x, y = _conformed(source, data)
     content = _convert(servable, quantize, x)
@@ -197,14 +217,18 @@ def export_tflite(
         "quantize": quantize,
         "check": tflite_check.record(content),
     }
+    return Converted(content, sidecar, report, servable.run)
+
+
+def write(found: Converted, path: Path) -> None:
+    """Replace a file and its JSON file, with a notice of any change that breaks a client."""
     with (
         atomic_file(path) as staged,
         atomic_file(beside := path.with_suffix(".tflite.json")) as new,
     ):
-        staged.write_bytes(content)
-        write_json(new, sidecar, indent=None)
-        notice_breaks("The file", changes(beside, new, servable.run.schema.options.renaming))
-    return {"path": path, "bytes": len(content), **report}
+        staged.write_bytes(found.content)
+        write_json(new, found.sidecar, indent=None)
+        notice_breaks("The file", changes(beside, new, found.run.schema.options.renaming))
 
 
 def _has_transformer(run: Run) -> bool:
@@ -227,12 +251,9 @@ def _rows_for_promise(run: Run, data: Dataset | GivenFeatures | None) -> Dataset
 
 def _promising_again(servable: Servable, content: bytes, rows: Dataset) -> Servable:
     """Set the thresholds by the scores that a converted file gives these rows."""
-    run, promise = servable.run, servable.run.record["guarantee"]
-    targets = Targets(promise["min_precision"], promise["min_recall"], promise["confidence"])
-    cuts = dict(zip(run.schema.label_names, run.decision.thresholds.tolist(), strict=True))
-    by_hand = {name: cuts[name] for name in promise["by_hand"]} or None
     scores = tflite_check.scores_of(content, (x for x, _ in _batches(servable, rows.x)))
-    return Servable(decide.calibrated(run, rows, targets, by_hand, scores))
+    run = servable.run
+    return Servable(decide.promising_again(run, run.record["guarantee"], rows, scores))
 
 
 def _for_lite(run: Run) -> dict[str, object]:

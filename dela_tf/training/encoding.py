@@ -19,6 +19,7 @@ from dela_tf.features.novelty import Usual
 from dela_tf.models.scorers import Rows
 from dela_tf.run.known_rows import Role
 from dela_tf.support.errors import InputError
+from dela_tf.training.depth import with_chosen_depths
 from dela_tf.training.split import Side, Split, notice_shared_owners, without_weightless_rows
 
 # Unlabelled rows are added to the labelled ones up to these totals, to build the vocabulary and
@@ -78,6 +79,7 @@ def encode_in_memory(
         notice_shared_owners(data, held.rows)
     table = data.x if pool is None else stack_rows([data.x, pool])
     if earlier is None:
+        options = with_chosen_depths(options, data, split.seed)
         encoder, blocks = InputEncoder.fit_encode(table, data.kinds, options)
         positions = np.zeros(0, int)
     else:

@@ -87,7 +87,8 @@ def fine_tuned(frozen: Run, task: Task, plan: Plan, fitting: FitOptions) -> Tuni
     joint.network.copy_weights_from(trained)
     parts = list(task.encoder.parts)
     for index, part in _pretrained(task.encoder).items():
-        parts[index] = part.with_weights_of(front := (trained.front_ends or {})[_block_name(index)])
+        front = (trained.front_ends or {})[_block_name(index)]
+        parts[index] = part.with_network(front.network)
         if pooling := joint.poolings.get(token_block(index)):
             pooling.set_weights(front.pooling.get_weights())
     task = task.encoded_by(InputEncoder(parts))

@@ -6,6 +6,7 @@ from typing import ClassVar, Protocol, TypeVar
 
 import numpy as np
 
+from dela_tf.encoders.base import ALL_LAYERS, AUTO_LAYERS
 from dela_tf.metrics.decisions import DecisionRule
 from dela_tf.metrics.guarantees import Targets
 from dela_tf.models import registry
@@ -49,6 +50,7 @@ class TrainingOptions:
     scaling: str | None = None
     max_features: float | None = None
     encoders: tuple[str, ...] | None = None
+    layers: int | str = AUTO_LAYERS
     terms: bool = True
     fine_tune: bool = False
     targets: Targets = field(default_factory=Targets)
@@ -65,6 +67,9 @@ class TrainingOptions:
                 "--top-k and --at-least-one would break a precision or recall target; leave them "
                 "out."
             )
+        if self.layers not in (AUTO_LAYERS, ALL_LAYERS):
+            is_count = type(self.layers) is int and self.layers > 0
+            require(is_count, "layers", "a whole number above 0, 'auto' or 'all'", self.layers)
         checks.flag("terms", self.terms)
         checks.flag("fine_tune", self.fine_tune)
         require(self.terms or self.encoders, "terms", "true unless there is an `encoder`", False)
@@ -75,6 +80,12 @@ class TrainingOptions:
     def number_scaling(self) -> str:
         """How numbers are scaled: as was asked, or as the model or the recipe prefers."""
         return self.scaling or registry.get(self.model).scaling or recipes.get(self.recipe).scaling
+
+    @property
+    def text_layers(self) -> int | str:
+        """`layers`, but all for a fine-tuning, of which frozen layers say nothing, or if pinned."""
+        is_fixed = self.fine_tune or self.pinned.get("layers") == ALL_LAYERS
+        return ALL_LAYERS if self.layers == AUTO_LAYERS and is_fixed else self.layers
 
     @property
     def rule(self) -> DecisionRule:

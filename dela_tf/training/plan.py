@@ -17,11 +17,13 @@ from dela_tf.metrics.decisions import DecisionRule
 from dela_tf.metrics.guarantees import Targets
 from dela_tf.models.base import Options
 from dela_tf.models.epochs.loop import FitOptions, NetworkPlan
-from dela_tf.models.scorers.base import SCORERS, Order, Scorer
+from dela_tf.models.epochs.settings import Settings
+from dela_tf.models.scorers.base import SCORERS, Order, Scorer, light_scorers
 from dela_tf.models.scorers.profile import MOST_ROWS_TWICE, DataProfile
 from dela_tf.support import checks
 from dela_tf.support.errors import InputError, listing, notify, require
 from dela_tf.training import recipes
+from dela_tf.training.distilling import Lesson
 from dela_tf.training.options import TrainingOptions
 from dela_tf.training.start import Keeps
 from dela_tf.training.task import Task
@@ -44,6 +46,7 @@ class Plan(NetworkPlan):
         tuning_confidence: The interval that must show a gain, for tuned encoders to be kept.
         refits: Whether the companions are fitted again at the end, on the validation rows too.
         refits_if_tuning: Whether that also holds for a frozen model that beats the tuned one.
+        lesson: The scores that the encoders and the scorers then learn together, for a student.
         teacher: The plan for the rows that a model labelled, if people labelled others.
     """
 
@@ -57,6 +60,7 @@ class Plan(NetworkPlan):
     tuning_confidence: float = 0.6
     refits: bool = False
     refits_if_tuning: bool = True
+    lesson: Lesson | None = None
     teacher: "Plan | None" = None
 
     @property
@@ -116,6 +120,13 @@ def plan_for(task: Task, options: TrainingOptions) -> Plan:
         teacher=teacher,
     )
     return options.with_pins(plan)
+
+
+def student_plan(task: Task, lesson: Lesson) -> Plan:
+    """Return the plan for a distilled student, which has only the light scorers."""
+    settings = Settings(companions=[cls.title for cls in light_scorers()])
+    data = replace(profile_of(task), has_network=False)
+    return Plan(TrainingOptions.model, {}, settings, profile=data, lesson=lesson)
 
 
 def profile_of(task: Task) -> DataProfile:

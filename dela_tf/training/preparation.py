@@ -8,7 +8,7 @@ import numpy as np
 from dela_tf.data import Dataset, ReadOptions, Stream
 from dela_tf.data.meanings import has_meaning
 from dela_tf.data.row_keys import independent_units
-from dela_tf.data.tables.columns import IMAGE, WORDS
+from dela_tf.data.tables.columns import CHARACTERS, IMAGE, WORDS
 from dela_tf.data.trainable import is_labelled, labelled_rows
 from dela_tf.embedders import catalogue
 from dela_tf.embedders.defaults import available_text_encoder
@@ -184,6 +184,7 @@ def _encoding(
         encoders or options.encoders or (),
         options.terms,
         PLAIN_VOCABULARY if encoders or options.encoders else vocabulary,
+        options.text_layers,
     )
     if start and start.keeps_scorers:
         # New features get weights only from labelled rows, and a term of one row only adds noise.
@@ -196,6 +197,10 @@ def _encoders(data: Dataset | Stream, options: TrainingOptions) -> tuple[str, ..
     """Return the encoders that were named, and those that the data needs to give a good model."""
     schema, named = data.schema, options.encoders
     kinds, described = set((schema.kinds or {}).values()), bool(schema.options.descriptions)
+    if isinstance(options.layers, int):
+        if named == () or not kinds & {WORDS, CHARACTERS}:
+            raise InputError("--layers is for a text encoder, and there is none; leave it out.")
+        named = named or ("default",)
     if (
         named is None
         and WORDS in kinds

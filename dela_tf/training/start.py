@@ -9,6 +9,7 @@ from dela_tf.data import Dataset
 from dela_tf.data.trainable import labelled_rows
 from dela_tf.encoders.embedding import EmbeddingEncoder, chosen_encoders
 from dela_tf.encoders.terms import TermEncoder
+from dela_tf.encoders.text_embedding import TextEmbeddingEncoder
 from dela_tf.run.known_rows import KnownRows, Role
 from dela_tf.run.run import Run
 from dela_tf.support.errors import InputError, listing, notify
@@ -111,6 +112,9 @@ def adds_nothing(run: Run, data: Dataset) -> bool:
 def _other_encoders(earlier: Run, options: TrainingOptions) -> bool:
     """Say whether the options ask for encoders that the run does not have."""
     kinds, parts = earlier.schema.kinds or {}, earlier.encoder.parts
+    depths = {part.network.depth for part in parts if isinstance(part, TextEmbeddingEncoder)}
+    if isinstance(options.layers, int) and depths != {options.layers}:
+        return True
     if options.encoders is None:
         return False
     own = {p.columns[0]: p.spec["preset"] for p in parts if isinstance(p, EmbeddingEncoder)}

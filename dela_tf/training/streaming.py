@@ -20,6 +20,7 @@ from dela_tf.encoders import EncodingOptions, InputEncoder
 from dela_tf.encoders.base import Use
 from dela_tf.models.scorers import Rows
 from dela_tf.support.errors import InputError, notify
+from dela_tf.training.depth import with_chosen_depths
 from dela_tf.training.encoding import Encoded
 from dela_tf.training.split import Side, Split, StreamSplit, notice_shared_owners
 
@@ -32,6 +33,7 @@ def encode_to_disk(
     """Encode a stream. Rows are held out of it unless validation rows are `given`."""
     schema, rows, _, positions = stream.overview
     width, marks = len(schema.label_names), StreamSplit(stream, split, holds_out=given is None)
+    options = with_chosen_depths(options, marks.sample, split.seed)
     encoder, blocks = InputEncoder.fit_encode(marks.sample.x, marks.sample.kinds, options)
     has_tokens = bool(tokens_of(blocks))
     del blocks

@@ -16,6 +16,7 @@ from dela_tf.support.errors import InputError, listing, notify
 from dela_tf.training import fine_tuning, teaching, updating
 from dela_tf.training.blending import Blended, blend, fit_once
 from dela_tf.training.checkpoint import with_saver
+from dela_tf.training.distilling import distilled
 from dela_tf.training.held_out import HeldOut
 from dela_tf.training.plan import Plan
 from dela_tf.training.recording import recorded_run, scorer_shares
@@ -41,8 +42,8 @@ class _Fitted(NamedTuple):
 def train(task: Task, plan: Plan, fitting: FitOptions | None = None) -> Run:
     """Train the plan's scorers, blend them, choose the thresholds, and record how it went.
 
-    Names alone, few rows, an update, a teacher's labels and fine-tuning all take this path. They
-    differ in the `plan`, and in the weights that the `task` starts from.
+    Names alone, few rows, an update, a teacher's labels, fine-tuning and distilling all take this
+    path. They differ in the `plan`, and in the weights that the `task` starts from.
     """
     started, fitting = time.perf_counter(), fitting or FitOptions()
     if task.teacher is not None and plan.teacher is not None:
@@ -66,6 +67,8 @@ def train(task: Task, plan: Plan, fitting: FitOptions | None = None) -> Run:
         rows = task.all_rows
         for refit in blended.refits:
             refit(rows)
+    if plan.lesson is not None:
+        run = distilled(run, plan.lesson, fitting.verbose)
     if task.calibration is not None and plan.targets:
         run = decide.calibrated(run, task.calibration, plan.targets)
     if task.start is None or task.start.run.model is not run.model:

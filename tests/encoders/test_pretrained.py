@@ -133,7 +133,7 @@ def test_the_cache_goes_by_content_and_weights(encoded_rows, text_preset, tmp_pa
     (part,) = encoder.parts
     front = part.front_end("float32", 0, None)
     front.trainable_weights[-3].assign_add(tf.ones_like(front.trainable_weights[-3]))
-    part.with_weights_of(front).encode(pd.DataFrame({"t": ["ok"]}))
+    part.with_network(front.network).encode(pd.DataFrame({"t": ["ok"]}))
     assert sum(encoded_rows) == 5
 
 

@@ -2,6 +2,7 @@
 
 Run `python -m tools.benchmarks.encoder_parity PYTHON [NAME]...`.
 
+A NAME may also be a text encoder on the hub.
 PYTHON is an interpreter that can run `torch_encoders.py`. It needs `DELA_DATA`. Our times
 include tokenising or decoding and writing an empty cache, and neither side's include loading
 or a first, smaller job, in which we compile and PyTorch warms up.
@@ -26,7 +27,7 @@ from dela_tf.encoders import PictureEncoder, TextEmbeddingEncoder
 from dela_tf.support.files import read_json, write_json
 from tools.benchmarks.measure import RESULTS, report
 
-PICTURES = 128
+PICTURES, OTHER_TEXTS = 128, 200
 HARD_TEXTS = [
     "H\u00e9llo, \u00e7a co\u00fbte combien \u00e0 S\u00e3o Paulo?",
     "Die Stra\u00dfe ist gro\u00df. \u039f\u0394\u039f\u03a3 \u0130stanbul",
@@ -49,9 +50,9 @@ def rows_for(kind: str) -> list[str]:
 
 def measure(name: str, python: str, scratch: Path) -> dict[str, float]:
     """The lowest cosine over the rows, and both sides' rows per second."""
-    entry = catalogue.ENCODERS[name]
+    entry = catalogue.ENCODERS.get(name) or catalogue.ENCODERS["minilm"]._replace(repository=name)
     rows, kind = (
-        rows_for(entry.kind),
+        rows_for(entry.kind)[0 if name in catalogue.ENCODERS else -OTHER_TEXTS :],
         PictureEncoder if entry.kind == IMAGE else TextEmbeddingEncoder,
     )
     encoder = kind(

@@ -25,7 +25,7 @@ def text_encoder(repository: str) -> Encode:
     """sentence-transformers, which sorts by length too."""
     from sentence_transformers import SentenceTransformer
 
-    return SentenceTransformer(repository, device="cpu").encode
+    return SentenceTransformer(repository, device="cpu").float().encode
 
 
 def picture_encoder(repository: str) -> Encode:
@@ -76,7 +76,7 @@ def in_batches(embed: Callable[[list[str]], torch.Tensor], rows: list[str]) -> n
 def main(repository: str, rows_path: str, out: str) -> None:
     """Write the `embeddings` of the rows, and the `seconds` that they took after a warm-up."""
     rows = json.loads(Path(rows_path).read_bytes())
-    is_text = repository.startswith("sentence-transformers/")
+    is_text = not os.path.isfile(rows[0])
     usual = text_encoder if is_text else picture_encoder
     encode = (siglip_encoder if "siglip" in repository else usual)(repository)
     encode(rows[:16])

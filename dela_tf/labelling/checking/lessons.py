@@ -94,7 +94,9 @@ class Pupil:
 
         digest = f"{data_digest(data)} {data.options} {id(student)}"
         if self._trained.get(role, ("",))[0] != digest:
-            model = Classifier(encoder=None if student else job.encoder, random_state=0)  # type: ignore[arg-type]
+            # Choosing a depth would make every round encode the rows again.
+            encoder = None if student else job.encoder
+            model = Classifier(encoder=encoder, layers="all", random_state=0)  # type: ignore[arg-type]
             self._trained[role] = digest, model.fit(data, start_from=student)
         return self._trained[role][1]
 

@@ -64,6 +64,8 @@ class Scorer(keras.layers.Layer, Generic[Setting]):
         counts_frequencies: Whether the scorer favours common labels, as a network does.
         summarises_tokens: Whether it reads tokens only by `row_sums` and `row_maxima`, so that a
             TFLite file can take a long text in pieces.
+        is_light: Whether the scorer is quick to fit and to run, and can learn from gradients. Such
+            scorers compare an encoder's depths, and make up a distilled student.
         history: The logs of each epoch, if the scorer has epochs.
     """
 
@@ -73,6 +75,7 @@ class Scorer(keras.layers.Layer, Generic[Setting]):
     switch: ClassVar[str | None] = None
     counts_frequencies: ClassVar[bool] = False
     summarises_tokens: ClassVar[bool] = False
+    is_light: ClassVar[bool] = False
     token_blocks: Sequence[str] = ()
     history: History | None = None
     build_weights: Callable[..., None]  # It takes the `options`.
@@ -210,6 +213,11 @@ def bias_options(data: DataProfile) -> Mapping[str, object]:
 def companion_titles() -> list[str]:
     """Return the titles of the scorers that do not lead, in the order in which they are fitted."""
     return sorted((t for t, cls in SCORERS.items() if not cls.leads), key=lambda t: SCORERS[t].turn)
+
+
+def light_scorers() -> list[type[Scorer]]:
+    """Return the classes that are `is_light`, in the order in which they are fitted."""
+    return [cls for cls in map(SCORERS.__getitem__, companion_titles()) if cls.is_light]
 
 
 def shift_for(logits: np.ndarray, tags_per_row: float) -> float:

@@ -45,7 +45,7 @@ class LinearScorer(Scorer[Penalty]):
     With `shrinks_bias`, a label that few rows happen to lack is not ruled out.
     """
 
-    turn, switch = 10, "direct_path"
+    turn, switch, is_light = 10, "direct_path", True
 
     @classmethod
     def suits(cls, data: DataProfile) -> bool:

@@ -44,7 +44,7 @@ class PoolingScorer(Scorer[float]):
     The setting is the multiple of its label's mean token towards which a query is pulled.
     """
 
-    turn, summarises_tokens = 50, True
+    turn, summarises_tokens, is_light = 50, True, True
 
     @classmethod
     def suits(cls, data: DataProfile) -> bool:
