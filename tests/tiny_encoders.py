@@ -11,7 +11,7 @@ from tests.samples import WORDS
 COLOURS = ["red", "green", "blue"]
 
 
-def write_text_preset(folder):
+def write_text_preset(folder, layers=1):
     import keras
     import keras_hub
 
@@ -19,7 +19,9 @@ def write_text_preset(folder):
     letters = [*string.ascii_lowercase, *(f"##{letter}" for letter in string.ascii_lowercase)]
     words = [word for word in WORDS if word.isascii()]
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "echo", "猫", "'", *words, *letters]
-    keras_hub.models.BertBackbone(len(vocabulary), 1, 2, 32, 32, 0.1, 24).save_to_preset(folder)
+    keras_hub.models.BertBackbone(len(vocabulary), layers, 2, 32, 32, 0.1, 24).save_to_preset(
+        folder
+    )
     keras_hub.tokenizers.BertTokenizer(vocabulary, lowercase=True).save_to_preset(folder)
     return str(folder)
 

@@ -71,6 +71,7 @@ _FILE_FLAGS: _Flags = {
     "index_base": (int, "--index-base", "0|1", "The first feature's number in a LIBSVM file."),
     "orientation": (str, "--orientation", "WAY", "rows-by-labels or labels-by-rows, if square."),
     "image_root": (str, "--image-root", "FOLDER", "Where pictures' paths start. Default: DATA's."),
+    "accept": (list[str], "--accept", "CHECK", "Read DATA although this check asks about it."),
     "skip_bad_images": (bool, "--skip-bad-images", None, "Skip missing and damaged pictures."),
 }
 
@@ -110,11 +111,11 @@ reads_data_for_a_run = _with_flags({**_TASK_FLAGS, **_FILE_FLAGS})
 
 
 def _label_names(given: str) -> list[str]:
-    from dela_tf.data.formats.text import read_text
+    from dela_tf.data.formats.text import lines_of
 
     given = os.path.expanduser(given)
     if "," in given and not os.path.isfile(given):
         return [name.strip() for name in given.split(",")]
     if not os.path.isfile(given):
         raise InputError(f"{given} does not exist; --label-names takes a file, or names as A,B,C.")
-    return [line.strip() for line in read_text(Path(given)).split("\n") if line.strip()]
+    return lines_of(Path(given))

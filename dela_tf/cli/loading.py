@@ -64,7 +64,7 @@ def open_data(
 ) -> "Dataset | Stream":
     """Like `load_data`, but a stream if that is asked for, or if the data is too large."""
     from dela_tf.data import Stream, limits
-    from dela_tf.data.formats import sources
+    from dela_tf.data.formats import folder, sources
     from dela_tf.data.stream import SAMPLE_ROWS, rows_if_small
 
     if url_of(source):
@@ -73,7 +73,7 @@ def open_data(
     if not _is_path(source):
         if stream:
             raise InputError(f"The data set {source} fits in memory; leave out --stream.")
-    elif sources.pictures_in(path):
+    elif (items := folder.of_items(path)) and (items.has_pictures or not stream):
         pass  # Pictures are decoded a batch at a time in any case.
     elif stream or (stream is None and (rows := rows_if_small(path)) is None):
         return Stream(path, like=like, with_labels=with_labels, scratch=scratch, **reading)

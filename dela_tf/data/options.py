@@ -10,7 +10,11 @@ from dela_tf.support.errors import require
 from dela_tf.support.files import PathLike
 
 _KINDS = ("text", "category", "number", "image", "date", "category_list", "vector")
-_LISTS = ("labels", "label_names", "ignore", *_KINDS)
+_LISTS = ("labels", "label_names", "ignore", "accept", *_KINDS)
+CHECKS = (
+    *("unused-flag", "header", "first-row", "option-columns", "folder-names", "common-label"),
+    *("unique-labels", "joined-labels", "cut-names", "repeated-rows", "unread-files", "case"),
+)
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 # These describe one file and not the task, so a RUN does not remember them.
 _PER_FILE = (
@@ -22,6 +26,7 @@ _PER_FILE = (
     "image_root",
     "date_order",
     "keep_cells",
+    "accept",
 )
 
 
@@ -65,6 +70,8 @@ class ReadOptions:
         label_source: The column that says who labelled each row, as "person" or "model:NAME". A
             column called `label_source` is found by itself. It may also be "model:NAME", for a
             file that one model labelled whole.
+        accept: The checks for a misread that the data is to pass, by the names that their
+            questions give. With "case", tags that differ only in case stay apart.
         keep_cells: Keep a table's cells as they were written, in `Dataset.cells`. It has no flag.
     """
 
@@ -104,6 +111,7 @@ class ReadOptions:
     label_map: dict[str, str] | None = None
     label_source: str | None = None
     keep_cells: bool | None = None
+    accept: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for name in _LISTS:
@@ -128,6 +136,8 @@ class ReadOptions:
         require(apart, "hierarchy", "other than `tag_separator`", self.hierarchy)
         alone = not (self.group and self.split_by_time)
         require(alone, "group", "left out with `split_by_time`", self.group)
+        for name in self.accept:
+            checks.choice("accept", name, CHECKS)
         if self.date_order is not None:
             checks.choice("date_order", self.date_order, DATE_ORDERS)
         if self.decimal is not None:

@@ -1,12 +1,14 @@
 """Reads a file of any format into memory, or several whose labels differ as one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from dela_tf.data import symptoms
 from dela_tf.data.dataset import MODEL, Dataset, Schema, join
-from dela_tf.data.formats import picture_folder, sources
+from dela_tf.data.formats import folder, sources
 from dela_tf.data.formats.descriptions import read_options
 from dela_tf.data.labels import Labels
 from dela_tf.data.matrices import is_numbered
@@ -14,7 +16,7 @@ from dela_tf.data.options import ReadOptions
 from dela_tf.data.stream import Stream
 from dela_tf.data.tables.annotations import merged_items
 from dela_tf.data.tables.columns import IMAGE
-from dela_tf.data.tables.names import match
+from dela_tf.data.tables.names import match, respelt
 from dela_tf.data.tables.request import Request
 from dela_tf.support import remote
 from dela_tf.support.errors import InputError, listing, notify, require
@@ -29,7 +31,7 @@ def read(
     Args:
         path: ARFF, CSV, TSV, JSON Lines, fastText, LIBSVM or Extreme Classification Repository
             text (each also as .gz, .bz2 or .xz), Parquet, TFRecord, xlsx, `.mat` or `.npz`; or a
-            folder of shards or of pictures. Each may be a URL.
+            folder of shards, of pictures or of text documents. Each may be a URL.
         like: A trained classifier's `schema_`. The file is then read as its training data was.
         with_labels: False reads features alone, for prediction.
         **options: See `ReadOptions`, such as `labels="tag_*"` or `label_list="tags"`.
@@ -43,21 +45,27 @@ def read(
             remote.discard(copy)
         return data
     path, settings = remote.local(path), read_options(options)
-    pictures = sources.pictures_in(path)
-    if not pictures and (not path.is_file() or sources.format_of(path) == "tfrecord"):
+    items = folder.of_items(path)
+    request = Request(path, sources.unpacked_name(path).suffix.lower(), settings, like, with_labels)
+    if like is not None:
+        request = replace(request, options=settings.over(like.options))
+    if items and not folder.takes(items, request):
+        items = None
+    if not items and (not path.is_file() or sources.format_of(path) == "tfrecord"):
         data = Stream(path, like=like, with_labels=with_labels, **options).whole()
         return merged_items(data, like is not None)
-    if like is not None:
-        settings = settings.over(like.options)
-    request = Request(path, sources.unpacked_name(path).suffix.lower(), settings, like, with_labels)
-    with sources.errors_with_path(path):
-        if pictures:
-            data = picture_folder.read(request, pictures)
-        else:
-            data = sources.reader_of(path).read(request)
+
+    def read_with(chosen: ReadOptions) -> Dataset:
+        own = replace(request, options=chosen)
+        data = folder.read(items, own) if items else sources.reader_of(path).read(own)
         if data.blanks:
-            data.blanks.check(settings)
-        data = merged_items(sources.finished(data, request), like is not None)
+            data.blanks.check(chosen)
+        return merged_items(sources.finished(data, own), like is not None)
+
+    with sources.errors_with_path(path):
+        data = read_with(request.options)
+        if like is None:
+            symptoms.check(data, settings, read_with)
     if data.has_labels:
         cells = len(data) * len(data.label_names)
         sources.notice_unknown(data.sparse_labels.unknown_count, cells, path)
@@ -129,7 +137,12 @@ def merged(
         lacking = [part.name for part in parts if getattr(part, role) is None]
         if 0 < len(lacking) < len(parts):
             raise InputError(f"Only some files have {role}; add that column to {listing(lacking)}.")
-    labels = [_named(part.sparse_labels, known) for part in parts]
+    labels: list[Labels] = []
+    for part in parts:
+        y = _named(part.sparse_labels, known)
+        if part.options.label_list and "case" not in part.options.accept:
+            y = Labels.of(y, respelt(y.names, [*known, *(n for own in labels for n in own.names)]))
+        labels.append(y)
     names = list(dict.fromkeys([*known, *(name for y in labels for name in y.names)]))
     in_use, aligned = set(known), []
     for part, y in zip(parts, labels, strict=True):

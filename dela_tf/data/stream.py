@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dela_tf.data import limits
+from dela_tf.data import limits, symptoms
 from dela_tf.data.dataset import Blanks, Dataset, FileConventions, Schema, join
 from dela_tf.data.formats import plain, sources
 from dela_tf.data.formats.descriptions import read_options
 from dela_tf.data.formats.text import COMPRESSIONS, unpacked
 from dela_tf.data.hierarchy import with_parent_names
 from dela_tf.data.meanings import spelt_as
-from dela_tf.data.tables.annotations import repeated_items
+from dela_tf.data.tables.annotations import merged_items, repeated_items
 from dela_tf.data.tables.columns import RawTable
 from dela_tf.data.tables.names import respelt
 from dela_tf.data.tables.request import Request
@@ -33,7 +33,7 @@ _MOST_BYTES, _FEWEST_ROWS = 200_000_000, 100
 
 _LARGE_BYTES, _MANY_ROWS = 2**28, 3_000_000
 
-SAMPLE_ROWS = 50_000
+SAMPLE_ROWS, _ROWS_TO_CHECK = 50_000, 5000
 
 
 class Reservoir:
@@ -186,7 +186,16 @@ class Stream:
             options = replace(options, label_descriptions=described)
         names = with_parent_names(names, self.options.hierarchy)
         schema = replace(sample.schema, label_names=names, options=options)
+        if self.with_labels:
+            self._check(table.with_cells(table.cells[:_ROWS_TO_CHECK]), schema)
         return Overview(schema, reservoir.seen, sample, positions)
+
+    def _check(self, rows: RawTable, schema: Schema) -> None:
+        """Look for the signs of a misread in some rows. Their notices come with the chunks."""
+        with warnings.catch_warnings(action="ignore"):
+            data = self._dataset(rows, self._request(self.path, schema))
+            with sources.errors_with_path(self.path):
+                symptoms.check(merged_items(data, True), self.options)
 
     def is_crowded(self, rows: int) -> bool:
         """Say, from the first piece, whether so many `rows` have too many label cells."""

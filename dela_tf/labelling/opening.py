@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from dela_tf.data import Dataset, Stream, read
-from dela_tf.data.formats import sources
+from dela_tf.data.formats import folder, sources
 from dela_tf.support import remote
 from dela_tf.support.files import PathLike
 
@@ -26,7 +26,7 @@ def opened(
 
 
 def _is_large(path: Path) -> bool:
-    if not path.exists() or sources.pictures_in(path):
+    if not path.exists() or folder.of_items(path):
         return False
     files = sources.files_of(path)
     size = sum(file.stat().st_size for file in files)

@@ -177,9 +177,9 @@ def test_new_data_is_read_as_the_training_data_was(write):
 def test_values_that_look_alike_are_pointed_out(write):
     with pytest.warns(DataNotice) as notices:
         data = read(write("a.csv", "c,tags\nOslo,red\nOSLO,Red\nOslo,red\n"), label_list="tags")
-    assert data.label_names == ["Red", "red"]
+    assert data.label_names == ["red"]
     assert [str(n.message).split(" count")[0] for n in notices] == [
-        "'Red', 'red'",
+        "'Red'",
         "'Oslo', 'OSLO'",
     ]
 

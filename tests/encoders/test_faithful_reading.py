@@ -20,7 +20,7 @@ from dela_tf.data.tables.lists import to_lists
 from dela_tf.embedders import decoding
 from dela_tf.embedders.presets import load_preset
 from dela_tf.encoders import EncodingOptions, InputEncoder, ListEncoder
-from dela_tf.features.token_ids import Tokenizer
+from dela_tf.features.token_ids import Tokenizer, padded
 from dela_tf.layers.tensors import densify
 from tests.tiny_encoders import write_picture_task
 
@@ -121,6 +121,8 @@ def text_model(preset, folder, files):
 def embedded(preset, texts):
     table, options = pd.DataFrame({"t": texts}), EncodingOptions(encoders=(preset,), terms=False)
     (part,) = InputEncoder.fit_encode(table, {"t": "text"}, options)[0].parts
+    in_a_graph = part.lite_input({"t": tf.constant(texts)}).numpy()
+    np.testing.assert_array_equal(in_a_graph, padded(part.token_ids(table)))
     return part, part.embeddings(table)[0], part.token_ids(table)
 
 
@@ -244,7 +246,7 @@ def test_every_window_has_the_prompt_and_e5_keeps_it_under_any_name(text_preset,
 
 
 def test_an_unknown_architecture_is_refused_before_its_weights_are_fetched(tmp_path, monkeypatch):
-    (tmp_path / "config.json").write_text('{"model_type": "mpnet"}')
+    (tmp_path / "config.json").write_text('{"model_type": "nomic_bert"}')
     fetched = []
 
     def download(repository, allow_patterns, local_files_only=False, **_):
@@ -252,8 +254,8 @@ def test_an_unknown_architecture_is_refused_before_its_weights_are_fetched(tmp_p
         return str(tmp_path)
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
-    with pytest.raises(InputError, match="architecture 'mpnet'"):
-        load_preset("sentence-transformers/all-mpnet-base-v2")
+    with pytest.raises(InputError, match="architecture 'nomic_bert'"):
+        load_preset("nomic-ai/nomic-embed-text-v1.5")
     assert "config.json" in fetched and not any(name.startswith("model") for name in fetched)
 
 

@@ -1,14 +1,15 @@
-"""The real MiniLM and ResNet-18, where the hub can be reached."""
+"""Real encoders, where the hub can be reached."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image, ImageDraw
 
-from dela_tf import Classifier, InputError, serving
+import dela_tf
+from dela_tf import Classifier, InputError, lite, serving
 from dela_tf.embedders import catalogue
 from dela_tf.embedders.presets import load_preset
-from dela_tf.encoders import TextEmbeddingEncoder
+from dela_tf.encoders import EncodingOptions, TextEmbeddingEncoder
 from export.clients import litert_client
 from tests.serving.test_saved_model import session_call
 from tools.benchmarks.encoder_parity import HARD_TEXTS
@@ -71,3 +72,40 @@ def test_resnet18_tells_shapes_apart_and_converts_to_int8(tmp_path):
     path = serving.export_tflite(fitted, tmp_path, quantize="int8", data=images[:8])["path"]
     images[25].save(tmp_path / "new.png")
     assert litert_client.predict(path, [{"image": tmp_path / "new.png"}])[1] == [["square"]]
+
+
+# The first numbers of the vectors that sentence-transformers gives these texts.
+ORIGINALS = {
+    "sentence-transformers/all-mpnet-base-v2": [
+        [0.01664, 0.01536, -0.02973],
+        [-0.00921, -0.02018, -0.01883],
+    ],
+    "ibm-granite/granite-embedding-small-english-r2": [
+        [0.02909, -0.01437, -0.01323],
+        [0.04801, 0.02741, -0.02893],
+    ],
+}
+TEXTS = ["My card [SEP] was   declined in S\u00e3o Paulo \U0001f602", "a long text " * 40]
+
+
+@pytest.mark.parametrize(("name", "expected"), ORIGINALS.items())
+def test_mpnet_and_modernbert_give_the_originals_vectors(name, expected):
+    table, options = (
+        pd.DataFrame({"t": [TEXTS[0].replace("[SEP] ", ""), TEXTS[1]]}),
+        EncodingOptions(),
+    )
+    part, _ = TextEmbeddingEncoder.fitted(table, "t", fetched(name), options)
+    np.testing.assert_allclose(part.embeddings(table)[0][:, :3], expected, atol=2e-4)
+
+
+def test_an_encoder_with_its_own_tokenizer_is_saved_and_exported(tmp_path):
+    fetched(name := list(ORIGINALS)[1])
+    fitted = Classifier(encoder=name, layers=2, label_descriptions=["money", "animals"]).fit(
+        TEXTS * 3
+    )
+    fitted.save(tmp_path / "run")
+    loaded, scores = dela_tf.load(tmp_path / "run"), fitted.predict_proba(TEXTS)
+    path = serving.export_tflite(loaded, tmp_path)["path"]
+    np.testing.assert_allclose(lite.load(path).predict_proba(TEXTS), scores, atol=1e-3)
+    with pytest.raises(InputError, match="does not run inside a SavedModel.*--distil"):
+        serving.export_saved_model(loaded, tmp_path / "base")

@@ -25,7 +25,7 @@ def text_encoder(repository: str) -> Encode:
     """sentence-transformers, which sorts by length too."""
     from sentence_transformers import SentenceTransformer
 
-    return SentenceTransformer(repository, device="cpu").float().encode
+    return SentenceTransformer(repository, device="cpu", model_kwargs={"dtype": "float32"}).encode
 
 
 def picture_encoder(repository: str) -> Encode:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from dela_tf.data.dataset import Dataset
-from dela_tf.data.formats.picture_folder import picture_column
+from dela_tf.data.formats.folder import input_column
 from dela_tf.data.tables.columns import RawTable
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.table import to_dataset
@@ -39,7 +39,7 @@ def read(document: Json, request: Request) -> Dataset:
         ) from None
     if len(tags) < len(files):
         raise InputError("Two of its pictures have the same id; export it again.")
-    column, rows = picture_column(request), pd.RangeIndex(1, len(files) + 1, name="row")
+    column, rows = input_column(request, True), pd.RangeIndex(1, len(files) + 1, name="row")
     table = pd.DataFrame({column: files, _TAGS: list(tags.values())}, rows, dtype=object)
     options = replace(request.options, image=[column])
     return to_dataset(RawTable(table, label_list=_TAGS), replace(request, options=options))

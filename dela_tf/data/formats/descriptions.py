@@ -3,52 +3,51 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import TypeAlias
 
 from dela_tf.data import limits
 from dela_tf.data.formats import sources
 from dela_tf.data.formats.json_lines import parse_json
+from dela_tf.data.formats.tag_lists import of_records, small_table, tag_list
 from dela_tf.data.formats.text import read_text
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.cells import as_text, is_collection
 from dela_tf.data.tables.names import clean_name
-from dela_tf.data.tables.request import Request
 from dela_tf.support import remote
-from dela_tf.support.errors import InputError, listing, quote
+from dela_tf.support.errors import InputError, quote
 from dela_tf.support.files import PathLike
 
 GivenDescriptions: TypeAlias = PathLike | Mapping[str, str] | Sequence[str]
-_LABEL_HEADING = re.compile(
-    r"(?i)((label|tag|class|category|topic|intent|subject)e?s?[\W_]?)?(name|id|code|key|uri)?s?"
-)
-_TEXT_HEADING = re.compile(r"(?i).*(descr|definition|meaning).*|text|title")
 _OLD_HEADING = re.compile(
     r"(?i)(old|from|source|before|original|current|label|tag)([\W_]?(label|tag|name)s?)*"
 )
 _NEW_HEADING = re.compile(
     r"(?i)(new|to|target|after|renamed?|replacement)([\W_]?(label|tag|name|to)s?)*"
 )
-_FEWEST_WORDS_OF_A_SENTENCE = 3
 
 
 def read_options(given: Mapping[str, object]) -> ReadOptions:
     """Return the options of these keyword arguments, with any files about labels read."""
     if (described := given.get("label_descriptions")) is not None:
-        given = {**given, "label_descriptions": _read(described)}
+        given = {**given, "label_descriptions": _read(described, given.get("sheet"))}
     if (mapped := given.get("label_map")) is not None:
         given = {**given, "label_map": _read_map(mapped)}
     return ReadOptions(**given)  # type: ignore[arg-type]
 
 
-def _read(given: object) -> dict[str, str]:
+def _read(given: object, data_sheet: object) -> dict[str, str]:
     """Return each label's description, which may be empty, from a file, a dict or a list."""
-    if isinstance(given, str | os.PathLike):
-        if not (path := remote.local(given)).is_file():
-            raise InputError(f"{path} is not a file; --label-descriptions takes one.")
-        with sources.errors_with_path(path):
-            return _checked(_pairs(path))
-    return _checked(_items(given))
+    if not isinstance(given, str | os.PathLike):
+        return _checked(_items(given))
+    named = re.fullmatch(r"(?i)(.*\.xls[xm])#(.+)", os.fspath(given))
+    if not (path := remote.local(named[1] if named else given)).is_file():
+        raise InputError(f"{path} is not a file; --label-descriptions takes one.")
+    with sources.errors_with_path(path):
+        if sources.unpacked_name(path).suffix.lower() != ".json":
+            return _checked(tag_list(path, named and named[2], data_sheet))
+        document = parse_json(read_text(path), 1)
+        is_table = isinstance(document, list) and all(isinstance(row, dict) for row in document)
+        return _checked(of_records(document) if is_table else _items(document))
 
 
 def _items(given: object) -> Iterable[tuple[object, object]]:
@@ -57,33 +56,6 @@ def _items(given: object) -> Iterable[tuple[object, object]]:
     if isinstance(given, list | tuple) and all(isinstance(name, str) for name in given):
         return ((name, "") for name in given)
     raise InputError(f"Descriptions are a dict by label, or a list of names; got {quote(given)}.")
-
-
-def _pairs(path: Path) -> Iterable[tuple[object, object]]:
-    suffix = sources.unpacked_name(path).suffix.lower()
-    if suffix in (".txt", ""):
-        return (line.partition("\t")[::2] for line in read_text(path).split("\n"))
-    if suffix == ".json":
-        return _items(parse_json(read_text(path), 1))
-    if not (cells := _cells(path)):
-        return ()
-    first, *rows = zip(*filter(any, zip(*cells, strict=True)), strict=True)
-    texts = [k for k, name in enumerate(first) if _TEXT_HEADING.fullmatch(name)]
-    labels = [k for k, name in enumerate(first) if name and _LABEL_HEADING.fullmatch(name)]
-    if len(texts) == len(labels) == 1 and texts != labels:
-        return ((row[labels[0]], row[texts[0]]) for row in rows)
-    if len(first) > 2:
-        raise InputError(
-            f"It has the columns {listing(first)}; keep two, the label and then its description."
-        )
-    if len(first) == 2 and len(first[1].split()) >= _FEWEST_WORDS_OF_A_SENTENCE:
-        return ((name, text) for name, text in [first, *rows])
-    if _LABEL_HEADING.fullmatch(first[0]) or _TEXT_HEADING.fullmatch("".join(first[1:])):
-        return ((row[0], "".join(row[1:])) for row in rows)
-    raise InputError(
-        f"Its first row, {listing(first)}, may be a heading or a label; begin the file with the "
-        f"heading {','.join(['label', 'description'][: len(first)])}."
-    )
 
 
 def _checked(pairs: Iterable[tuple[object, object]]) -> dict[str, str]:
@@ -102,15 +74,6 @@ def _checked(pairs: Iterable[tuple[object, object]]) -> dict[str, str]:
     return found
 
 
-def _cells(path: Path) -> list[list[str]]:
-    """Return a small table's rows, with any heading."""
-    if (form := sources.format_of(path)) not in ("delimited", "xlsx"):
-        raise InputError(f"A file about labels cannot be read as {form}; save it as CSV.")
-    request = Request(path, sources.unpacked_name(path).suffix.lower(), ReadOptions(header=False))
-    pieces = sources.reader_of(path).pieces(request)
-    return [list(map(as_text, row)) for raw in pieces for row in raw.cells.to_numpy()]
-
-
 def _read_map(given: object) -> dict[str, str]:
     """Return each old name's new one, from a dict or a file."""
     if isinstance(given, str | os.PathLike):
@@ -121,7 +84,7 @@ def _read_map(given: object) -> dict[str, str]:
             return (
                 _read_map(parse_json(read_text(path), 1))
                 if is_json
-                else _map_of(_map_rows(_cells(path)))
+                else _map_of(_map_rows(small_table(path)))
             )
     if not hasattr(given, "items"):
         raise InputError(f"A label map is a dict of old names to new ones; got {quote(given)}.")

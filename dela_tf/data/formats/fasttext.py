@@ -11,12 +11,13 @@ from dela_tf.data.formats.text import text_blocks
 from dela_tf.data.tables.columns import WORDS, RawTable, is_used
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.table import Survey, to_dataset
+from dela_tf.data.tables.tag_syntax import split
 from dela_tf.support.errors import InputError
 
 __all__ = ["Survey", "pieces", "read", "recognises", "to_dataset"]
 
 PREFIX = "__label__"
-_LABEL = re.compile(rf"(?<!\S){PREFIX}(\S+)")
+_LABEL = re.compile(rf"(?<![^\s,;|]){PREFIX}(\S+?)(?:[,;|]+(?={PREFIX})|[,;|]*(?!\S))")
 
 
 def recognises(head: str, request: Request) -> bool:
@@ -45,6 +46,11 @@ def pieces(request: Request, whole: bool = False) -> Iterator[RawTable]:
             continue
         if request.like and not request.with_labels and len(lines) <= max(lines) - first:
             notice_empty("line")
-        rows = [(_LABEL.sub("", line), _LABEL.findall(line) or None) for line in lines.values()]
+        rows = [(_LABEL.sub("", line), _tags(line, request) or None) for line in lines.values()]
         table = pd.DataFrame(rows, pd.Index(list(lines), name="line"), [column, PREFIX], object)
         yield RawTable(table, {column: WORDS}, label_list=PREFIX)
+
+
+def _tags(line: str, request: Request) -> list[str]:
+    separator = request.options.tag_separator
+    return [tag for word in _LABEL.findall(line) for tag in split(word, separator)]

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from dela_tf.data.tables.cells import as_text
+from dela_tf.data.layouts import LAYOUTS
+from dela_tf.data.tables.cells import MISSING_WORDS, as_text
 from dela_tf.data.tables.names import clean_name
 from dela_tf.data.tables.numbers import parse_number
 from dela_tf.data.tables.request import Request
@@ -16,7 +17,9 @@ from dela_tf.support.errors import InputError, listing, notify
 # A line or row number, and its cells ("" where blank). A wholly empty line has none.
 Record = tuple[int, list[Any]]
 
-_MOST_TITLE_ROWS = 30
+_MOST_TITLE_ROWS, _ROWS_TRIED = 30, 200
+_FEWEST_ROWS_UNDER_UNITS, _ROWS_FOR_UNITS, _LONGEST_UNIT = 4, 30, 20
+_FORMAT = re.compile(r"(?i)\(.*\)|\[.*\]|[ymdhs:/. -]{5,}|units?:?|text|string|date|y(es)?/no?")
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
 
@@ -85,7 +88,7 @@ def find_header(records: list[Record], request: Request, unit: str) -> tuple[Hea
     """The header among a file's first records, and the records below it."""
     if request.options.header:
         start = _header_position(records, request)
-        header = [clean_name(cell) for cell in records[start][1]]
+        start, header, height = _tools_header(records, start)
         if _all_numbers(header) and not (request.options.labels or request.like):
             raise InputError(
                 f"The first {unit} holds numbers ({listing(header, 4)}) where names should be; "
@@ -93,8 +96,43 @@ def find_header(records: list[Record], request: Request, unit: str) -> tuple[Hea
             )
         if start:
             notify(f"Skipped the title above the header on {unit} {records[start][0]}.")
-        return Header(header, list(records[start][1])), records[start + 1 :]
+        return Header(header, list(records[start][1])), _without_units(
+            records[start + height :], unit
+        )
     return Header(_positions(_usual_width(records), request), None), records
+
+
+def _tools_header(records: list[Record], found: int) -> tuple[int, list[str], int]:
+    """Return where the header starts, its names, and its number of rows, as a tool lays it out."""
+    for start in sorted({found, max(0, found - 1)}, reverse=True):
+        rows = [list(map(clean_name, cells)) for _, cells in records[start:][:_ROWS_TRIED]]
+        if header := next(filter(None, (layout.header(rows) for layout in LAYOUTS)), None):
+            return start, *header
+    return found, list(map(clean_name, records[found][1])), 1
+
+
+def _without_units(body: list[Record], unit: str) -> list[Record]:
+    """Drop a first row that has units above the columns of numbers, and no values elsewhere."""
+    if len(body) < _FEWEST_ROWS_UNDER_UNITS:
+        return body
+    has_unit, rows = False, (cells for _, cells in body[:_ROWS_FOR_UNITS])
+    for first, *rest in (map(as_text, column) for column in zip(*rows, strict=False)):
+        if first.lower() in MISSING_WORDS:
+            continue
+        filled = [cell for cell in rest if cell.lower() not in MISSING_WORDS]
+        if _is_number(first) or first in filled:
+            return body
+        if filled and all(map(_is_number, filled)) and len(first) <= _LONGEST_UNIT:
+            has_unit = True
+        elif not _FORMAT.fullmatch(first):
+            return body
+    if has_unit:
+        notify(f"Skipped the units under the header, on {unit} {body[0][0]}.")
+    return body[has_unit:]
+
+
+def _is_number(text: str) -> bool:
+    return parse_number(text, ".") is not None or parse_number(text, ",") is not None
 
 
 def without_totals(records: list[Record], unit: str) -> list[Record]:
@@ -180,9 +218,7 @@ def _positions(width: int, request: Request) -> list[str]:
 def _is_total(cells: Sequence[Any], above: Sequence[Any]) -> bool:
     """Whether a last row is "Total", some numbers, and gaps where the row above has values."""
     title, *rest = [text for text in map(as_text, cells) if text] or [""]
-    numbers = all(
-        parse_number(t, ".") is not None or parse_number(t, ",") is not None for t in rest
-    )
+    numbers = all(map(_is_number, rest))
     gaps = len(rest) + 1 < sum(cell != "" for cell in above)
     return bool(_TOTAL.fullmatch(title)) and bool(rest) and numbers and gaps
 

@@ -11,7 +11,7 @@ from dela_tf.data.dataset import Dataset
 from dela_tf.data.formats import coco
 from dela_tf.data.formats.grid import notice_empty
 from dela_tf.data.formats.text import read_text, text_blocks
-from dela_tf.data.tables.annotations import plain_record
+from dela_tf.data.layouts import LAYOUTS
 from dela_tf.data.tables.columns import RawTable
 from dela_tf.data.tables.names import respelt, unique_names
 from dela_tf.data.tables.request import Request
@@ -77,7 +77,9 @@ def _table(records: dict[int, Any], unit: str, request: Request) -> RawTable:
     for number, record in records.items():
         if not isinstance(record, dict):
             raise InputError(f'{unit.capitalize()} {number} is not an object like {{"a": 1}}.')
-        cells = list(_flattened(plain_record(record, request.options.label_list), whole))
+        for layout in LAYOUTS:
+            record = layout.record(record, request)
+        cells = list(_flattened(record, whole))
         keys = tuple(key for key, _ in cells)
         if keys not in spellings:
             names = unique_names(keys)

@@ -12,7 +12,6 @@ from dela_tf.data.dataset import Dataset
 from dela_tf.data.formats.text import COMPRESSIONS, unpacked
 from dela_tf.data.hierarchy import with_parent_names
 from dela_tf.data.matrices import is_numbered
-from dela_tf.data.tables.pictures import SUFFIXES
 from dela_tf.data.tables.request import Request
 from dela_tf.support.errors import InputError, listing, notify, remedy_for
 from dela_tf.support.files import files_under, with_origins
@@ -88,17 +87,9 @@ def files_of(path: Path) -> list[Path]:
     return files
 
 
-def pictures_in(path: Path) -> list[str]:
-    """Return the relative paths of a folder's pictures, in order. A picture names itself."""
-    if not path.is_dir():
-        return [path.name] if path.is_file() and path.suffix.lower() in SUFFIXES else []
-    files = _files_under(path, hidden=".")
-    pictures = [file for file in files if file.suffix.lower() in SUFFIXES]
-    if pictures and (
-        others := [file.name for file in files if file.suffix.lower() not in SUFFIXES]
-    ):
-        notify(f"Left out the files that are not named like pictures: {listing(others)}.")
-    return [_within(file, path) for file in pictures]
+def names_in(folder: Path) -> list[str]:
+    """Return the relative paths of a folder's files that are not hidden, in order."""
+    return [_within(file, folder) for file in _files_under(folder, hidden=".")]
 
 
 def _files_under(folder: Path, hidden: str) -> list[Path]:

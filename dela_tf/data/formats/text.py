@@ -32,6 +32,12 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     return decoded_text(b"".join(unpacked(path, whole=True)), encoding)
 
 
+def lines_of(path: Path, encoding: str | None = None) -> list[str]:
+    """Return a small file's lines without padding, and without the blank ones."""
+    blocks = text_blocks(path, encoding, whole=True)
+    return [line.strip() for _, block in blocks for line in block.split("\n") if line.strip()]
+
+
 def decoded_text(data: bytes, encoding: str | None = None) -> str:
     """Do as `read_text` does, to bytes."""
     text = _tidy("".join(_decoded(iter([data]), encoding)), 1)

@@ -114,14 +114,25 @@ def _fill_merged(body: list[Record], merged: list[CellRange]) -> None:
                 cells[column] = rows[0][1][columns[0]]
 
 
-def _choose_sheet(book: Any, wanted: str | None) -> str:
-    if wanted in book.sheetnames:
-        return str(wanted)
-    filled = [
+def filled_sheets(request: Request) -> list[str]:
+    """Return the names of the visible sheets that hold data."""
+    check_archive(request.path, "xlsx")
+    with _workbook(request, computed=True) as book:
+        return _filled(book)
+
+
+def _filled(book: openpyxl.Workbook) -> list[str]:
+    return [
         sheet.title
         for sheet in book.worksheets
         if sheet.sheet_state == "visible" and (len(book.worksheets) == 1 or _parse(sheet).rows)
     ]
+
+
+def _choose_sheet(book: Any, wanted: str | None) -> str:
+    if wanted in book.sheetnames:
+        return str(wanted)
+    filled = _filled(book)
     if wanted is None and len(filled) < 2:
         return str((filled or book.sheetnames)[0])
     raise InputError(f"Its sheets with data are {listing(filled)}; choose one with --sheet.")

@@ -1,7 +1,6 @@
-"""The shapes that labelling leaves in a table: a tool's own columns, and a row for each tag."""
+"""The shapes that labelling leaves in a table: columns that are no inputs, and repeated rows."""
 
 import re
-from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -9,24 +8,15 @@ import pandas as pd
 from dela_tf.data import sparse as sp
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.labels import Labels
+from dela_tf.data.layouts import LAYOUTS
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.row_keys import input_hashes
-from dela_tf.data.tables.cells import as_text, is_collection, text_column
+from dela_tf.data.tables.cells import is_collection
 from dela_tf.data.tables.columns import IMAGE, NUMBER, Column, is_used
 from dela_tf.data.tables.names import match
 from dela_tf.data.tables.pictures import names_pictures
-from dela_tf.data.tables.tag_syntax import unpacked
 from dela_tf.support.errors import InputError, listing, notify
-from dela_tf.support.files import Json
 
-_SUGGESTED = ("row", "predicted", "uncertainty")  # From `dela suggest`.
-_LABEL_STUDIO = ("annotationid", "annotator", "createdat", "updatedat", "leadtime")
-
-_CANCELLED = "was_cancelled"
-_PRODIGY = re.compile(
-    r"_.*|(config|meta)(\..*)?|answer|options|accept|flagged|score|priority|spans|tokens"
-)
-_ARGILLA = re.compile(r"_server_id|status|(inserted|updated)_at|.*\.(responses|suggestion)(\..*)?")
 _CORNER = re.compile(
     r"(?i)(b?box[\W_]?)?([xy][\W_]?(min|max|[0-2]|cent(er|re)|c)?|(min|max|c|cent(er|re))[\W_]?[xy]|left|top|right|bottom)"
 )
@@ -42,33 +32,14 @@ _FEWEST_ITEMS_PER_ROW = 0.15  # With fewer, rows are alike by chance.
 
 def labelling_columns(table: pd.DataFrame, options: ReadOptions) -> list[str]:
     """Return the columns that tell of the labelling, which no new row will have."""
-    names, found = set(table.columns), list[str]()
-    studio = {
-        key: name for name in table if (key := re.sub(r"[\W_]", "", name).lower()) in _LABEL_STUDIO
-    }
-    if {"annotationid", "annotator"} <= studio.keys():
-        found = list(studio.values())
-    elif set(_SUGGESTED) <= names:
-        found = list(_SUGGESTED)
-    elif "Comments" in table and table["Comments"].map(is_collection).all():
-        found = ["Comments"]
-    elif _is_from_prodigy(table):
-        found = list(filter(_PRODIGY.fullmatch, table))
-    elif "_server_id" in names or any(name.endswith(".responses") for name in names):
-        found = list(filter(_ARGILLA.fullmatch, table))
+    found = [name for layout in LAYOUTS for name in layout.own_columns(table)]
     if options.label_list:
         found += _box_columns(table, options)
         # The other fields of the objects that are the tags.
         holder = options.label_list.rpartition(".")[0].casefold()
         inside = (name for name in table if holder and name.casefold().startswith(f"{holder}."))
         found += [name for name in inside if table[name].map(is_collection).any()]
-    return list(dict.fromkeys([*found, *(names & {_CANCELLED})]))
-
-
-def _is_from_prodigy(table: pd.DataFrame) -> bool:
-    if "answer" not in table or not {"_input_hash", "_task_hash", "accept"} & set(table.columns):
-        return False
-    return set(map(as_text, table["answer"].tolist())) <= {"accept", "reject", "ignore", ""}
+    return list(dict.fromkeys(found))
 
 
 def _box_columns(table: pd.DataFrame, options: ReadOptions) -> list[str]:
@@ -84,38 +55,15 @@ def _box_columns(table: pd.DataFrame, options: ReadOptions) -> list[str]:
 
 def accepted_rows(table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
     """Drop the rows that a person skipped, rejected or has not submitted, which have no answer."""
-    kept = np.ones(len(table), bool)
-    if _is_from_prodigy(table):
-        kept &= text_column(table["answer"]).to_numpy() == "accept"
-    if _CANCELLED in table:
-        kept &= ~text_column(table[_CANCELLED]).str.lower().isin(("true", "1")).to_numpy()
-    if (status := f"{options.label_list}.status") in table and options.label_list in table:
-        answers = list(map(_submitted, table[options.label_list], table[status], table.index))
-        kept &= [answer is not None for answer in answers]
-        column = pd.Series(answers, table.index, object)
-        table = table.drop(columns=status).assign(**{str(options.label_list): column})
-    if not kept.all():
-        notify(f"Left out {(~kept).sum():,} rows that were skipped, rejected or not submitted.")
-    return table if kept.all() else table[kept]
-
-
-def _submitted(responses: Json, statuses: Json, row: object) -> list[str] | None:
-    """Return the tags on which Argilla's submitted responses to a question agree."""
-    responses, statuses = unpacked(responses), unpacked(statuses)
-    if not (is_collection(responses) and is_collection(statuses)):
-        return None
-    answers = [
-        sorted(map(as_text, tags if is_collection(tags) else [tags]))
-        for tags, status in zip(responses, statuses, strict=False)
-        if status == "submitted" and tags is not None
-    ]
-    return _agreed(answers, f"The responses to row {row} disagree; keep one of them.")
-
-
-def _agreed(answers: list[Json], fault: str) -> Json:
-    if any(answer != answers[0] for answer in answers):
-        raise InputError(fault)
-    return answers[0] if answers else None
+    rows = len(table)
+    for layout in LAYOUTS:
+        table = layout.answers(table, options)
+    if len(table) < rows:
+        notify(
+            f"Left out {rows - len(table):,} rows that were skipped, rejected or not submitted, or "
+            "whose answers were joined to another row's."
+        )
+    return table
 
 
 def bookkeeping_columns(table: pd.DataFrame, options: ReadOptions) -> list[str]:
@@ -127,49 +75,17 @@ def bookkeeping_columns(table: pd.DataFrame, options: ReadOptions) -> list[str]:
     asked += options.roles.values()
     found = [name for name in found if name not in {*asked, options.id_column}]
     if found:
-        notify(f"Left out {listing(found)}, which the labelling tool added.")
+        notify(f"Left out {listing(found)}, which the exporting tool added.")
     return found
 
 
-def plain_record(record: Mapping[str, object], label_list: str | None) -> Mapping[str, object]:
-    """Turn a task of Label Studio's full export into one row. Any other record is one already."""
-    data, annotations = record.get("data"), record.get("annotations")
-    if not (isinstance(data, dict) and isinstance(annotations, list)):
-        return record
-    try:
-        answers = [_results(each["result"]) for each in annotations if not each.get(_CANCELLED)]
-    except (KeyError, TypeError, AttributeError):
-        return record
-    fault = (
-        f"The annotations of task {record.get('id')} disagree; keep one of them, or export as "
-        "JSON-MIN, where each is a row."
-    )
-    # A task that nobody has done is unlabelled, whatever a blank cell is said to mean.
-    found = _agreed(answers, fault) if answers else {label_list: "?"} if label_list else {}
-    skipped = (
-        {_CANCELLED: True}
-        if (annotations or record.get("cancelled_annotations")) and not answers
-        else {}
-    )
-    return {"id": record.get("id"), **data, **found, **skipped}
-
-
-def _results(results: Json) -> dict[str, list[Json]]:
-    """Return an annotation's choices, paths, or regions' labels, under each control's name."""
-    found: dict[str, list[Json]] = {}
-    for result in results:
-        for key, values in result.get("value", {}).items():
-            if key in ("choices", "taxonomy") or key.endswith("labels"):
-                own = [{key: [value]} for value in values] if key == "taxonomy" else values
-                found.setdefault(result["from_name"], []).extend(own)
-    return {
-        name: sorted({str(tag): tag for tag in tags}.values(), key=str)
-        for name, tags in found.items()
-    }
-
-
 def repeated_items(data: Dataset) -> np.ndarray | None:
-    """Number each row's item, if one-tag rows repeat their inputs, and a picture or an id."""
+    """Number each row's item, if rows repeat their inputs and a picture or an id, to be joined.
+
+    Either each of an item's rows has one of its tags, or one row has them all and the rest none.
+    """
+    if (items := _items_done_once(data)) is not None:
+        return items
     has_boxes = data.has_labels and any(
         _CORNER.fullmatch(n) or _BOX.fullmatch(n) for n in data.options.ignore
     )
@@ -204,6 +120,18 @@ def repeated_items(data: Dataset) -> np.ndarray | None:
     return None
 
 
+def _items_done_once(data: Dataset) -> np.ndarray | None:
+    """Find the items of an export with a copy for each annotator, of whom one did each item."""
+    if data.ids is None or data.ids.is_unique or not (data.has_labels and data.options.label_list):
+        return None
+    items = pd.MultiIndex.from_arrays([data.ids, input_hashes(data)]).factorize()[0]
+    tags = data.sparse_labels.positives @ np.random.default_rng(0).random(len(data.label_names))
+    answers = pd.Series(tags).groupby(items)
+    is_copied = answers.ngroups == data.ids.nunique() and answers.size().min() > 1
+    is_agreed = pd.Series(tags[tags > 0]).groupby(items[tags > 0]).nunique().max() == 1
+    return items if is_copied and is_agreed and (answers.nunique() > 1).any() else None
+
+
 def _item_names(data: Dataset) -> np.ndarray | None:
     pictures = [name for name, kind in (data.kinds or {}).items() if kind == IMAGE]
     if data.ids is not None and data.options.id_column and not (pictures and data.ids.is_unique):
@@ -227,7 +155,7 @@ def merged_items(data: Dataset, for_a_model: bool) -> Dataset:
     y, first = data.sparse_labels, np.unique(items, return_index=True)[1]
     members = sp.csr_matrix((np.ones(len(data), "f"), (items, np.arange(len(data)))))
     unlabelled = members @ ~y.unlabelled == 0
-    notify(f"Joined {len(data):,} rows of one tag each into {len(first):,} items.")
+    notify(f"Joined {len(data):,} rows into {len(first):,} items, each with the tags of its rows.")
     cells = (members @ y.cells).sign().sorted_indices()
     return data.take(first).replace(y=Labels(cells, unlabelled, y.names))
 

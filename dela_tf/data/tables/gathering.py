@@ -1,10 +1,12 @@
 """Brings each row's tags into one column: from several, or from within a column of objects."""
 
 import re
+from collections import Counter
 
 import pandas as pd
 
 from dela_tf.data.tables.cells import as_text, is_collection, place
+from dela_tf.data.tables.indicators import NO_WORDS, is_binary
 from dela_tf.data.tables.names import but_for_case, clean_name, match
 from dela_tf.data.tables.nested_tags import at_path
 from dela_tf.data.tables.numbers import parse_number
@@ -13,6 +15,7 @@ from dela_tf.data.tables.tag_syntax import split, unpacked
 from dela_tf.support.errors import InputError, listing, notify
 
 _NUMBERING = re.compile(r"[\W_]*\d*\)?$")
+_FEWEST_REPEATS, _REPEATED_SHARE = 3, 0.2
 
 
 def with_repeats_joined(table: pd.DataFrame, request: Request) -> pd.DataFrame:
@@ -56,7 +59,8 @@ def with_tags_gathered(table: pd.DataFrame, request: Request) -> pd.DataFrame:
     names = [name for name in table if name not in inputs]
     found = match([wanted], names, "", required=False)
     if not found:
-        return _by_path(table, wanted, names)
+        gathered = _by_option(table, wanted, names)
+        return _by_path(table, wanted, names) if gathered is None else gathered
     if len(found) == 1:
         wanted, others = found[0], [name for name in names if name not in {*found, *taken}]
         # pandas, and R after it, number the repeats of a name.
@@ -84,7 +88,7 @@ def _tags_of(columns: pd.DataFrame, separator: str | None) -> pd.Series:
 
     filled = [[cell for cell in row if as_text(cell)] for row in columns.to_numpy(object)]
     values = {as_text(cell).lower() for row in filled for cell in row}
-    if values and (values <= {"0", "1"} or values <= {"true", "false", "yes", "no"}):
+    if 0 < len(values) <= 4 and is_binary(pd.Series(list(values))):
         raise InputError(f"The columns {listing(columns)} hold indicators; name them in --labels.")
     if separator is None and (joined := [v for v in values if re.search(r"^[^\[({].*[|;]", v)]):
         raise InputError(
@@ -92,15 +96,38 @@ def _tags_of(columns: pd.DataFrame, separator: str | None) -> pd.Series:
             "divides "
             "their tags with --tag-separator (one that no cell holds keeps each cell whole)."
         )
+    fillers = _fillers(filled)
     cells = [
         "?"
         if row and set(map(as_text, row)) == {"?"}
-        else [tag for cell in row if as_text(cell) != "?" for tag in tags(cell)]
+        else [tag for cell in row if as_text(cell) not in ("?", *fillers) for tag in tags(cell)]
         if row
         else ""
         for row in filled
     ]
     return pd.Series(cells, columns.index, object)
+
+
+def _fillers(rows: list[list[object]]) -> set[str]:
+    """Return what such columns hold where nothing was chosen: a no, or what rows often repeat."""
+    counts = [Counter(map(as_text, row)) for row in rows]
+    repeated = Counter(text for own in counts for text, count in own.items() if count > 1)
+    least = max(_FEWEST_REPEATS, len(rows) * _REPEATED_SHARE)
+    words = {text for text in repeated if text.lower() in NO_WORDS}
+    return words | {
+        text for text, count in repeated.items() if count >= least and len(repeated) == 1
+    }
+
+
+def _by_option(table: pd.DataFrame, wanted: str, names: list[str]) -> pd.DataFrame | None:
+    """Gather columns of yes and no such as `wanted.a`, `wanted___a` or `wanted (choice=a)`."""
+    pattern = re.escape(wanted) + r"(?:(?:\.|___| - )(.+)| \(choice=(.+)\)| \[(.+)\])"
+    found = {n: hit[hit.lastindex or 0] for n in names if (hit := re.fullmatch(pattern, n))}
+    if len(found) < 2 or not all(is_binary(table[n]) or table[n].isna().all() for n in found):
+        return None
+    cells = table[list(found)].rename(columns=found).astype(object)
+    rows = pd.Series(cells.where(cells.notna(), "").to_dict("records"), table.index, object)
+    return table.drop(columns=list(found)).assign(**{wanted: rows})
 
 
 def _question_others(table: pd.DataFrame, name: str, others: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""Labels as one column each: 0/1, -1/+1, yes/no or true/false."""
+"""Labels as one column each: 0/1, -1/+1, yes/no, true/false, or a mark such as x."""
 
 from collections.abc import Sequence
 
@@ -16,9 +16,11 @@ from dela_tf.data.tables.names import match
 from dela_tf.data.tables.numbers import parse_number
 from dela_tf.support.errors import InputError, listing, quote
 
+_YES = ("yes", "y", "true", "t", "x", "checked", "selected", "ja", "oui", "si", "s\u00ed")
+NO_WORDS = ("no", "n", "false", "f", "unchecked", "not selected", "unselected", "nein", "non")
 _WORDS = {
-    **dict.fromkeys(("yes", "y", "true", "t"), 1.0),
-    **dict.fromkeys(("no", "n", "false", "f"), 0.0),
+    **dict.fromkeys((*_YES, *"\u2713\u2714\u2611\u2705\u2612"), 1.0),
+    **dict.fromkeys((*NO_WORDS, "not checked", "\u2610"), 0.0),
 }
 _INVALID = 2.0
 _CUT_SHARES = "--label-cutoff 0.5 for shares of votes"
@@ -63,13 +65,22 @@ def read_indicators(table: pd.DataFrame, options: ReadOptions) -> tuple[np.ndarr
         codes, cells = pd.factorize(text_column(column) if column.dtype == object else column)
         cells = [*cells, None]  # Code -1 is a missing cell.
         blank = np.array([as_text(cell) == "" for cell in cells])
-        y[:, index] = np.array([indicator_value(cell, options) for cell in cells])[codes]
+        # A survey's column for one option may repeat the option's name where it was chosen.
+        values = [indicator_value(cell, options) for cell in cells]
+        values = [
+            1 if v == _INVALID and c == name else v for c, v in zip(cells, values, strict=True)
+        ]
+        y[:, index] = np.array(values)[codes]
         blanks[:, index] = blank[codes]
         if (wrong := _not_binary(y[:, index])).any():
             row = int(wrong.argmax())
             other_way = (
                 _CUT_SHARES if 0 < y[row, index] < 1 else "--label-list for a column of tags"
             )
+            if (~blank).sum() <= 2 and not 0 < y[
+                row, index
+            ] < 1:  # As tags, these would mean nothing.
+                other_way = "x for yes with --blank-is-no"
             raise InputError(
                 f"The label column {name!r} is not binary: {place(column, row)} holds "
                 f"{quote(as_text(column.iloc[row]))}; use 0/1, -1/+1, yes/no or true/false, or "

@@ -8,6 +8,7 @@ import pandas as pd
 
 from dela_tf.data.labels import Labels
 from dela_tf.data.options import ReadOptions
+from dela_tf.data.tables.cells import is_collection
 from dela_tf.data.tables.columns import (
     ADDED_KINDS,
     CATEGORY,
@@ -56,6 +57,7 @@ _UNSPACED_SCRIPT = re.compile(
     r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
 )
 _SMALLEST_PHONE_NUMBER = 1e6
+_MOST_COPIES = 10
 _ENOUGH_ROWS = 20  # With fewer, all-different values say little.
 
 _FEWEST_ROWS, _FEWEST_OF_A_KIND = 20, 3  # With fewer, a column can equal a label by chance.
@@ -156,6 +158,11 @@ def _plain_kind(parsed: Column) -> str:
         return EMPTY
     if holds_pictures(parsed):
         return IMAGE
+    if (
+        column.name == "id"
+        and parsed.filled.nunique() * _MOST_COPIES >= len(column) >= _ENOUGH_ROWS
+    ):
+        return IDENTIFIER  # An export may repeat each row for every annotator.
     for kind in ADDED_KINDS.values():
         if kind.recognises is not None and kind.recognises(parsed):
             return kind.name
@@ -173,6 +180,8 @@ def _plain_kind(parsed: Column) -> str:
     if named_like_id and all_different:
         return IDENTIFIER
     if isinstance(column.dtype, pd.CategoricalDtype):
+        if len(distinct) > 0.5 * len(texts) and distinct.str.split().str.len().mean() >= 4:
+            return WORDS
         return IDENTIFIER if all_different and len(texts) >= _ENOUGH_ROWS else CATEGORY
     if not distinct.isin(("true", "false")).all():
         readings = parsed.readings
@@ -238,8 +247,21 @@ def label_copies(columns: Mapping[str, Column], y: Labels) -> list[str]:
         name
         for name, column in columns.items()
         if indicators.repeated_by(column.cells.iloc[labelled])
+        or _lists_labels(column.cells.iloc[labelled[::step]], y.names)
         or _spells(Column(column.cells.iloc[labelled[::step]]), tags)
     ]
+
+
+def _lists_labels(cells: pd.Series, names: list[str]) -> bool:
+    """Say whether the cells are lists of the labels' names, such as a model's suggestions."""
+    lists = (
+        [cell for cell in cells.tolist() if is_collection(cell)] if cells.dtype == object else []
+    )
+    items = {
+        item for cell in lists for item in cell if isinstance(item, str) and not item.isdecimal()
+    }
+    shared = len(items.intersection(names))
+    return shared > 1 and shared >= min(len(items) * _NEARLY_ALL, len(names))
 
 
 class _Indicators:

@@ -1,6 +1,7 @@
 """From a table of raw cells to a `Dataset`, whole or piece by piece, whichever format held it."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from dela_tf.data import limits
 from dela_tf.data.conform import without_skipped_rows
 from dela_tf.data.dataset import Blanks, Dataset, FileConventions, Schema
 from dela_tf.data.labels import Labels
+from dela_tf.data.layouts import LAYOUTS
 from dela_tf.data.matrices import is_numbered
 from dela_tf.data.meanings import spelt_as
 from dela_tf.data.options import ReadOptions
@@ -36,7 +38,7 @@ from dela_tf.data.tables.sources import (
     without_escapes,
 )
 from dela_tf.data.tables.tag_syntax import ANY_COMMA, COMMAS, unclear_separator
-from dela_tf.data.tables.tags import TagColumn, read_tags
+from dela_tf.data.tables.tags import TagColumn, read_tags, usual_spellings
 from dela_tf.support.errors import InputError, listing, notify
 
 _TAG_BREAK, _ROWS_TO_FIND_TAGS = re.compile(r"""[|;,\[\]"']"""), 100_000
@@ -186,6 +188,8 @@ def prepared(raw: RawTable, request: Request) -> tuple[RawTable, Request]:
     if options.descriptions and request.with_labels and not options.locates_labels:
         options = _with_described_columns(table, options)
     if like is None:
+        for layout in LAYOUTS:
+            options = layout.options(table, options)
         options = replace(options, ignore=(*options.ignore, *bookkeeping_columns(table, options)))
         if options.id_column:
             options = replace(options, id_column=respelt([options.id_column], table.columns)[0])
@@ -263,7 +267,7 @@ class Survey:
 
     def __init__(self, request: Request) -> None:
         self.request, self._options = request, request.options
-        self._tags: set[str] = set()
+        self._tags = Counter[str]()
         self._vectors = False
 
     def add(self, piece: RawTable) -> None:
@@ -283,7 +287,7 @@ class Survey:
             raise unclear_separator(held[0], [earlier, separator])
         self._options = replace(tags.options, label_list=held[0], tag_separator=separator)
         self._vectors |= tags.vectors
-        self._tags.update(tag for row in tags.distinct for tag in row or ())
+        self._tags.update(tags.counts())
         limits.check_shape(labels=len(self._tags))
 
     def describe(self, sample: RawTable) -> tuple[Dataset, list[str]]:
@@ -297,6 +301,7 @@ class Survey:
             self._options.labels,
         )
         if options.label_list:
-            names = replace(self.request, options=options).tag_labels([list(self._tags)]).names
+            kept = list(set(usual_spellings(self._tags, options).values()))
+            names = replace(self.request, options=options).tag_labels([kept]).names
         conventions = replace(data.conventions or FileConventions(), tag_vectors=self._vectors)
         return data.replace(options=options, conventions=conventions), list(names)

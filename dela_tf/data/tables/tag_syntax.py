@@ -1,9 +1,10 @@
 """How tags are written: the lists that a cell may spell, and what divides them."""
 
 import ast
+import itertools
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
 
 from dela_tf.data.tables.cells import as_text, is_collection
@@ -30,7 +31,7 @@ _POSTGRES_ARRAY = re.compile(r'\{(?:(?:"(?:[^"\\]|\\.)*"|[^",{}\':]+)(?:,|(?=\})
 _JOINER = re.compile(r" (?:and|und|et|y) |(?:[^\w\0]|_)+")
 _JOINERS_TRIED = 12
 _WITHIN_NAMES = re.compile(r"[-_.:]| ?\w+ ?")  # These join the words of one name as often.
-_NEARLY_ALL = 0.9
+_NEARLY_ALL, _FEWEST_ROWS_OF_A_NAME = 0.9, 3
 
 
 def masked(text: str) -> str:
@@ -42,12 +43,15 @@ def masked(text: str) -> str:
     return text
 
 
-def split(text: str, separator: str | None) -> list[str]:
-    """Split a text at a separator, except within brackets."""
+def split(text: str, separator: str | None, whole: Sequence[str] = ()) -> list[str]:
+    """Split a text at a separator, except within brackets and within the names `whole`."""
     if separator is None:
         return [text]
     pattern = f"[{COMMAS}]" if separator == ANY_COMMA else re.escape(separator)
     searched = text if re.search(r"[()\[\]{}]", separator) else masked(text)
+    for name in sorted((name for name in whole if name in text), key=len, reverse=True):
+        bounded = rf"(?<!\w){re.escape(masked(name))}(?!\w)"
+        searched = re.sub(bounded, "\0" * len(name), searched)
     edges = [0, *(at for cut in re.finditer(pattern, searched) for at in cut.span()), len(text)]
     return [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
 
@@ -119,6 +123,36 @@ def find_separator(name: str, texts: set[str]) -> str | None:
     # As doccano writes them. The end of "c#" and the start of "#tag" divide nothing.
     inside = not any(re.search(r"(^|\W)#|#($|\W)", text) for text in texts)
     return "#" if inside and _piece_count(texts, "#") else None
+
+
+def names_with_commas(cells: Counter[str]) -> list[str]:
+    """Find names such as "Bills, fees and refunds" in cells whose tags are joined by commas too.
+
+    Where tags begin with a capital, a piece that does not continues the one before it, provided
+    that it follows no other, that the one before it never ends a tag, and that a few rows show
+    this. `cells` counts the rows of each cell.
+    """
+    rows = [split(cell, ", ") for cell in cells if cell]
+    if sum(row[0][0].islower() for row in rows if row[0]) > (1 - _NEARLY_ALL) * len(rows):
+        return []
+    before, after = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+    for row in rows:
+        for first, second in itertools.pairwise(["", *row, ""]):
+            after[first].add(second)
+            before[second].add(first)
+
+    def continues(piece: str) -> bool:
+        return piece[:1].islower() and len(before[piece]) == 1 and "" not in before[piece]
+
+    found = Counter[str]()
+    for row in rows:
+        names = row[:1]
+        for earlier, piece in itertools.pairwise(row):
+            names.append(
+                f"{names.pop()}, {piece}" if all(map(continues, after[earlier])) else piece
+            )
+        found.update(dict.fromkeys(set(names) - set(row), cells[", ".join(row)]))
+    return [name for name, count in found.items() if count >= _FEWEST_ROWS_OF_A_NAME]
 
 
 def unclear_separator(name: str, found: Sequence[str | None]) -> InputError:

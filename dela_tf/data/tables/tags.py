@@ -1,7 +1,8 @@
 """From a column that holds each row's tags, however they are joined or wrapped, to labels."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from dela_tf.data.tables.tag_syntax import (
     SEPARATORS,
     each_wrapped,
     find_separator,
+    names_with_commas,
     question_joined_tags,
     split,
     unpacked,
@@ -56,6 +58,11 @@ def tag_labels(rows: list[Tags], names: Sequence[str] | None, renaming: LabelMap
     if names is not None and renaming:
         rows, names = [row and renaming.names(row) for row in rows], renaming.names(names)
     seen = _distinct(rows)
+    if names is not None and (strangers := seen - set(names)):
+        folded = Counter(map(str.casefold, names))
+        known = {name.casefold(): name for name in names if folded[name.casefold()] == 1}
+        spellings = {tag: known.get(tag.casefold(), tag) for tag in strangers}
+        seen = _distinct(rows := _respelt(rows, spellings))
     if names is None:
         names = sorted(seen, key=lambda tag: (0, len(tag), tag) if tag.isdecimal() else (1, 0, tag))
         notice_lookalikes(names, "tags")
@@ -63,6 +70,29 @@ def tag_labels(rows: list[Tags], names: Sequence[str] | None, renaming: LabelMap
         notify(f"Left out {len(new)} tags that the model never saw: {listing(sorted(new))}.")
     limits.check_shape(labels=len(names))
     return Labels.from_tags(rows, names)
+
+
+def usual_spellings(counts: Counter[str], options: ReadOptions) -> dict[str, str]:
+    """Map each tag to the commonest of those that differ from it only in case, with a notice.
+
+    A spelling that the descriptions or a label map have stays as it is, and comes first.
+    """
+    stated = {*options.descriptions, *options.renaming.old_names, *options.label_names}
+    usual: dict[str, str] = {}
+    for tag in sorted(counts, key=lambda tag: (tag in stated, counts[tag], tag)):
+        usual[tag.casefold()] = tag
+    keeps_all = "case" in options.accept
+    found = {tag: tag if keeps_all or tag in stated else usual[tag.casefold()] for tag in counts}
+    if moved := [tag for tag, own in found.items() if tag != own]:
+        notify(
+            f"{listing(moved)} count as {listing(found[tag] for tag in moved)}, since they differ "
+            "only in case; --accept case keeps them apart."
+        )
+    return found
+
+
+def _respelt(rows: list[Tags], spellings: Mapping[str, str]) -> list[Tags]:
+    return [row and [spellings.get(tag, tag) for tag in row] for row in rows]
 
 
 def _distinct(rows: list[Tags]) -> set[str]:
@@ -78,6 +108,8 @@ class TagColumn(NamedTuple):
         options: The reading options, with the separator and any label names that were settled.
         blanks: What the column shows of its blank cells.
         vectors: Whether the cells were vectors of 0 and 1.
+        judged: If the cells say yes or no to each tag, the tags that each one speaks of. The
+            others are then unknown.
     """
 
     distinct: list[Tags]
@@ -85,12 +117,31 @@ class TagColumn(NamedTuple):
     options: ReadOptions
     blanks: Blanks
     vectors: bool = False
+    judged: list[Tags] | None = None
+
+    def counts(self) -> Counter[str]:
+        """Count the rows of each tag. One that is only ever denied has 0."""
+        found = Counter(dict.fromkeys(_distinct(self.judged or []), 0))
+        for tags, rows in zip(self.distinct, np.bincount(self.codes).tolist(), strict=False):
+            found.update(dict.fromkeys(tags or (), rows))
+        return found
 
     def labels(self, known: Sequence[str] | None) -> Labels:
         """Convert the tags to a trained model's `known` labels, or else to those that occur."""
-        names = self.options.label_names
+        names, renaming = self.options.label_names, self.options.renaming
         tags = named(self.distinct, names) if names else self.distinct
-        return tag_labels(tags, known or names or None, self.options.renaming)[self.codes]
+        if self.judged is not None:
+            judged = tag_labels(self.judged, known or names or None, renaming)
+            limits.check_shape(rows=len(tags), labels=len(judged.names))
+            own = tag_labels(
+                tags, known or names or judged.names, renaming if known else LabelMap(None, None)
+            )
+            y = Labels.of(np.where(judged.toarray() == 1, own.toarray(), np.nan), judged.names)
+            is_judged = np.array(list(map(bool, self.judged)), bool)
+            return y.only(is_judged)[self.codes]
+        if not (known or names):
+            tags = _respelt(tags, usual_spellings(self.counts(), self.options))
+        return tag_labels(tags, known or names or None, renaming)[self.codes]
 
 
 def read_tags(
@@ -111,6 +162,8 @@ def read_tags(
         frozenset([*known, *options.renaming.old_names] if known else ()),
         str(column.name),
     )
+    if answers := _yes_or_no(column, options):
+        return answers
     cells, codes = _distinct_cells(column, options, labels)
     unknown = np.flatnonzero(np.array([cell is None for cell in cells], bool)[codes])
     blank = np.array([sum(as_text(cell) == "" for cell in column.iloc[unknown].tolist())])
@@ -120,10 +173,14 @@ def read_tags(
         distinct, options = _from_vectors(name, as_vectors, options, known)
         return TagColumn(distinct, codes, options, blanks, vectors=True)
     separator = options.tag_separator
+    whole = [tag for tag in (*labels, *options.descriptions) if set(tag) & set(SEPARATORS)]
     if separator is None:
         cells = _unwrapped(cells, labels)
-        separator = find_separator(name, {c for c in cells if isinstance(c, str)} - labels)
-    distinct = [None if cell is None else _tags(cell, separator, labels) for cell in cells]
+        texts = {c for c in cells if isinstance(c, str)} - labels
+        separator = find_separator(name, {_without(text, whole) for text in texts})
+    if separator == "," and not (known or options.tag_separator):
+        whole += names_with_commas(Counter(c for k in codes if isinstance(c := cells[k], str)))
+    distinct = [None if cell is None else _tags(cell, separator, labels, whole) for cell in cells]
     if not (known or options.tag_separator or options.hierarchy):
         written = [
             tags or [] if isinstance(c, str) else []
@@ -131,6 +188,39 @@ def read_tags(
         ]
         question_joined_tags(name, [written[code] for code in codes])
     return TagColumn(distinct, codes, replace(options, tag_separator=separator), blanks)
+
+
+def _yes_or_no(column: pd.Series, options: ReadOptions) -> TagColumn | None:
+    """Read a column of objects that give each tag a yes or a no, as spaCy's `cats` do."""
+    first = next((cell for cell in column.head(100).tolist() if as_text(cell)), None)
+    if not isinstance(unpacked(first), Mapping):
+        return None
+    cells = [unpacked(cell) for cell in column.tolist()]
+    if not all(isinstance(cell, Mapping) or cell in ("", "?") for cell in cells):
+        return None
+    rows = [
+        {clean_name(tag): indicator_value(value, options) for tag, value in cell.items()}
+        if isinstance(cell, Mapping)
+        else {}
+        for cell in cells
+    ]
+    values = {value for row in rows for value in row.values() if not np.isnan(value)}
+    if not values or not values <= {-1, 0, 1}:
+        return None
+    tags: list[Tags] = [
+        [tag for tag, value in row.items() if value == 1] if isinstance(cell, Mapping) else None
+        for row, cell in zip(rows, cells, strict=True)
+    ]
+    judged: list[Tags] = [
+        [tag for tag, value in row.items() if not np.isnan(value)] for row in rows
+    ]
+    gaps = sum(len(own or ()) < len(row) for own, row in zip(judged, rows, strict=True))
+    blanks = Blanks([str(column.name)], np.array([gaps]), np.array([values != {1}]), True)
+    # Objects that never say no list their tags, unless some are blank or were never asked about.
+    says_no = values != {1} or gaps or options.blank_is_unknown
+    return TagColumn(
+        tags, np.arange(len(rows)), options, blanks, judged=judged if says_no else None
+    )
 
 
 def _distinct_cells(
@@ -184,12 +274,23 @@ def _unwrapped(cells: list[Cell], known: frozenset[str]) -> list[Cell]:
     return [tags or cell for tags, cell in zip(parts, cells, strict=True)]
 
 
-def _tags(cell: str | list[str], separator: str | None, known: frozenset[str]) -> list[str]:
+def _without(text: str, names: Sequence[str]) -> str:
+    for name in names:
+        text = text.replace(name, "_")
+    return text
+
+
+def _tags(
+    cell: str | list[str], separator: str | None, known: frozenset[str], whole: Sequence[str]
+) -> list[str]:
+    """Split a cell, but not within the names that are to stay `whole`."""
     if isinstance(cell, list):
         return _cleaned(cell)
     if clean_name(cell) in known and not known.issuperset(_cleaned(split(cell, separator))):
         return [clean_name(cell)]
-    return [tag for part in _cleaned(split(cell, separator)) for tag in _as_known(part, known)]
+    return [
+        tag for part in _cleaned(split(cell, separator, whole)) for tag in _as_known(part, known)
+    ]
 
 
 def _as_known(tag: str, known: frozenset[str]) -> list[str]:

@@ -1,0 +1,35 @@
+"""Qualtrics' exports, whose header has a row of question texts, and often one of import ids."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from dela_tf.data.layouts.base import Layout, called, loosely
+
+_OWN = (
+    *("StartDate", "EndDate", "Status", "Response Type", "IPAddress", "Progress", "Finished"),
+    *("Duration (in seconds)", "RecordedDate", "RecipientLastName", "RecipientFirstName"),
+    *("RecipientEmail", "ExternalReference", "External Data Reference", "LocationLatitude"),
+    *("LocationLongitude", "DistributionChannel", "UserLanguage"),
+)
+_MARKS = ("ResponseId", "StartDate", "Duration (in seconds)", "RecordedDate", "Progress")
+
+
+class Qualtrics(Layout):
+    """Columns keep the names of the header's first row, such as `Q2`."""
+
+    def header(self, rows: Sequence[Sequence[str]]) -> tuple[list[str], int] | None:
+        names = list(rows[0])
+        for place, row in enumerate(rows[1:3], 2):
+            if any(row) and all(cell.startswith('{"ImportId"') for cell in row if cell):
+                return names, place
+        marks = set(map(loosely, _MARKS))
+        pairs = zip(names, rows[1] if len(rows) > 1 else (), strict=False)
+        repeated = sum(
+            loosely(name) == loosely(cell) for name, cell in pairs if loosely(name) in marks
+        )
+        return (names, 2) if repeated > 1 else None
+
+    def own_columns(self, table: pd.DataFrame) -> list[str]:
+        is_export = called(table, _MARKS[:1]) and len(called(table, _MARKS)) > 2
+        return called(table, _OWN) if is_export else []

@@ -1,0 +1,104 @@
+"""The checks that every data set passes through, whichever reader made it."""
+
+import numpy as np
+import pytest
+
+from dela_tf import InputError, Stream, read
+from dela_tf.data.layouts import LAYOUTS
+from tests.data.test_layouts import SEEN, SURVEYS, TEXTS, put, table, voc_file
+
+TAGS = ["a", "b", "a|c"] * 10
+
+
+def tagged(tags, **more):
+    return table(["text", "tags", *more], *zip(TEXTS, tags, *more.values(), strict=True))
+
+
+LIST = {"label_list": "tags"}
+MISREADS = {
+    "common-label": (tagged([f"{tag}|(none)" for tag in TAGS]), LIST, "on 30 of the 30"),
+    "unique-labels": (tagged([f"r{k}" for k in range(30)]), LIST, "a tag of its own"),
+    "option-columns": (
+        tagged(["yes", "no"] * 15, late=["no", "yes", "yes"] * 10),
+        LIST,
+        "With --labels tags --labels late in place of --label-list, it has 30 rows",
+    ),
+    "joined-labels": (tagged(['["a"]', '["b"]', '["a;b"]'] * 10), LIST, "made of other tags. If"),
+    "unused-flag": (tagged(TAGS), {**LIST, "hierarchy": "/"}, "--hierarchy had no effect"),
+    "header": (
+        table(*([f"{t}."] for t in TEXTS)),
+        {"label_descriptions": ["a"]},
+        "With --no-header",
+    ),
+    "repeated-rows": (
+        tagged(TAGS) + tagged(["[]"] * 30).partition("\n")[2],
+        LIST,
+        "both with tags and without",
+    ),
+}
+
+
+@pytest.mark.parametrize("check", MISREADS)
+def test_a_symptom_stops_reading_until_it_is_accepted(write, check):
+    content, options, cause = MISREADS[check]
+    with pytest.raises(InputError, match=f"{cause}.*--accept {check}"):
+        read(path := write("a.csv", content), **options)
+    with pytest.raises(InputError, match=f"--accept {check}"):
+        Stream(path, **options).whole()
+    accepted = read(path, accept=check, **options)
+    assert len(read(path, like=accepted.schema)) == len(accepted)
+    assert not accepted.schema.options.accept
+
+
+def test_folders_that_join_their_tags_are_asked_about(tmp_path):
+    for k, place in enumerate(["cat", "dog", "cat+dog"]):
+        put(tmp_path / place / "a.png", k)
+    with pytest.raises(InputError, match=r"With --tag-separator \+, it has 3 rows"):
+        read(tmp_path)
+    assert read(tmp_path, tag_separator="+").y.sum() == 4
+    with pytest.raises(InputError, match="--label-list had no effect"):
+        read(tmp_path, tag_separator="+", label_list="kinds")
+
+
+@pytest.fixture
+def no_layouts():
+    kept = LAYOUTS.copy()
+    LAYOUTS.clear()
+    yield
+    LAYOUTS.extend(kept)
+
+
+def test_without_a_tools_layout_the_checks_still_stop_its_files(no_layouts, write, tmp_path):
+    content, column = SURVEYS["SurveyMonkey"]
+    with pytest.raises(InputError, match="second header row"):
+        read(write("a.csv", content), label_list=column, blank_is_no=True)
+    for k, seen in enumerate(SEEN):
+        put(tmp_path / f"set/JPEGImages/{k}.png", k)
+        put(tmp_path / f"set/Annotations/{k}.xml", voc_file(seen))
+    with pytest.raises(InputError, match="would not be read"):
+        read(tmp_path / "set")
+    with pytest.raises(InputError, match="a tool's folders"):
+        read(tmp_path / "set", accept="unread-files")
+
+
+@pytest.mark.parametrize("units", [["", "", "kg", "\u00b0C"], ["(text)", "-", "[kg]", ""]])
+def test_a_row_of_units_is_skipped(write, units):
+    lines = tagged(TAGS, mass=np.arange(30) / 4, heat=np.arange(30) % 7).splitlines(True)
+    clean = read(write("a.csv", "".join(lines)), **LIST)
+    data = read(write("b.csv", "".join([lines[0], table(units), *lines[1:]])), **LIST)
+    assert data.table.equals(clean.table) and (data.y == clean.y).all()
+
+
+def test_a_first_row_with_a_wrong_number_is_no_row_of_units(write):
+    with pytest.raises(InputError, match="line 2"):
+        read(write("a.csv", tagged(TAGS, mass=["heavy", *np.arange(29) / 4])), **LIST)
+
+
+def test_tags_that_differ_in_case_take_their_commonest_spelling(write):
+    path = write("a.csv", tagged(["Late|b", "Late", "LATE", "late|b", "b"] * 6))
+    data = read(path, **LIST)
+    assert data.label_names == ["Late", "b"] and data.y.sum(axis=0).tolist() == [24, 18]
+    assert (Stream(path, **LIST).whole().y == data.y).all()
+    assert (read(path, like=data.schema).y == data.y).all()
+    apart = read(path, accept="case", **LIST)
+    assert len(apart.label_names) == 4 and (read(path, like=apart.schema).y == apart.y).all()

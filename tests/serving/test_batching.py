@@ -1,0 +1,33 @@
+import asyncio
+
+import numpy as np
+
+from dela_tf import InputError
+from dela_tf.server.batching import Batcher
+from dela_tf.server.models import Model, Signature
+from dela_tf.server.protocol import Query
+
+
+def test_requests_share_a_batch_and_each_gets_its_own_answer_or_error():
+    batches = []
+
+    def run(inputs):
+        batches.append(len(counts := inputs["count"]))
+        if (counts < 0).any():
+            raise InputError("A count is negative.")
+        predicted = np.arange(3) < counts[:, None]
+        names = np.where(predicted, b"tag", b"").astype(object)
+        return {"predicted": predicted, "labels": names[:, : max(1, counts.max())]}
+
+    async def ask(*requests):
+        batcher, model = Batcher(1), Model(1, {"tags": Signature({}, {}, run)}, {})
+        queries = (Query("tags", {"count": np.array(own)}, True) for own in requests)
+        calls = (batcher.scored(model, q, np.ones(len(q.inputs["count"]), int)) for q in queries)
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    answers = asyncio.run(ask([0], [3, 1], [2]))
+    assert batches == [4]
+    expected = [[[b""]], [[b"tag"] * 3, [b"tag", b"", b""]], [[b"tag"] * 2]]
+    assert [answer["labels"].tolist() for answer in answers] == expected
+    good, bad = asyncio.run(ask([1], [-1]))
+    assert good["labels"].tolist() == [[b"tag"]] and isinstance(bad, InputError)
