@@ -49,7 +49,9 @@ def test_fenced_code_runs(tmp_path, monkeypatch, dela, exports_checked_here, tin
     assert made <= {path.name for path in tmp_path.iterdir()}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*PAGES, *sorted(ROOT.glob("docs/tutorials/*.md"))], ids=lambda page: page.name
+)
 def test_commands_parse_and_links_lead_somewhere(page):
     text, known = page.read_text("utf-8"), typer.main.get_command(app).commands
     indented = re.findall(r"^    .*\n", text, re.M)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from dela_tf.cli import model_options as flags
 from dela_tf.cli.data_options import Reading, reads_new_data
 from dela_tf.cli.output import note, say
 from dela_tf.cli.serve import Host, Port
@@ -25,9 +26,7 @@ def label(
     encoder: Annotated[
         str | None, typer.Option(metavar="NAME", help="A pretrained encoder, as for `train`.")
     ] = None,
-    no_encoder: Annotated[
-        bool, typer.Option("--no-encoder", help="Give text no pretrained encoder.")
-    ] = False,
+    no_encoder: flags.NoEncoder = False,
     port: Port = 8502,
     host: Host = "127.0.0.1",
 ) -> None:
@@ -39,7 +38,7 @@ def label(
         data,
         out,
         random_share=random_share,
-        encoder=False if no_encoder else encoder,
+        encoder=flags.chosen_encoder(encoder, no_encoder),
         host=host,
         port=port,
         announce=lambda address: note(

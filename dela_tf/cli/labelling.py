@@ -27,6 +27,7 @@ def audit(
     max_features: flags.MaxFeatures = None,
     encoder: flags.Encoder = None,
     no_encoder: flags.NoEncoder = False,
+    layers: flags.Layers = None,
     no_terms: flags.NoTerms = False,
     fine_tune: flags.FineTune = False,
     settings: flags.Set = None,
@@ -44,7 +45,7 @@ def audit(
         model=model,
         epochs=epochs,
         random_state=seed,
-        **flags.encoding_flags(max_features, encoder, no_encoder, no_terms, fine_tune),
+        **flags.encoding_flags(max_features, encoder, no_encoder, layers, no_terms, fine_tune),
     )
 
     from dela_tf.experiments.auditing import out_of_fold_scores, suspects

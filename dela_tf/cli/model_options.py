@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import typer
 
@@ -52,6 +52,7 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the RUN th
 Replace = Annotated[bool, typer.Option("--overwrite", help="Replace the file that is there.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
+_Names = TypeVar("_Names", str, list[str])
 _PYTHON_WORDS = {"none": None, "true": True, "false": False}
 
 
@@ -92,6 +93,13 @@ def make_classifier(settings: list[str] | None, **flags: Any) -> "Classifier":
     return classifier
 
 
+def chosen_encoder(encoder: _Names | None, no_encoder: bool) -> _Names | Literal[False] | None:
+    """Return `--encoder` and `--no-encoder` as the one argument that Python takes."""
+    if encoder and no_encoder:
+        raise InputError("--encoder and --no-encoder contradict each other; give one of them.")
+    return False if no_encoder else encoder or None
+
+
 def encoding_flags(
     max_features: float | None,
     encoder: list[str] | None,
@@ -101,12 +109,9 @@ def encoding_flags(
     fine_tune: bool,
 ) -> dict[str, object]:
     """Return the flags that choose the encoders as arguments of `make_classifier`."""
-    if encoder and no_encoder:
-        raise InputError("--encoder and --no-encoder contradict each other; give one of them.")
-    chosen = False if no_encoder else encoder or None
     return {
         "max_features": max_features,
-        "encoder": chosen,
+        "encoder": chosen_encoder(encoder, no_encoder),
         "layers": layers and parse_value(layers),
         "terms": not no_terms,
         "fine_tune": fine_tune,

@@ -112,7 +112,7 @@ def _sizes(config: Json, most_tokens: int, epsilon: float) -> Architecture:
 
 def _renamed(stored: Weights, names: Mapping[str, str], layer: int | str = "") -> Weights:
     """Return PyTorch's layers under our names. Several names in a key share one stored layer."""
-    found = {}
+    found: Weights = {}
     for ours, theirs in names.items():
         for part, key in (("kernel", "weight"), ("bias", "bias")):
             if (array := stored.get(f"{theirs}.{key}")) is not None:

@@ -118,10 +118,12 @@ def export_student(
 
 def _conformed(run: Run, rows: Dataset | GivenFeatures) -> Dataset:
     """Return the rows' inputs and any groups, without labels."""
-    schema, is_read = run.schema, isinstance(rows, Dataset)
-    x = conformed_inputs(rows, schema) if is_read else conform_features(rows, schema)
+    schema, groups = run.schema, None
+    if isinstance(rows, Dataset):
+        x, groups = conformed_inputs(rows, schema), rows.groups
+    else:
+        x = conform_features(rows, schema)
     names = list(x.columns) if isinstance(x, pd.DataFrame) else schema.feature_names
-    groups = rows.groups if isinstance(rows, Dataset) else None
     return Dataset(x, None, schema.label_names, names, kinds=schema.kinds, groups=groups)
 
 
@@ -144,7 +146,7 @@ def _as_tflite(
 
 def _weight_bytes(run: Run) -> int:
     networks = [part.network for part in run.encoder.parts if isinstance(part, EmbeddingEncoder)]
-    return 4 * sum(int(np.prod(w.shape)) for model in (run.model, *networks) for w in model.weights)
+    return 4 * int(run.model.count_params() + sum(each.count_params() for each in networks))
 
 
 def _one_row_ms(scores: Callable[[pd.DataFrame], np.ndarray], rows: pd.DataFrame) -> float:

@@ -62,7 +62,7 @@ def distilled(student: Run, lesson: Lesson, verbose: bool) -> Run:
     optimizer.build(weights)
     optimizer.treat_as_pretrained(pretrained, _ENCODER_RATE / _SCORER_RATE)
     specs = [
-        part.network.spec if k in texts else tf.TensorSpec((None, part.width))
+        texts[k].network.spec if k in texts else tf.TensorSpec((None, part.width))
         for k, part in enumerate(parts)
     ]
 

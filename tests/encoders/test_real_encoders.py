@@ -85,7 +85,10 @@ ORIGINALS = {
         [0.04801, 0.02741, -0.02893],
     ],
 }
-TEXTS = ["My card [SEP] was   declined in S\u00e3o Paulo \U0001f602", "a long text " * 40]
+TEXTS = [
+    "My card [SEP] was   declined in S\u00e3o Paulo \U0001f602",
+    " ".join(["a long text"] * 40),
+]
 
 
 @pytest.mark.parametrize(("name", "expected"), ORIGINALS.items())

@@ -44,7 +44,7 @@ SETS: dict[str, Callable[[], tuple[Dataset, Dataset]]] = {
 def measure(case: str, _: Path) -> dict[str, object]:
     """Return the depths that the draws chose, and both means of test average precision."""
     name, size = case.split(", ")
-    (data, test), layers, figures = SETS[name](), [], []
+    (data, test), layers, figures = SETS[name](), list[int | None](), []
     for draw in range(1 if size == "0" else DRAWS):
         rows = data if size == "all" else drawn(data, int(size), draw)
         auto = full = Classifier(encoder="default", random_state=draw).fit(rows).trained_

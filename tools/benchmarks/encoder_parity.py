@@ -36,7 +36,7 @@ HARD_TEXTS = [
     "love it \U0001f602\u2764\ufe0f \U0001f468\u200d\U0001f469\u200d\U0001f467!!",
     "zero\u200bwidth\u00a0and\tcontrol\x07 \uff21\uff22 \ufb01ne \u00bd",
     "",
-    "a long text " * 200,
+    " ".join(["a long text"] * 160),
 ]
 
 

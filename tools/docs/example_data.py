@@ -32,6 +32,12 @@ PHRASES = {
         "no code was sent",
     ],
 }
+DESCRIPTIONS = {
+    "billing": "A charge, an invoice or a refund is wrong",
+    "damage": "The goods or their box arrived broken",
+    "delivery": "A parcel is late, lost or at the wrong address",
+    "login": "The customer cannot sign in to the account",
+}
 ASIDES = ["hello", "thanks in advance", "this is about my last order", "can you help", "as before"]
 
 
@@ -50,7 +56,19 @@ def ticket(number: int) -> dict[str, Any]:
     return {**row, "tags": "|".join(tags)}
 
 
+def tables() -> dict[str, pd.DataFrame]:
+    """Return each file's rows. The messages have only the tags that their words can show."""
+    tickets = pd.DataFrame(map(ticket, range(1, 1091)))
+    messages = tickets.assign(tags=tickets["tags"].str.removesuffix("|urgent"))
+    return {
+        "tickets": tickets[:600],
+        "more_tickets": tickets[600:750],
+        "messages": messages[750:1050][["message"]],
+        "checked": messages[1050:][["message", "tags"]],
+        "tags": pd.DataFrame(DESCRIPTIONS.items(), columns=["label", "description"]),
+    }
+
+
 if __name__ == "__main__":
-    for name, numbers in (("tickets", range(1, 601)), ("more_tickets", range(601, 751))):
-        path = Path(__file__).parents[2] / "examples" / f"{name}.csv"
-        pd.DataFrame(map(ticket, numbers)).to_csv(path, index=False)
+    for name, table in tables().items():
+        table.to_csv(Path(__file__).parents[2] / "examples" / f"{name}.csv", index=False)

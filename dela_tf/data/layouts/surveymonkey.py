@@ -35,10 +35,9 @@ class SurveyMonkey(Layout):
         )
         if not (is_export or (has_options and all(own[1] for title, own in pairs if not title))):
             return None
-        questions = list(itertools.accumulate(titles, lambda earlier, title: title or earlier))
-        names = []
-        for question, (_, part, *cells) in zip(questions, columns, strict=True):
-            answers = set(cells) - {""}
+        names, question = [], ""
+        for title, (_, part, *cells) in pairs:
+            question, answers = title or question, set(cells) - {""}
             is_option = answers <= {part} or (len(answers) == 1 and min(answers).isdecimal())
             is_whole = loosely(part) in _ONE_ANSWER or (is_option and not _OTHER.fullmatch(part))
             names.append(question if is_whole else f"{question} - {part}")

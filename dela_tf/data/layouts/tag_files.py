@@ -23,7 +23,7 @@ class TagFiles(Layout):
         tags = {item: [_tag(line, known) for line in own] for item, own in lines.items()}
         # Files of one line each may join their tags by any usual separator.
         are_lists = any(len(own) > 1 or _SUBJECT.fullmatch("".join(own)) for own in lines.values())
-        cells = tags if are_lists else {item: "".join(own) or [] for item, own in tags.items()}
+        cells = {item: own if are_lists or not own else own[0] for item, own in tags.items()}
         return FolderTags({item: cells.get(item) for item in folder.items})
 
 
