@@ -81,7 +81,9 @@ def test_without_a_tools_layout_the_checks_still_stop_its_files(no_layouts, writ
         read(tmp_path / "set", accept="unread-files")
 
 
-@pytest.mark.parametrize("units", [["", "", "kg", "\u00b0C"], ["(text)", "-", "[kg]", ""]])
+@pytest.mark.parametrize(
+    "units", [["", "", "kg", "\u00b0C"], ["(text)", "-", "[kg]", ""], ["", "", "-", ""]]
+)
 def test_a_row_of_units_is_skipped(write, units):
     lines = tagged(TAGS, mass=np.arange(30) / 4, heat=np.arange(30) % 7).splitlines(True)
     clean = read(write("a.csv", "".join(lines)), **LIST)
@@ -95,7 +97,7 @@ def test_a_first_row_with_a_wrong_number_is_no_row_of_units(write):
 
 
 def test_tags_that_differ_in_case_take_their_commonest_spelling(write):
-    path = write("a.csv", tagged(["Late|b", "Late", "LATE", "late|b", "b"] * 6))
+    path = write("a.csv", tagged(["Late|b", "Late", "LATE.", "\uff4cate|b", "b"] * 6))
     data = read(path, **LIST)
     assert data.label_names == ["Late", "b"] and data.y.sum(axis=0).tolist() == [24, 18]
     assert (Stream(path, **LIST).whole().y == data.y).all()

@@ -19,6 +19,7 @@ Record = tuple[int, list[Any]]
 
 _MOST_TITLE_ROWS, _ROWS_TRIED = 30, 200
 _FEWEST_ROWS_UNDER_UNITS, _ROWS_FOR_UNITS, _LONGEST_UNIT = 4, 30, 20
+_DASHES = ("-", "\u2013", "\u2014")  # They stand for a number without a unit.
 _FORMAT = re.compile(r"(?i)\(.*\)|\[.*\]|[ymdhs:/. -]{5,}|units?:?|text|string|date|y(es)?/no?")
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
@@ -117,14 +118,16 @@ def _without_units(body: list[Record], unit: str) -> list[Record]:
         return body
     has_unit, rows = False, (cells for _, cells in body[:_ROWS_FOR_UNITS])
     for first, *rest in (map(as_text, column) for column in zip(*rows, strict=False)):
-        if first.lower() in MISSING_WORDS:
+        if not first:
             continue
         filled = [cell for cell in rest if cell.lower() not in MISSING_WORDS]
         if _is_number(first) or first in filled:
             return body
+        if first.lower() in MISSING_WORDS and first not in _DASHES:
+            continue
         if filled and all(map(_is_number, filled)) and len(first) <= _LONGEST_UNIT:
             has_unit = True
-        elif not _FORMAT.fullmatch(first):
+        elif first not in _DASHES and not _FORMAT.fullmatch(first):
             return body
     if has_unit:
         notify(f"Skipped the units under the header, on {unit} {body[0][0]}.")

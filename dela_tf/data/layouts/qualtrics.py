@@ -21,7 +21,7 @@ class Qualtrics(Layout):
     def header(self, rows: Sequence[Sequence[str]]) -> tuple[list[str], int] | None:
         names = list(rows[0])
         for place, row in enumerate(rows[1:3], 2):
-            if any(row) and all(cell.startswith('{"ImportId"') for cell in row if cell):
+            if 2 * sum(cell.startswith('{"ImportId"') for cell in row) > len(row):
                 return names, place
         marks = set(map(loosely, _MARKS))
         pairs = zip(names, rows[1] if len(rows) > 1 else (), strict=False)

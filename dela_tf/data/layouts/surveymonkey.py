@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from dela_tf.data.layouts.base import Layout, called, loosely
+from dela_tf.data.tables.names import folded
 
 _OWN = (
     *("Collector ID", "Start Date", "End Date", "date_created", "date_modified", "IP Address"),
@@ -24,7 +25,7 @@ class SurveyMonkey(Layout):
     """
 
     def header(self, rows: Sequence[Sequence[str]]) -> tuple[list[str], int] | None:
-        if len(rows) < 3:
+        if len(rows) < 2:
             return None
         columns = list(itertools.zip_longest(*rows, fillvalue=""))
         titles = ["" if _UNNAMED.fullmatch(column[0]) else column[0] for column in columns]
@@ -37,8 +38,8 @@ class SurveyMonkey(Layout):
             return None
         names, question = [], ""
         for title, (_, part, *cells) in pairs:
-            question, answers = title or question, set(cells) - {""}
-            is_option = answers <= {part} or (len(answers) == 1 and min(answers).isdecimal())
+            question, answers = title or question, {folded(cell) for cell in cells if cell}
+            is_option = len(answers) <= 1
             is_whole = loosely(part) in _ONE_ANSWER or (is_option and not _OTHER.fullmatch(part))
             names.append(question if is_whole else f"{question} - {part}")
         return names, 2

@@ -122,7 +122,7 @@ def _fillers(rows: list[list[object]]) -> set[str]:
 def _by_option(table: pd.DataFrame, wanted: str, names: list[str]) -> pd.DataFrame | None:
     """Gather columns of yes and no such as `wanted.a`, `wanted___a` or `wanted (choice=a)`."""
     pattern = re.escape(wanted) + r"(?:(?:\.|___| - )(.+)| \(choice=(.+)\)| \[(.+)\])"
-    found = {n: hit[hit.lastindex or 0] for n in names if (hit := re.fullmatch(pattern, n))}
+    found = {n: hit[hit.lastindex or 0] for n in names if (hit := re.fullmatch(pattern, n, re.I))}
     if len(found) < 2 or not all(is_binary(table[n]) or table[n].isna().all() for n in found):
         return None
     cells = table[list(found)].rename(columns=found).astype(object)

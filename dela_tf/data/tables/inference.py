@@ -104,7 +104,7 @@ def infer_kinds(
     kinds |= special
     for name in (name for name in names if kinds[name] == CATEGORY):
         values = map(clean_name, table[name].filled.unique())
-        notice_lookalikes(values, f"values of {name!r}")
+        notice_lookalikes(values, name)
     back = "naming a column's kind, as with --category, brings it back"
     if private:
         notify(f"Left out {listing(private)} as identifiers that hold private data; {back}.")

@@ -68,16 +68,20 @@ def respelt(names: Sequence[str], known: Iterable[str]) -> list[str]:
     return [name if name in known else found.get(name.casefold(), name) for name in names]
 
 
-def notice_lookalikes(values: Iterable[str], what: str) -> None:
+def folded(name: str) -> str:
+    """Return what a name shares with those that differ only in case, width or a final stop."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".") or name
+
+
+def notice_lookalikes(values: Iterable[str], column: str) -> None:
     """Point out values that differ only in case, width or a final stop. They stay apart."""
     groups: dict[str, list[str]] = {}
     for value in values:
-        key = unicodedata.normalize("NFKC", value).casefold().rstrip(".")
-        groups.setdefault(key, []).append(value)
+        groups.setdefault(folded(value), []).append(value)
     alike = (group for key, group in groups.items() if len(group) > 1 and key not in BOOLEAN_WORDS)
     if example := next(alike, None):
         notify(
-            f"{listing(map(safe_to_show, example))} count as different {what}; "
+            f"{listing(map(safe_to_show, example))} count as different values of {column!r}; "
             "spell them alike if they are one."
         )
 

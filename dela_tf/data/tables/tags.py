@@ -17,7 +17,7 @@ from dela_tf.data.matrices import numbered
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.cells import as_text, place
 from dela_tf.data.tables.indicators import indicator_value
-from dela_tf.data.tables.names import clean_name, notice_lookalikes
+from dela_tf.data.tables.names import clean_name, folded
 from dela_tf.data.tables.nested_tags import is_nested, plain_tags
 from dela_tf.data.tables.tag_syntax import (
     ANY_COMMA,
@@ -59,13 +59,12 @@ def tag_labels(rows: list[Tags], names: Sequence[str] | None, renaming: LabelMap
         rows, names = [row and renaming.names(row) for row in rows], renaming.names(names)
     seen = _distinct(rows)
     if names is not None and (strangers := seen - set(names)):
-        folded = Counter(map(str.casefold, names))
-        known = {name.casefold(): name for name in names if folded[name.casefold()] == 1}
-        spellings = {tag: known.get(tag.casefold(), tag) for tag in strangers}
+        alike = Counter(map(folded, names))
+        known = {folded(name): name for name in names if alike[folded(name)] == 1}
+        spellings = {tag: known.get(folded(tag), tag) for tag in strangers}
         seen = _distinct(rows := _respelt(rows, spellings))
     if names is None:
         names = sorted(seen, key=lambda tag: (0, len(tag), tag) if tag.isdecimal() else (1, 0, tag))
-        notice_lookalikes(names, "tags")
     elif new := seen - set(names):
         notify(f"Left out {len(new)} tags that the model never saw: {listing(sorted(new))}.")
     limits.check_shape(labels=len(names))
@@ -73,20 +72,20 @@ def tag_labels(rows: list[Tags], names: Sequence[str] | None, renaming: LabelMap
 
 
 def usual_spellings(counts: Counter[str], options: ReadOptions) -> dict[str, str]:
-    """Map each tag to the commonest of those that differ from it only in case, with a notice.
+    """Map each tag to the commonest of those that are `folded` alike, with a notice.
 
     A spelling that the descriptions or a label map have stays as it is, and comes first.
     """
     stated = {*options.descriptions, *options.renaming.old_names, *options.label_names}
     usual: dict[str, str] = {}
     for tag in sorted(counts, key=lambda tag: (tag in stated, counts[tag], tag)):
-        usual[tag.casefold()] = tag
+        usual[folded(tag)] = tag
     keeps_all = "case" in options.accept
-    found = {tag: tag if keeps_all or tag in stated else usual[tag.casefold()] for tag in counts}
+    found = {tag: tag if keeps_all or tag in stated else usual[folded(tag)] for tag in counts}
     if moved := [tag for tag, own in found.items() if tag != own]:
         notify(
             f"{listing(moved)} count as {listing(found[tag] for tag in moved)}, since they differ "
-            "only in case; --accept case keeps them apart."
+            "only in case, width or a final stop; --accept case keeps them apart."
         )
     return found
 
