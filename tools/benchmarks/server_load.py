@@ -1,6 +1,7 @@
 """`dela serve` under load, while versions change and malformed requests arrive.
 
-Run `python -m tools.benchmarks.server_load MODEL.tflite`, with the file that `latency` exports.
+Run `python -m tools.benchmarks.server_load STUDENT.tflite CHECKOUT RELEASE.tflite`, with the
+banking student of `students`, and the checkout and the release's export of `latency`.
 
 It needs `DELA_DATA`, Linux and the program `wrk`, which shares the machine with the server.
 """
@@ -66,14 +67,14 @@ def pester(url: str, stopped: threading.Event, statuses: Counter[int]) -> None:
             statuses[error.code] += 1
 
 
-def measure(model: Path, folder: Path) -> dict[str, object]:
+def measure(model: Path, folder: Path, checkout: str | None = None) -> dict[str, object]:
     """Run the minute, and stop the server with SIGTERM."""
     texts = pd.read_csv(DATA / "text/banking_test.csv")["text"]
     (folder / "bodies.jsonl").write_text("\n".join(json.dumps({"instances": [t]}) for t in texts))
     (folder / "script.lua").write_text(_SCRIPT)
     publish(model, base := folder / "base", 1)
     server = subprocess.Popen(
-        dela_command("serve", base, "--port", 0), stderr=subprocess.PIPE, text=True
+        dela_command("serve", base, "--port", 0), stderr=subprocess.PIPE, text=True, cwd=checkout
     )
     address = next(
         found[0] for line in server.stderr or () if (found := re.search(r"127[.\d]+:\d+", line))
@@ -113,5 +114,7 @@ def measure(model: Path, folder: Path) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        report("server_load", measure(Path(sys.argv[1]), Path(scratch)), "MODEL.tflite")
+    with tempfile.TemporaryDirectory() as now, tempfile.TemporaryDirectory() as before:
+        release = measure(Path(sys.argv[3]), Path(before), sys.argv[2])
+        figures = {**measure(Path(sys.argv[1]), Path(now)), "release": release}
+    report("server_load", figures, "STUDENT.tflite", "CHECKOUT", "RELEASE.tflite")

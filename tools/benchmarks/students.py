@@ -12,24 +12,30 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import onnxruntime
 import pandas as pd
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
 
 import dela_tf
 from dela_tf import Classifier, Dataset, lite, metrics, serving
 from dela_tf.embedders.catalogue import ENCODERS
+from dela_tf.features.token_ids import batches_by_length, padded
 from dela_tf.support.errors import TargetOutOfReachError
 from dela_tf.support.files import write_json
 from tools.benchmarks import teacher
 from tools.benchmarks.depths import SETS, goemotions
-from tools.benchmarks.latency import Tagging, onnx
 from tools.benchmarks.measure import alternate, cached, report
 
 ROUNDS, SINGLE_ROWS, FILE_ROWS, POOL_ROWS = 3, 100, 400, 10_000
+PEER = "Xenova/all-MiniLM-L6-v2"
+Tagging = Callable[[list[str]], object]
 
 
 class Case(NamedTuple):
@@ -65,6 +71,33 @@ CASES: dict[str, Callable[[], Case]] = {
         on_its_own_rows, "banking", "sentence-transformers/all-mpnet-base-v2"
     ),
 }
+
+
+def onnx(threads: int, workers: int = 1) -> Tagging:
+    """Encode texts in batches of like length, in `workers` at once that have `threads` each."""
+    (options := onnxruntime.SessionOptions()).intra_op_num_threads = threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # Others get their turn.
+    session = onnxruntime.InferenceSession(
+        hf_hub_download(PEER, "onnx/model_quantized.onnx"), options
+    )
+    tokenizer = Tokenizer.from_file(hf_hub_download(PEER, "tokenizer.json"))
+    tokenizer.padding = None
+    compiled, pool = tokenizer.compile(), ThreadPoolExecutor(workers)
+
+    def run(rows: list[np.ndarray]) -> object:
+        real = ((ids := padded(rows).astype(np.int64)) >= 0).astype(np.int64)
+        return session.run(
+            None, {"input_ids": ids * real, "attention_mask": real, "token_type_ids": 0 * real}
+        )
+
+    def encode(texts: list[str]) -> object:
+        ids = [np.array(compiled.encode(text).ids) for text in texts]
+        if len(ids) == 1:
+            return run(ids)
+        batches = batches_by_length(np.array(list(map(len, ids))), 512)
+        return list(pool.map(run, ([ids[k] for k in batch] for batch in batches)))
+
+    return encode
 
 
 def trained(case: Case, folder: Path) -> dict[str, dict[str, object]]:

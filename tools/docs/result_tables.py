@@ -186,19 +186,12 @@ def headline() -> Table:
     finna, metric = read_json(RESULTS / "extreme.json")["cases"], "precision_at_1"
     ours, theirs = (finna[name][metric] for name in ("dela", "napkinXC"))
     add("Library titles, 24,997 tags", metric, ours, "napkinXC", theirs)
-    routes = read_json(RESULTS / "latency.json")["routes"]
-    ours, theirs = (
-        routes["lite"]["one_row_ms"],
-        min(r["one_row_ms"] for n, r in routes.items() if "ONNX" in n),
-    )
-    rows.append(
-        [
-            "One banking message",
-            "milliseconds",
-            f"{ours:.1f}",
-            f"{theirs:.1f}, ONNX Runtime's encoder alone",
-        ]
-    )
+    (corel,) = (result for result in benchmarks("default") if result["dataset"] == "corel5k")
+    add("corel5k's features, DELA", AP, corel["mean"][AP], "DELA's paper", corel["paper"][AP])
+    models = read_json(RESULTS / "students.json")["cases"]["banking"]
+    ours, theirs = (models[name]["one_row_ms"] for name in ("student", "ONNX Runtime"))
+    peer = f"{theirs:.1f}, ONNX Runtime's encoder alone"
+    rows.append(["One banking message, a distilled student", "milliseconds", f"{ours:.1f}", peer])
     return rows
 
 

@@ -9,16 +9,40 @@ from tools.docs.result_tables import AP, benchmarks, figures
 
 
 def latency() -> str:
-    """Every route from a text to its tags, and the size of the light install."""
+    """The times of whole commands, and the light install."""
     found = read_json(RESULTS / "latency.json")
-    formats = {"one_row_ms": ".2f", "rows_per_second": ".0f", "command_seconds": ".2f", AP: ".4f"}
-    routes = {
-        name.removesuffix(", now"): dict.fromkeys(formats) | route
-        for name, route in found["routes"].items()
-        if not name.endswith("release")
+    formats = dict.fromkeys(("training_seconds", "export_seconds", "predict_seconds"), ".0f")
+    titles = {"now": "default", "all layers": "`--layers all`", "release": "0.3.0"}
+    versions = {title: found["versions"][name] for name, title in titles.items()}
+    table = markdown(figures(versions, {**formats, "one_row_ms": ".1f", AP: ".4f"}))
+    return (
+        f"{table}\nThe light install takes {found['light_install_megabytes']:.0f} MB, and its `dela "
+        f"predict` takes {found['light_seconds']:.1f} seconds with the default's export.\n"
+    )
+
+
+def students() -> str:
+    """For each data set, every model's accuracy and speed."""
+    formats = {"layers": ".0f", "megabytes": ".0f", AP: ".4f", "stated_loss": ".4f"}
+    formats |= {"one_row_ms": ".2f", "rows_per_second": ",.0f"}
+    titles = {"all": "all layers", "auto": "`auto`"}
+    records = {
+        f"{case}: {titles.get(name, name)}": dict.fromkeys(formats) | models[name]
+        for case, models in read_json(RESULTS / "students.json")["cases"].items()
+        for name in ("all", "auto", "student", "model2vec", "ONNX Runtime")
+        if name in models
     }
-    size = f"After use, the light install takes {found['light_install_megabytes']:.0f} MB with pip."
-    return f"{markdown(figures(routes, formats))}\n{size}\n"
+    return markdown(figures(records, formats))
+
+
+def depths() -> Table:
+    """The depths that `auto` chose, and its accuracy beside that of all layers."""
+    rows = [["labelled rows", "layers chosen", "`auto`", "all layers", "difference"]]
+    for name, case in read_json(RESULTS / "depths.json")["cases"].items():
+        chosen = f"{', '.join(map(str, case['layers']))} of {case['of']}"
+        gain = f"{case['auto'] - case['all']:+.4f}"
+        rows.append([name, chosen, number(case["auto"]), number(case["all"]), gain])
+    return rows
 
 
 def server_load() -> str:
@@ -30,7 +54,8 @@ def server_load() -> str:
         f"{found['median_ms']:.0f} ms and a 99th percentile of {found['p99_ms']:.0f} ms. Of "
         f"{found['requests']:,} valid requests {found['failed']} failed, beside "
         f"{sum(found['malformed'].values()):,} malformed ones. Its memory lay between "
-        f"{min(memory)} and {max(memory)} MB, and ended at {memory[-1]}.\n"
+        f"{min(memory)} and {max(memory)} MB, and ended at {memory[-1]}. Version 0.3.0, "
+        f"with its six layers, answered {found['release']['requests_per_second']:.0f} a second.\n"
     )
 
 
