@@ -65,7 +65,7 @@ def export(
         typer.Option(
             min=0,
             metavar="LOSS",
-            help="The average precision that it may lose. Default: 0.01, or 0.02 without labels.",
+            help="The average precision that it may lose. Default: 0.01, or 0.04 without labels.",
         ),
     ] = None,
     top_k: Annotated[

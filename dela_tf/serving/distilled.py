@@ -73,7 +73,7 @@ def export_student(
         data: Labelled rows that are new to the model. A model with a precision or recall target
             needs them. At least 300 of them also judge the students.
         max_loss: How much average precision the student may lose. By default that is 0.01 on
-            labelled rows, and 0.02 of the estimate without labels, which overstates it.
+            labelled rows, and 0.04 of the estimate without labels, which overstates it.
         quantize: As for `export_tflite`. The file stays float32 if rounding loses too much.
         top_k: As for `export_saved_model`.
         verbose: Show progress on standard error.

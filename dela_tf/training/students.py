@@ -1,7 +1,8 @@
 """Finds the smallest student that keeps to a run's scores on rows that neither has seen."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from dela_tf.embedders.defaults import text_encoder_for
 from dela_tf.embedders.own_tokenizer import OwnTokenizer
 from dela_tf.embedders.presets import Preset, load_preset
 from dela_tf.encoders import EncodingOptions, InputEncoder, PictureEncoder, TextEmbeddingEncoder
+from dela_tf.encoders.base import Use
 from dela_tf.encoders.drift import usual_novelty
 from dela_tf.metrics import average_precision
 from dela_tf.metrics.decisions import Decision
@@ -28,20 +30,22 @@ from dela_tf.run.known_rows import Role
 from dela_tf.run.run import Run
 from dela_tf.support import checks
 from dela_tf.support.errors import InputError, TargetOutOfReachError, notify
+from dela_tf.training.depth import TOLERANCE
 from dela_tf.training.distilling import Lesson
 from dela_tf.training.plan import student_plan
 from dela_tf.training.split import Split
 from dela_tf.training.task import Task
 from dela_tf.training.train import train
 
-# Without labels, every difference from the run counts as the student's error, which about doubles
-# the loss.
-MAX_LOSS, MAX_LOSS_WITHOUT_LABELS = 0.01, 0.02
+# Without labels, every difference from the run counts as the student's error, though much of it is
+# the run's own noise. So the limit is wide, and a deeper student is tried unless the loss is small.
+MAX_LOSS, MAX_LOSS_WITHOUT_LABELS, _SMALL_LOSS_WITHOUT_LABELS = 0.01, 0.04, 0.02
 _MOST_LAYERS, _WIDEST = 3, 384
 _FEWEST_ROWS, _FEWEST_JUDGES, _FEWEST_LABELLED_JUDGES, _MOST_JUDGES = 200, 100, 300, 1000
 _LESSON_ROWS, _LESSON_CHARACTERS, _SPLICES_A_ROW = 10_000, 1_500_000, 6
 _MOST_WORDS, _WORDS_A_HALF, _DROPPED_WORDS = 200, 60, 0.1
 _ROWS_TO_START, _LABEL_DRAWS = 500, 30
+_Student = TypeVar("_Student")
 
 
 class Judges(NamedTuple):
@@ -111,28 +115,51 @@ def distil(
             "best a few thousand. They need no labels."
         )
     judges, pool = _judges(run, unlabelled, labelled, columns, random)
-    if max_loss is None:
-        max_loss = MAX_LOSS if judges.kind == "labels" else MAX_LOSS_WITHOUT_LABELS
+    limit, enough = (MAX_LOSS if max_loss is None else max_loss,) * 2
+    if max_loss is None and judges.kind != "labels":
+        limit, enough = MAX_LOSS_WITHOUT_LABELS, _SMALL_LOSS_WITHOUT_LABELS
     rows = _lesson_rows(pool.table, columns, random)
-    lesson, wanted = Lesson(rows, run.scores(rows), seed), run.scores(judges.rows)
+    lesson, wanted = Lesson(rows, _scores(run, rows), seed), _scores(run, judges.rows)
     presets = {column: _student_preset(run, column, pool.table) for column in columns}
     deepest = min(_MOST_LAYERS, *(preset.network.depth or 0 for preset in presets.values()))
     figure = judges.figure(wanted)
-    for layers in range(1, deepest + 1):
-        task = _task(run, pool, lesson, presets, layers)
-        student = train(task, student_plan(task, lesson), FitOptions(verbose=verbose))
-        scores = student.scores(judges.rows)
-        if (loss := figure - judges.figure(scores)) <= max_loss:
-            student = _finished(run, student, judges.rows, wanted, scores)
-            if "guarantee" in run.record and labelled is not None:
-                student = decide.promising_again(student, run.record["guarantee"], labelled)
-            return Distillation(student, judges, figure, max_loss)
-        notify(f"A student of depth {layers} loses {loss:.4f} of average precision: too much.")
-    raise TargetOutOfReachError(
-        f"No student of up to {deepest} layers stays within {max_loss:g} of the RUN's average "
-        "precision, so nothing was exported. Give more rows to --distil, allow more with "
-        "--max-loss, or export the RUN itself."
-    )
+
+    def attempts() -> Iterator[tuple[Run, float]]:
+        for layers in range(1, deepest + 1):
+            task = _task(run, pool, lesson, presets, layers)
+            student = train(task, student_plan(task, lesson), FitOptions(verbose=verbose))
+            loss = figure - judges.figure(student.scores(judges.rows))
+            notify(f"The student of depth {layers} loses {loss:.4f} of average precision.")
+            yield student, loss
+
+    if (student := smallest(attempts(), limit, enough)) is None:
+        raise TargetOutOfReachError(
+            f"No student of up to {deepest} layers stays within {limit:g} of the RUN's average "
+            "precision, so nothing was exported. Give more rows to --distil, allow more with "
+            "--max-loss, or export the RUN itself."
+        )
+    student = _finished(run, student, judges.rows, wanted, student.scores(judges.rows))
+    if "guarantee" in run.record and labelled is not None:
+        student = decide.promising_again(student, run.record["guarantee"], labelled)
+    return Distillation(student, judges, figure, limit)
+
+
+def smallest(
+    attempts: Iterable[tuple[_Student, float]], limit: float, enough: float
+) -> _Student | None:
+    """Choose among ever deeper students with their losses, and try no more of them than needed.
+
+    One within the `limit` is taken if its loss is at most `enough`, or if the next is no better.
+    """
+    kept, kept_loss = None, np.inf
+    for student, loss in attempts:
+        if kept_loss - loss < TOLERANCE:
+            break
+        if loss <= limit:
+            kept, kept_loss = student, loss
+        if loss <= enough:
+            break
+    return kept
 
 
 def _text_columns(run: Run) -> list[str]:
@@ -148,6 +175,12 @@ def _text_columns(run: Run) -> list[str]:
             f"{labels:,}; export it without --distil."
         )
     return list(run.layers)
+
+
+def _scores(run: Run, rows: pd.DataFrame) -> np.ndarray:
+    """Score rows through the cache, so that a second try need not run the large encoder again."""
+    blocks = (run.encoder.blocks(rows[part], Use.VALIDATION) for part in run.slices(rows))
+    return np.concatenate(list(map(run.scores_of_encoded, blocks)))
 
 
 def _without(data: Dataset, others: Dataset) -> Dataset:
@@ -177,7 +210,7 @@ def _judges(
         raise InputError("Nearly all rows to distil on are copies, or of one group; give others.")
     if not are_new:
         rows = _spliced(rows, columns, min(_MOST_JUDGES, len(rows) * _SPLICES_A_ROW), random, 0.0)
-    scores = run.scores(rows)
+    scores = _scores(run, rows)
     labels = random.random((_LABEL_DRAWS, *scores.shape), np.float32) < scores
     return Judges(rows, labels, "scores" if are_new else "splices"), data.take(rest)
 

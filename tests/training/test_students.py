@@ -10,7 +10,7 @@ import dela_tf
 from dela_tf import Classifier, InputError, lite, metrics, serving
 from dela_tf.embedders.networks import EmbeddingNetwork
 from dela_tf.embedders.presets import load_preset
-from dela_tf.training import depth
+from dela_tf.training import depth, students
 from tests.samples import tickets
 from tests.tiny_encoders import write_text_preset
 
@@ -55,6 +55,21 @@ def test_fewer_layers_are_taken_only_where_the_rows_show_them_level(means, noise
         return means[layers - 1] + noise * (layers < 6) * np.tile([-1, 1], 200)
 
     assert depth.fewest_level(range(1, 7), precisions) == chosen
+
+
+@pytest.mark.parametrize(
+    ("losses", "chosen", "untried"),
+    [
+        ([0.01, 0.0, 0.0], 1, 2),
+        ([0.03, 0.028, 0.0], 1, 1),
+        ([0.035, 0.025, 0.024], 2, 0),
+        ([0.06, 0.059, 0.03], 3, 0),
+        ([0.07, 0.06, 0.05], None, 0),
+    ],
+)
+def test_a_deeper_student_is_tried_only_while_it_could_help(losses, chosen, untried):
+    attempts = enumerate(losses, 1)
+    assert students.smallest(attempts, 0.04, 0.02) == chosen and len(list(attempts)) == untried
 
 
 def test_auto_encodes_once_and_keeps_only_its_layers(deep, tmp_path, monkeypatch):

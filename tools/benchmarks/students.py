@@ -10,7 +10,6 @@ the tokeniser and the int8 English MiniLM alone, and the best of three ways to t
 
 import subprocess
 import sys
-import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -109,7 +108,8 @@ def trained(case: Case, folder: Path) -> dict[str, dict[str, object]]:
                 path
             )
         model = dela_tf.load(path)
-        serving.export_tflite(model, folder / f"{layers}.tflite", quantize="dynamic")
+        if not (file := folder / f"{layers}.tflite").exists():
+            serving.export_tflite(model, file, quantize="dynamic")
         found[layers] = {"layers": next(iter(model.layers_.values()))}
     found["all"]["unquantised"] = model.score(case.test)
     try:
@@ -186,5 +186,4 @@ def main(store: Path, python: str, only: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
     main(Path(sys.argv[1]).absolute(), sys.argv[2], sys.argv[3:])

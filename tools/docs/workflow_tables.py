@@ -16,8 +16,8 @@ def latency() -> str:
     versions = {title: found["versions"][name] for name, title in titles.items()}
     table = markdown(figures(versions, {**formats, "one_row_ms": ".1f", AP: ".4f"}))
     return (
-        f"{table}\nThe light install takes {found['light_install_megabytes']:.0f} MB, and its `dela "
-        f"predict` takes {found['light_seconds']:.1f} seconds with the default's export.\n"
+        f"{table}\nThe light install takes {found['light_install_megabytes']:.0f} MB, and its "
+        f"`dela predict` takes {found['light_seconds']:.1f} seconds with the default's export.\n"
     )
 
 
