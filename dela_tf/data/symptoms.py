@@ -148,7 +148,11 @@ def _header_is_a_row(seen: _Seen) -> Symptom | None:
     asked = seen.asked
     if not asked.header or asked.labels or asked.label_list or seen.data.options.labels:
         return None
-    if name := next(filter(_SENTENCE.fullmatch, seen.columns(WORDS)), None):
+    name, table = next(filter(_SENTENCE.fullmatch, seen.columns(WORDS)), None), seen.data.table
+    # A survey's question is a sentence too, but the other names in its header are no values.
+    others = (n for n in table if n != name) if name else ()
+    are_values = (re.search(r"\d", n) or n in set(text_column(table[n])) for n in others)
+    if name and all(are_values):
         cause = f"The column's name {quote(name)} looks like one of its texts."
         return Symptom(cause, "If so, give the file a header row.", [{"header": False}])
     return None

@@ -68,8 +68,9 @@ class TrainingOptions:
                 "out."
             )
         if self.layers not in (AUTO_LAYERS, ALL_LAYERS):
-            is_count = type(self.layers) is int and self.layers > 0
+            is_count = isinstance(self.layers, int | np.integer) and self.layers > 0
             require(is_count, "layers", "a whole number above 0, 'auto' or 'all'", self.layers)
+            object.__setattr__(self, "layers", int(self.layers))
         checks.flag("terms", self.terms)
         checks.flag("fine_tune", self.fine_tune)
         require(self.terms or self.encoders, "terms", "true unless there is an `encoder`", False)

@@ -104,3 +104,8 @@ def test_tags_that_differ_in_case_take_their_commonest_spelling(write):
     assert (read(path, like=data.schema).y == data.y).all()
     apart = read(path, accept="case", **LIST)
     assert len(apart.label_names) == 4 and (read(path, like=apart.schema).y == apart.y).all()
+
+
+def test_a_question_in_a_header_is_no_row(write):
+    content = table(["plan", "Please tell us what you think of us."], *(["free", t] for t in TEXTS))
+    assert len(read(write("a.csv", content), label_descriptions=["a"])) == len(TEXTS)

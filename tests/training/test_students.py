@@ -23,7 +23,8 @@ def deep(tmp_path_factory):
     folder = tmp_path_factory.mktemp("deep")
     preset = write_text_preset(folder / "encoder", layers=3)
     for seed, name in enumerate(("train", "pool", "test")):
-        tickets(320, seed=seed).to_csv(folder / f"{name}.csv", index=False)
+        rows = tickets(320, seed=seed).assign(days=np.arange(320) % 7, plan=["a", "b"] * 160)
+        rows.to_csv(folder / f"{name}.csv", index=False)
     data = dela_tf.read(folder / "train.csv", label_list="tags")
     fitted = Classifier(encoder=preset, layers="all", random_state=0).fit(data)
     fitted.save(folder / "run")

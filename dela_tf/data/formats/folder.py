@@ -28,7 +28,7 @@ from dela_tf.support.files import checksum
 _TAGS, _NAMES = "labels", "file"
 _DOCUMENTS, _TABLES = (".txt", ".md"), (".csv", ".tsv", ".jsonl", ".json", ".parquet", ".xlsx")
 _ANNOTATIONS = (".xml", ".txt", ".yaml", ".ann", *_TABLES, *tag_files.SUFFIXES)
-_ABOUT_THE_FOLDER = re.compile(r"(?i)(readme|licen[cs]e|citation)\b[^/]*")
+_ABOUT_THE_FOLDER = re.compile(r"(?i)(readme|licen[cs]e|citation)([.\w]*\.(txt|md|cff))?")
 _FILES_TRIED, _BYTES_TRIED = 5, 1 << 16
 
 
