@@ -169,7 +169,7 @@ def test_an_encoder_goes_to_the_columns_of_its_kind(text_preset, picture_preset)
 def test_what_keeps_an_encoder_from_loading_is_one_sentence(monkeypatch, tmp_path):
     with pytest.raises(InputError, match="There is no encoder 'bert'; give one of 'minilm'"):
         presets.load_preset("bert")
-    with pytest.raises(InputError, match="cannot load"):
+    with pytest.raises(InputError, match="cannot be loaded"):
         presets.load_preset(str(tmp_path))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     with pytest.raises(InputError, match="could not be fetched .*; check its name and the network"):

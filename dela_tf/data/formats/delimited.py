@@ -54,15 +54,14 @@ def pieces(request: Request, whole: bool = False) -> Iterator[RawTable]:
     groups = _record_groups(itertools.chain([(1, head)], blocks), delimiter)
     header = None
     held: list[Record] = []  # The last three rows wait, since the file may end in totals.
-    filled = itertools.chain(grid.without_blanks(groups, request, "line"), [[]])
-    for records, following in itertools.pairwise(filled):
-        if header is None:
-            header, records = grid.find_header(records, request, "line")
-        if following:
-            ready, held = (held + records)[:-3], (held + records)[-3:]
+    for records in itertools.chain(grid.without_blanks(groups, request, "line"), [[]]):
+        if not records:
+            ready = grid.without_totals(held, "line")
         else:
-            ready = grid.without_totals(held + records, "line")
-        if len(table := grid.under_header(header, ready, "line")):
+            if header is None:
+                header, records = grid.find_header(records, request, "line")
+            ready, held = (held + records)[:-3], (held + records)[-3:]
+        if header and len(table := grid.under_header(header, ready, "line")):
             cells = table if whole else grid.without_empty_columns(table)
             yield RawTable(cells, delimiter=delimiter)
 

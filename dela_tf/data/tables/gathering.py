@@ -37,7 +37,7 @@ def with_repeats_joined(table: pd.DataFrame, request: Request) -> pd.DataFrame:
         if len(places) == 1 or name in ignored:
             columns[name] = own.iloc[:, 0]
         elif name in tags:
-            columns[name] = _tags_of(own, options.tag_separator)
+            columns[name] = _tags_of(own, request)
         else:
             rows = [list(dict.fromkeys(filter(None, map(as_text, row)))) for row in own.to_numpy()]
             numbers = (
@@ -73,13 +73,12 @@ def with_tags_gathered(table: pd.DataFrame, request: Request) -> pd.DataFrame:
         return table
     if request.like is None:
         notify(f"Read the tags from the columns {listing(found)}.")
-    return table.drop(columns=found).assign(
-        **{wanted: _tags_of(table[found], options.tag_separator)}
-    )
+    return table.drop(columns=found).assign(**{wanted: _tags_of(table[found], request)})
 
 
-def _tags_of(columns: pd.DataFrame, separator: str | None) -> pd.Series:
+def _tags_of(columns: pd.DataFrame, request: Request) -> pd.Series:
     """Return each row's tags as a list, and "" for a row whose cells are all blank."""
+    separator, fillers = request.options.tag_separator, request.fillers
 
     def tags(cell: object) -> list[object]:
         if is_collection(value := unpacked(cell)) and not isinstance(value, dict):
@@ -96,7 +95,7 @@ def _tags_of(columns: pd.DataFrame, separator: str | None) -> pd.Series:
             "divides "
             "their tags with --tag-separator (one that no cell holds keeps each cell whole)."
         )
-    fillers = _fillers(filled)
+    fillers.update(_fillers(filled))
     cells = [
         "?"
         if row and set(map(as_text, row)) == {"?"}

@@ -1,6 +1,6 @@
 """One call to `read`, as every reader sees it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from dela_tf.data.dataset import Schema
@@ -19,6 +19,7 @@ class Request:
         options: The user's options, over those that `like` remembers.
         like: The schema to conform to, when reading for a trained model.
         with_labels: False when reading for prediction.
+        fillers: What the pieces so far have shown to fill unused columns of tags.
     """
 
     path: Path
@@ -26,6 +27,7 @@ class Request:
     options: ReadOptions
     like: Schema | None = None
     with_labels: bool = True
+    fillers: set[str] = field(default_factory=set)
 
     @property
     def known_columns(self) -> list[str]:
