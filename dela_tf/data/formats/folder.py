@@ -87,7 +87,7 @@ def read(folder: Folder, request: Request) -> Dataset:
         own = replace(request, path=table, suffix=table.suffix.lower())
         return sources.reader_of(table).read(own)
     options, column = request.options, input_column(request, folder.has_pictures)
-    found = FolderTags(dict.fromkeys(folder.items))
+    found, tagged = FolderTags(dict.fromkeys(folder.items)), None
     if request.with_labels:
         read_by_tools = (layout.folder_tags(folder, request) for layout in LAYOUTS)
         if tagged := next(filter(None, read_by_tools), None):
@@ -96,6 +96,9 @@ def read(folder: Folder, request: Request) -> Dataset:
             )
         found = tagged or FolderTags(_by_subfolder(folder, request))
         options = replace(options, blank_is_no=False, blank_is_unknown=True)
+    if folder.others and not tagged:
+        others = listing(PurePosixPath(name).name for name in folder.others)
+        notify(f"Left out the files that are not named like the rest: {others}.")
     names = list(found.tags)
     if folder.has_pictures:
         cells, options = {column: names}, replace(options, image=[column])
@@ -170,10 +173,6 @@ def _by_subfolder(folder: Folder, request: Request) -> Mapping[str, object]:
     unread = [name for name in folder.others if name.lower().endswith(_ANNOTATIONS)]
     if unread and found and not like:
         symptoms.ask_about_unread(unread, options)
-    if folder.others:
-        notify(
-            f"Left out the other files: {listing(PurePosixPath(n).name for n in folder.others)}."
-        )
     if not found and (not options.descriptions or (like and like.label_names)):
         raise InputError(
             "This folder has no labels; put its files in a folder for each tag, list their paths "
