@@ -22,7 +22,7 @@ from dela_tf.support.files import Json, read_json
 
 FORMAT_VERSION = 3  # Of the JSON files in both kinds of export.
 _TOKENS_A_BATCH, _FLOATS_A_BATCH = 512, 600_000  # Such batches stay in the processor's cache.
-_MOST_THREADS_A_BATCH = 4
+_FEWEST_TOKENS_A_BATCH, _MOST_THREADS_A_BATCH = 64, 4
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _TOKENS_A_PIECE = 1024
 _MOST_TOKENS_TO_KEEP = 4096  # An interpreter never gives back the memory of its largest batch.
@@ -124,10 +124,10 @@ class LiteFile:
     ) -> Answer:
         scores = np.empty((len(tokens), len(self.facts["labels"])), np.float32)
         far, most = np.zeros(len(tokens), bool), self._rows_a_batch
+        # A few rows of unlike length would be mostly padding, so they get smaller batches.
+        budget = min(max(int(tokens.sum()) // 4, _FEWEST_TOKENS_A_BATCH), _TOKENS_A_BATCH)
         # A row fills a share of a batch by its tokens, or by its floats if that is more.
-        batches = batches_by_length(
-            np.maximum(tokens * most, _TOKENS_A_BATCH), _TOKENS_A_BATCH * most
-        )
+        batches = batches_by_length(np.maximum(tokens * most, budget), budget * most)
 
         def answer(batch: np.ndarray, threads: int = 1) -> None:
             outputs = self._invoke(inputs(batch), threads, tokens[batch[0]] <= _MOST_TOKENS_TO_KEEP)

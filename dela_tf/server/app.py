@@ -108,6 +108,8 @@ class Service:
         try:
             return await answer(request)
         except InputError as error:
+            # Its frames hold the request's body in a cycle, until the next full collection.
+            error.__traceback__ = error.__context__ = None
             return _json({"error": str(error)}, getattr(error, "status", 400))
         except CancelledError:
             return _json({"error": "The client has gone."}, 499)

@@ -7,10 +7,8 @@ exports with dynamic quantisation, into FOLDER.
 """
 
 import os
-import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pandas as pd
@@ -32,34 +30,14 @@ print((time.perf_counter() - started) / 100, classifier.score(test))
 """
 
 
-def light_install(folder: Path) -> Path:
-    """Install the light package in a new environment, and return its command."""
-    subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-    source = RESULTS.parents[1] / "export/lite"
-    subprocess.run([folder / "bin/pip", "install", "-qq", "--no-compile", source], check=True)
-    if any(folder.glob("lib/*/site-packages/tensorflow*")):
-        raise SystemExit("The light install has TensorFlow.")
-    return folder / "bin/dela"
-
-
-def command_seconds(*command: object, cwd: Path) -> float:
-    """Return the median of three runs, after one that fills the caches."""
-    seconds = []
-    for _ in range(4):
-        started = time.perf_counter()
-        subprocess.run(list(map(str, command)), check=True, capture_output=True, cwd=cwd)
-        seconds.append(time.perf_counter() - started)
-    return statistics.median(seconds[1:])
-
-
 def measure(folder: Path, release: Path) -> dict[str, object]:
-    """Train, export and predict with each version, and then predict with the light install."""
+    """Train, export and predict with each version."""
     here, found = RESULTS.parents[1], {}
     pd.read_csv(TEST, nrows=1)[["text"]].to_csv(row := folder / "row.csv", index=False)
-    sides = {"release": (release, ()), "now": (here, ()), "all layers": (here, ("--layers", "all"))}
-    for name, (checkout, layers) in sides.items():
+    sides = {"release": release, "now": here}
+    for name, checkout in sides.items():
         os.environ["DELA_CACHE"], run = str(folder / f"{name}.cache"), folder / name
-        flags = ("--label-list", "labels", "--encoder", "default", *layers, "--out", run)
+        flags = ("--label-list", "labels", "--encoder", "default", "--out", run)
         training = run_dela("train", TRAINING, *flags, checkout=checkout)
         export = ("export", run, "--to", f"{run}.tflite", "--quantize", "dynamic")
         python = [sys.executable, "-c", _CLASSIFIER, str(run), str(TEST)]
@@ -71,10 +49,7 @@ def measure(folder: Path, release: Path) -> dict[str, object]:
             "one_row_ms": 1000 * seconds,
             "average_precision": score,
         }
-    light = light_install(folder / "env")
-    seconds = command_seconds(light, "predict", folder / "now.tflite", row, cwd=folder)
-    size = sum(file.stat().st_size for file in (folder / "env/lib").rglob("*") if file.is_file())
-    return {"versions": found, "light_seconds": seconds, "light_install_megabytes": size / 1e6}
+    return {"versions": found}
 
 
 if __name__ == "__main__":

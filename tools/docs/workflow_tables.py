@@ -8,17 +8,13 @@ from tools.benchmarks.measure import RESULTS
 from tools.docs.result_tables import AP, benchmarks, figures
 
 
-def latency() -> str:
-    """The times of whole commands, and the light install."""
+def latency() -> Table:
+    """The times of whole commands."""
     found = read_json(RESULTS / "latency.json")
     formats = dict.fromkeys(("training_seconds", "export_seconds", "predict_seconds"), ".0f")
-    titles = {"now": "default", "all layers": "`--layers all`", "release": "0.3.0"}
+    titles = {"now": "this version", "release": "0.3.0"}
     versions = {title: found["versions"][name] for name, title in titles.items()}
-    table = markdown(figures(versions, {**formats, "one_row_ms": ".1f", AP: ".4f"}))
-    return (
-        f"{table}\nThe light install takes {found['light_install_megabytes']:.0f} MB, and its "
-        f"`dela predict` takes {found['light_seconds']:.1f} seconds with the default's export.\n"
-    )
+    return figures(versions, {**formats, "one_row_ms": ".1f", AP: ".4f"})
 
 
 def students() -> str:
