@@ -190,7 +190,7 @@ def test_examples_reads_the_records_of_training(tmp_path, exports_checked_here):
         for record in records:
             writer.write(record)
     fitted = Classifier(epochs=2, random_state=0).fit(
-        data := read(path, label_list="tags", category="shop")
+        data := read(path, label_list="tags", category="shop", accept="common-label")
     )
     export = tf.saved_model.load(str(serving.export_saved_model(fitted, tmp_path / "m")))
     answer = export.signatures["examples"]
