@@ -223,7 +223,7 @@ def test_descriptions_as_people_save_them(write, name, content):
         ("fee,charge\npin,code\n", "may be a heading or a label"),
         ("label,description\nfee,a\nfee,b\n", "two descriptions"),
         ("", "name no label"),
-        ("id,label,description\n1,fee,a\n", "keep two"),
+        ("tag,label,description\ncost,fee,a\n", "keep two"),
     ],
 )
 def test_unclear_descriptions_are_refused(write, content, problem):
