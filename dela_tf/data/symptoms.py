@@ -239,10 +239,11 @@ def _cut_names(seen: _Seen) -> Symptom | None:
     if seen.asked.tag_separator or seen.data.options.tag_separator not in (ANY_COMMA, *COMMAS):
         return None
     names, described = seen.data.label_names, seen.data.options.descriptions
-    least, cells = max(_FEWEST_TOGETHER, _NOTICEABLE_SHARE * seen.rows), seen.data.sparse_labels
+    least = max(_FEWEST_TOGETHER, _NOTICEABLE_SHARE * seen.rows)
+    by_label = seen.data.sparse_labels.positives.tocsc()
     first: dict[bytes, str] = {}
     for k in np.flatnonzero((seen.counts >= least) & (seen.counts < seen.rows)):
-        rows = cells.positives[:, k].nonzero()[0].tobytes()
+        rows = by_label[:, k].nonzero()[0].tobytes()
         if (other := first.setdefault(rows, names[k])) != names[k] and other not in described:
             cause = f"The tags {listing([other, names[k]])} always come together."
             remedy = "If the comma is part of a name, list the names in --label-descriptions."

@@ -312,8 +312,7 @@ def _matching(decision: Decision, wanted: np.ndarray, scores: np.ndarray) -> Dec
     margins = np.sort((logits_of(scores) - cuts).ravel())[::-1]
     count = int((wanted > decision.thresholds).sum())
     shift = margins[count - 1 : count + 1].mean() if 0 < count < len(margins) else 0.0
-    is_open = (decision.thresholds > 0) & (
-        decision.thresholds < 1
-    )  # 0 and 1 mean always and never.
+    # Thresholds of 0 and 1 mean always and never.
+    is_open = (decision.thresholds > 0) & (decision.thresholds < 1)
     thresholds = np.where(is_open, expit(cuts + shift), decision.thresholds).astype(np.float32)
     return replace(decision, thresholds=thresholds, review_thresholds=None)

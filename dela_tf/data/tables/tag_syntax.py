@@ -126,7 +126,7 @@ def find_separator(name: str, texts: set[str]) -> str | None:
 
 
 def names_with_commas(cells: Counter[str]) -> list[str]:
-    """Find names such as "Bills, fees and refunds" in cells whose tags are joined by commas too.
+    """Find names such as "Wages, hours and leave" in cells whose tags are joined by commas too.
 
     Where tags begin with a capital, a piece that does not continues the one before it, provided
     that it follows no other, that the one before it never ends a tag, and that a few rows show
