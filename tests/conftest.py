@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import os
 import random
@@ -6,11 +7,13 @@ import shutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import settings
 
+from dela_tf.support import check_process
 from tests import tiny_encoders
 from tests.samples import CUES, MARKUP, matrix_task, table_task, tickets
 
@@ -21,9 +24,6 @@ for variable in ("TF_NUM_INTRAOP_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THRE
 GUARD = Path(__file__).with_name("network_guard")
 runpy.run_path(GUARD / "sitecustomize.py")
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(GUARD), os.getenv("PYTHONPATH")]))
-
-# Tracing makes millions of small objects, and the default collects after every 700.
-gc.set_threshold(100_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -104,12 +104,33 @@ def tiny_defaults(text_preset, picture_preset, monkeypatch):
     monkeypatch.setenv("DELA_TEXT_ENCODER", str(text_preset))
 
 
-@pytest.fixture
-def exports_checked_here(monkeypatch):
-    """The same check, without the seconds that a new process takes to import TensorFlow."""
-    from dela_tf.serving import checker, verification
+@pytest.fixture(scope="session", autouse=True)
+def exports_checked_here():
+    """Exports get their usual check, without the seconds that a new process takes to start."""
 
-    monkeypatch.setattr(verification, "check_in_a_new_process", checker.check)
+    def check(folder):
+        from dela_tf.serving import checker
+
+        return checker.check(folder)
+
+    stand_ins = {"check_in_a_new_process": check, "started_early": contextlib.nullcontext}
+    usual = {name: getattr(check_process, name) for name in stand_ins}
+    with mock.patch.multiple(check_process, **stand_ins):
+        yield usual
+
+
+@pytest.fixture
+def exports_checked_in_a_new_process(exports_checked_here):
+    with mock.patch.multiple(check_process, **exports_checked_here):
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """Later collections skip what has outlived a file's tests, such as the libraries' objects."""
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

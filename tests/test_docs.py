@@ -24,7 +24,7 @@ def commands(text):
     return [shlex.split(line, comments=True) for line in lines]
 
 
-def test_fenced_code_runs(tmp_path, monkeypatch, dela, exports_checked_here, tiny_defaults):
+def test_fenced_code_runs(tmp_path, monkeypatch, dela, tiny_defaults):
     """In one folder, since later pages use the RUN that the README makes."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)

@@ -24,9 +24,7 @@ def teacher(monkeypatch):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_it_runs_from_top_to_bottom(
-    path, tmp_path, monkeypatch, exports_checked_here, tiny_defaults, teacher
-):
+def test_it_runs_from_top_to_bottom(path, tmp_path, monkeypatch, tiny_defaults, teacher):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / "notebooks").mkdir()
     monkeypatch.chdir(tmp_path / "notebooks")

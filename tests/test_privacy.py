@@ -117,7 +117,7 @@ def contents(path):
             yield from map(archive.read, archive.namelist())
 
 
-def test_nothing_private_is_stored_or_printed(tmp_path, dela, exports_checked_here):
+def test_nothing_private_is_stored_or_printed(tmp_path, dela):
     table = tickets(300, contacts=True)
     table["phone"] = 2079460000 + np.arange(300) // 2 * 7
     table["source"] = ["only-once", *["Person001x@example.org"] * 9, *["web", "app"] * 145]

@@ -38,7 +38,7 @@ def test_the_comparison_can_fail():
 
 
 @pytest.fixture
-def follow(tmp_path, monkeypatch, dela, exports_checked_here):
+def follow(tmp_path, monkeypatch, dela):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     servers = []

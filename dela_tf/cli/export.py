@@ -10,7 +10,7 @@ from dela_tf.cli.loading import load_data, load_run, load_with_any_labels
 from dela_tf.cli.model_options import Json, Replace
 from dela_tf.cli.output import note, print_json, print_metrics, print_table, say
 from dela_tf.cli.places import tflite_file
-from dela_tf.support.check_process import started_early
+from dela_tf.support import check_process
 from dela_tf.support.errors import InputError
 from dela_tf.support.lazy import import_keras_without_extras
 
@@ -91,7 +91,7 @@ def export(
     rounding = None if quantize == "none" else quantize or (distil and "dynamic")
 
     if not lite:
-        context.with_resource(started_early())
+        context.with_resource(check_process.started_early())
 
     import_keras_without_extras()
 

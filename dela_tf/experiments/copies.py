@@ -1,6 +1,5 @@
 """Copies of a classifier: what identifies one, and training many without running out of memory."""
 
-import gc
 import hashlib
 import warnings
 from collections.abc import Mapping
@@ -28,8 +27,7 @@ def digest(value: Any) -> str:
 
 def free_earlier_models() -> None:
     """Release what Keras and TensorFlow still hold of models that are no longer in use."""
-    keras.backend.clear_session()
-    gc.collect()
+    keras.backend.clear_session(free_memory=True)
 
 
 def with_options(classifier: Classifier, options: Mapping[str, object]) -> Classifier:

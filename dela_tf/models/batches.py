@@ -109,6 +109,8 @@ def batch_rows(
     counted = batches.apply(tf.data.experimental.assert_cardinality(count))
     options = tf.data.Options()
     options.autotune.enabled = False  # Its thread would be started again for every epoch.
+    # These rewrites gain nothing here, and would run again for every epoch too.
+    options.experimental_optimization.apply_default_optimizations = False
     return counted.prefetch(2).with_options(options)
 
 

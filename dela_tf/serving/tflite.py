@@ -5,7 +5,7 @@ import io
 import math
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -199,16 +199,14 @@ def converted(
     if promised is not None:
         servable = _promising_again(servable, content, promised)
         content = _convert(servable, quantize, x)
+    batches: Iterable[tuple[Arrays, np.ndarray]] = _batches(servable, x)
+    standard: tflite_check.Standard = "close" if quantize else "exact"
     if quantize and x is None:
         # Made-up rows can lie where a good model is on a knife's edge, so they cannot judge the
         # rounding. They show that the conversion is exact, and that the rounded file runs.
-        tflite_check.check(
-            _convert(servable, None, x), servable, _batches(servable, x), None, "exact"
-        )
-    standard: tflite_check.Standard = "finite" if x is None else "close"
-    report = tflite_check.check(
-        content, servable, _batches(servable, x), y, standard if quantize else "exact"
-    )
+        batches, standard = list(batches), "finite"
+        tflite_check.check(_convert(servable, None, x), servable, batches, None, "exact")
+    report = tflite_check.check(content, servable, batches, y, standard)
     sidecar = {
         "format_version": FORMAT_VERSION,
         **servable.metadata(),
@@ -332,6 +330,7 @@ def _convert(servable: Servable, quantize: str | None, x: Features | None) -> by
     with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
         signatures.write_saved_model(Path(scratch), {signatures.DEFAULT: (answer, lite.specs)})
         converter = tf.lite.TFLiteConverter.from_saved_model(scratch, [signatures.DEFAULT])
+        converter.exclude_conversion_metadata = True  # Adding it rewrites the file in Python.
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
         if quantize:
             converter.optimizations = [tf.lite.Optimize.DEFAULT]

@@ -11,8 +11,7 @@ from dela_tf.layers.tensors import rows_per_batch
 from dela_tf.lite.signatures import TOP_K, best_labels, decided
 from dela_tf.serving import checker, requests, tflite_check
 from dela_tf.serving.servable import Servable
-from dela_tf.support import remote
-from dela_tf.support.check_process import check_in_a_new_process
+from dela_tf.support import check_process, remote
 from dela_tf.support.errors import InputError, VerificationError
 from dela_tf.support.files import PathLike
 
@@ -84,7 +83,7 @@ def verify(path: PathLike) -> dict[str, Any]:
         folder = [folder, *version_folders(folder)][-1]
     if not (folder / checker.CHECKS_FILE).is_file():
         raise InputError(f"{folder} is not a SavedModel from `dela export`; name one, or its base.")
-    report = check_in_a_new_process(folder)
+    report = check_process.check_in_a_new_process(folder)
     if problems := report.pop("problems"):
         raise VerificationError(f"The export failed its check: {'; '.join(problems[:3])}.")
     return {"path": folder, **report}

@@ -10,7 +10,13 @@ from pathlib import Path
 from typing import Any
 
 _SCRIPT = Path(__file__).parents[1] / "serving" / "checker.py"
-_LAUNCH = "import gc, runpy, sys; gc.disable(); runpy.run_path(sys.argv.pop(), run_name='__main__')"
+# Keras imports the hidden libraries if it can, which takes seconds, and the check uses none.
+_LAUNCH = """
+import gc, runpy, sys
+gc.disable()
+sys.modules.update(matplotlib=None, sklearn=None, pandas=None)
+runpy.run_path(sys.argv.pop(), run_name="__main__")
+"""
 _TIME_LIMIT_SECONDS = 900
 _waiting: list[subprocess.Popen[bytes]] = []
 

@@ -19,7 +19,7 @@ def run_process(*arguments, cwd=None):
     return done.stdout, [line for line in lines if not line.startswith("import time")], imported
 
 
-def test_from_a_csv_to_named_labels(tmp_path, dela, exports_checked_here):
+def test_from_a_csv_to_named_labels(tmp_path, dela):
     train, run = write_table_task(tmp_path / "train.csv"), tmp_path / "run"
     test = write_table_task(tmp_path / "test.csv", rows=50, seed=1)
     shown = dela("inspect", train, "--label-list", "tags").out

@@ -42,7 +42,7 @@ def first(tmp_path_factory):
     return folder
 
 
-def test_two_targets_give_tags_to_apply_and_to_review(first, dela, tmp_path, exports_checked_here):
+def test_two_targets_give_tags_to_apply_and_to_review(first, dela, tmp_path):
     run, targets = tmp_path / "run", ("--min-precision", 0.9, "--min-recall", 0.9)
     result = dela("calibrate", first / "run", first / "fresh.csv", "--out", run, *targets)
     assert "With 90% confidence" in result.err
@@ -107,9 +107,7 @@ def test_calibrate_refuses(first, dela, tmp_path, monkeypatch, arguments, messag
     assert not (tmp_path / "run").exists()
 
 
-def test_an_update_learns_a_new_tag_and_keeps_the_columns(
-    first, dela, tmp_path, exports_checked_here
-):
+def test_an_update_learns_a_new_tag_and_keeps_the_columns(first, dela, tmp_path):
     new, test = (messages(tmp_path / f"{n}.csv", 400, n, TOPICS) for n in (3, 4))
     run, base = tmp_path / "run", tmp_path / "base"
     result = dela("train", first / "old.csv", new, "--from", first / "run", "--out", run)

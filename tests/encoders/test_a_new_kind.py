@@ -60,9 +60,7 @@ def registered():
     ENCODERS.pop("colour", None)
 
 
-def test_it_trains_saves_exports_and_is_in_the_report(
-    registered, dela, tmp_path, exports_checked_here
-):
+def test_it_trains_saves_exports_and_is_in_the_report(registered, dela, tmp_path):
     random = np.random.default_rng(0)
     codes, sizes = random.integers(2**24, size=400), random.normal(size=400)
     table = pd.DataFrame({"paint": [f"#{code:06x}" for code in codes], "size": sizes})

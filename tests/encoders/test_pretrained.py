@@ -265,9 +265,7 @@ def write_siglip(folder):
     return str(folder)
 
 
-def test_a_folder_of_pictures_and_a_list_of_tags_are_enough(
-    dela, write, tmp_path, monkeypatch, exports_checked_here
-):
+def test_a_folder_of_pictures_and_a_list_of_tags_are_enough(dela, write, tmp_path, monkeypatch):
     monkeypatch.setattr(catalogue, "FOR_DESCRIBED_PICTURES", write_siglip(tmp_path / "siglip"))
     arrays, tags = picture_task(60)
     names = sorted({tag for row in tags for tag in row})

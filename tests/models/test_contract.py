@@ -133,7 +133,7 @@ def test_one_tuner_trial(trained, tmp_path):
 
 
 @in_full
-def test_the_saved_model_agrees(trained, tmp_path, exports_checked_here):
+def test_the_saved_model_agrees(trained, tmp_path):
     version = serving.export_saved_model(trained.model, tmp_path / "base")
     served = tf.saved_model.load(str(version))
     answer = served.signatures["serving_default"](features=tf.constant(X_TEST))

@@ -190,9 +190,7 @@ def fit(table, y, epochs=5, **arguments):
     return classifier.fit(table[:600], y[:600], **arguments)
 
 
-def test_inflected_text_from_a_resumed_fit_to_both_exports(
-    inflected, tmp_path, exports_checked_here
-):
+def test_inflected_text_from_a_resumed_fit_to_both_exports(inflected, tmp_path):
     table, y = inflected
     scores = fit(table, y).predict_proba(table[600:])
     assert dela_tf.metrics.average_precision(y[600:], scores) > 0.95

@@ -5,10 +5,14 @@ is also written to the file that DELA_TEST_ATTEMPTS names, and the test fails if
 A test that is marked `downloads` may reach the hosts in DELA_TEST_HOSTS.
 """
 
+import gc
 import ipaddress
 import os
 import socket
 import sys
+
+# Importing and tracing make millions of small objects, and the default collects after every 700.
+gc.set_threshold(200_000, 20, 20)
 
 LOOKUPS = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr")
 TRANSFERS = ("socket.connect", "socket.sendto", "socket.sendmsg")

@@ -47,9 +47,7 @@ def sizes(rows, seed):
     return dela_tf.Dataset(x, (abs(x[:, :3]) > 0.8).astype("f"), list("abc"), list("uvwxyz"))
 
 
-def test_it_is_trained_blended_saved_explained_and_exported(
-    registered, tmp_path, exports_checked_here
-):
+def test_it_is_trained_blended_saved_explained_and_exported(registered, tmp_path):
     training, test = sizes(800, 0), sizes(300, 1)
     Classifier("linear", random_state=0).fit(training).save(tmp_path / "run")
     fitted = dela_tf.load(tmp_path / "run")

@@ -138,7 +138,7 @@ def test_codes_mean_nothing():
         Classifier(label_descriptions=["p1", "p2"]).fit(messages(30)[0])
 
 
-def test_the_end_of_a_long_text_counts_in_both_exports(few, tmp_path, exports_checked_here):
+def test_the_end_of_a_long_text_counts_in_both_exports(few, tmp_path):
     texts = ["the of ok " * 1666 + "gamma", "alpha", "", "ok " * 21 + "beta " + "x " * 22]
     scores = few.predict_proba(texts)
     assert few.model_.reads_tokens
@@ -261,9 +261,7 @@ def test_the_layer_pools_the_real_tokens_and_is_saved(tmp_path):
     np.testing.assert_allclose(found[0], logsumexp(products, axis=0), atol=1e-5)
 
 
-def test_many_labels_are_matched_by_name_in_a_stream_and_in_both_exports(
-    tmp_path, exports_checked_here, monkeypatch
-):
+def test_many_labels_are_matched_by_name_in_a_stream_and_in_both_exports(tmp_path, monkeypatch):
     random = np.random.default_rng(0)
     words = ["".join(random.choice(list("abcdefghijklmnop"), 7)) for _ in range(1201)]
     seen = [*range(1200), *random.integers(1200, size=600)]

@@ -16,7 +16,7 @@ def test_a_feature_votes_for_its_commonest_labels_by_their_share():
     np.testing.assert_allclose(votes.toarray(), [[0, 3 / (4 + 3), 0], [0, 2 / (2 + 3), 0]])
 
 
-def test_votes_lift_rare_labels_and_reach_both_exports(tmp_path, exports_checked_here):
+def test_votes_lift_rare_labels_and_reach_both_exports(tmp_path):
     random = np.random.default_rng(0)
     y = np.eye(200, dtype="f")[random.integers(200, size=1100)]
     x = sp.hstack([y, sp.random(1100, 800, 0.003, random_state=0)], "csr", "f")
@@ -65,7 +65,7 @@ def test_binary_votes_count_rows_whatever_the_values():
     np.testing.assert_allclose(scorer.counts(rows, False).shares().toarray(), [[9 / 22, 2 / 22]])
 
 
-def test_a_row_that_suggests_many_labels_gives_each_less(tmp_path, exports_checked_here):
+def test_a_row_that_suggests_many_labels_gives_each_less(tmp_path):
     random = np.random.default_rng(0)
     y = np.eye(100, dtype="f")[random.integers(100, size=3000)]
     hints = np.maximum(y, random.random(y.shape) < random.choice([0, 0.08], (3000, 1)))

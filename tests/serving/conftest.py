@@ -7,7 +7,6 @@ import pytest
 
 import dela_tf
 from dela_tf import Classifier, serving
-from dela_tf.serving import checker, verification
 from tests.samples import matrix_task, table_task
 from tests.tiny_encoders import picture_task
 
@@ -43,11 +42,9 @@ def exported(cases, tmp_path_factory):
         if kind not in made:
             first, second = tmp_path_factory.mktemp("first"), tmp_path_factory.mktemp("second")
             cases[kind][0].save(first / "run")
-            with pytest.MonkeyPatch.context() as patch:  # The commands' tests use a new process.
-                patch.setattr(verification, "check_in_a_new_process", checker.check)
-                version = serving.export_saved_model(
-                    dela_tf.load(first / "run"), first / "base", top_k=3
-                )
+            version = serving.export_saved_model(
+                dela_tf.load(first / "run"), first / "base", top_k=3
+            )
             made[kind] = version.rename(second / version.name)
             shutil.rmtree(first)
         return made[kind]

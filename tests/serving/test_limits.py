@@ -67,7 +67,7 @@ def test_long_work_ends_when_its_client_goes_and_starves_no_short_work():
 
 
 @pytest.mark.slow
-def test_idle_connections_gzip_and_top_k(messages, tmp_path, exports_checked_here):
+def test_idle_connections_gzip_and_top_k(messages, tmp_path):
     serving.export_saved_model(messages.classifier, tmp_path, top_k=2)
     with served(tmp_path) as server:
         host, port = server.address.split(":")

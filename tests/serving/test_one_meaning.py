@@ -173,7 +173,7 @@ def example(**features):
     return record.SerializeToString()
 
 
-def test_examples_reads_the_records_of_training(tmp_path, exports_checked_here):
+def test_examples_reads_the_records_of_training(tmp_path):
     random = np.random.default_rng(0)
     records = [
         example(
@@ -208,7 +208,7 @@ def test_examples_reads_the_records_of_training(tmp_path, exports_checked_here):
 
 
 def test_the_check_fails_an_export_that_answers_malformed_requests(
-    matrix_classifier, tmp_path, monkeypatch, exports_checked_here
+    matrix_classifier, tmp_path, monkeypatch
 ):
     faults = []
     original = checker.malformed

@@ -34,6 +34,7 @@ def mixed(text_preset, picture_preset, tmp_path_factory):
     return fitted, rows
 
 
+@pytest.mark.usefixtures("exports_checked_in_a_new_process")
 def test_a_moved_export_answers_from_bytes_and_strings(mixed, tmp_path):
     fitted, rows = mixed
     fitted.save(tmp_path / "run")
@@ -75,7 +76,7 @@ def test_int8_scales_a_transformers_activations_for_each_row(mixed, tmp_path):
     assert report["largest_difference"] < 0.2
 
 
-def test_a_keras_model_with_several_inputs(tmp_path, exports_checked_here):
+def test_a_keras_model_with_several_inputs(tmp_path):
     sizes, ids = keras.Input((3,), name="sizes"), keras.Input((None,), dtype="int32", name="ids")
     words = keras.layers.GlobalAveragePooling1D()(keras.layers.Embedding(9, 4)(ids))
     scores = keras.layers.Dense(2, "sigmoid")(keras.layers.Concatenate()([sizes, words]))
@@ -91,7 +92,7 @@ def test_a_keras_model_with_several_inputs(tmp_path, exports_checked_here):
     np.testing.assert_allclose(lite, expected, atol=1e-6)
 
 
-def test_a_keras_model_that_takes_strings(tmp_path, exports_checked_here):
+def test_a_keras_model_that_takes_strings(tmp_path):
     (counts := keras.layers.TextVectorization(output_mode="count")).adapt(["late parcel", "bill"])
     text = keras.Input((), dtype="string", name="message")
     model = keras.Model(text, keras.layers.Dense(2, "sigmoid")(counts(text)))

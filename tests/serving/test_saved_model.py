@@ -128,7 +128,7 @@ def test_only_what_prediction_needs_is_exported(cases, exported):
     assert not [node for f in functions for node in f.node_def if node.op.startswith("BatchMatMul")]
 
 
-def test_a_bare_model_with_an_image_backbone(tmp_path, exports_checked_here):
+def test_a_bare_model_with_an_image_backbone(tmp_path):
     backbone = keras.Sequential(
         [keras.layers.Conv2D(4, 3), keras.layers.BatchNormalization(), keras.layers.Dropout(0.5)]
     )
@@ -144,6 +144,7 @@ def test_a_bare_model_with_an_image_backbone(tmp_path, exports_checked_here):
     np.testing.assert_array_equal(answer["predicted"], answer["scores"] > 0.3)
 
 
+@pytest.mark.usefixtures("exports_checked_in_a_new_process")
 def test_an_export_with_a_random_operation_and_wrong_scores_is_not_published(
     cases, tmp_path, monkeypatch
 ):
@@ -166,6 +167,7 @@ def test_an_export_with_a_random_operation_and_wrong_scores_is_not_published(
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.usefixtures("exports_checked_in_a_new_process")
 def test_verify_finds_later_damage(exported, tmp_path, dela):
     shutil.copytree(exported("table"), tmp_path / "7")
     weights = next((tmp_path / "7" / "variables").glob("*.data*"))

@@ -155,7 +155,7 @@ def test_new_versions_drop_no_request_and_it_stops_cleanly(messages, tmp_path):
         assert server.wait() == 0
 
 
-def test_every_kind_of_model_gives_the_same_answers(messages, tmp_path, exports_checked_here):
+def test_every_kind_of_model_gives_the_same_answers(messages, tmp_path):
     base = serving.export_saved_model(messages.classifier, tmp_path / "m").parent
     base = base.rename(tmp_path / "m[1]")
     first, *others = (Versions(str(place)).current for place in (messages.lite, messages.run, base))

@@ -81,9 +81,7 @@ def test_ambiguous_dates_are_asked_about(write):
     assert [pd.Timestamp(day).month for day in first] == [4, 3]
 
 
-def test_both_exports_agree_and_give_no_child_without_its_parent(
-    classifier, tmp_path, exports_checked_here
-):
+def test_both_exports_agree_and_give_no_child_without_its_parent(classifier, tmp_path):
     new, names = orders(200, 2), classifier.label_names_
     parents = np.array(parent_positions(names, "/"))
     children = np.flatnonzero(parents >= 0)

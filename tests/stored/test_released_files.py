@@ -93,7 +93,7 @@ def test_a_checkpoint_resumes(release, tmp_path):
     np.testing.assert_allclose(resumed(3).history_["loss"], losses, 1e-5)
 
 
-def test_exports_still_verify_and_the_client_reads_them(release, exports_checked_here):
+def test_exports_still_verify_and_the_client_reads_them(release):
     for name in ("table-x", "table.tflite"):
         assert serving.verify(release / name)["largest_difference"] < 1e-5
     scores, _ = litert_client.predict(release / "table.tflite", table(release).to_dict("records"))

@@ -10,7 +10,7 @@ HERE = Path(__file__).parent
 
 @pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(HERE.glob("python-*.txt")), ids=lambda path: path.stem)
-def test_it_runs(path, tmp_path, monkeypatch, exports_checked_here):
+def test_it_runs(path, tmp_path, monkeypatch):
     shutil.copytree(HERE.parents[1] / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     exec(compile(path.read_text("utf-8"), path.name, "exec"), {})

@@ -15,7 +15,7 @@ def released(release):
 
 
 @pytest.mark.parametrize("run", ["matrix", "table"])
-def test_serving_signatures(release, released, run, tmp_path, exports_checked_here):
+def test_serving_signatures(release, released, run, tmp_path):
     version = serving.export_saved_model(dela_tf.load(release / run), tmp_path)
     now = pin_release.signatures(version)
     for name, signature in released["signatures"][run].items():

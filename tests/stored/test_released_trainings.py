@@ -45,9 +45,7 @@ def test_a_run_keeps_its_scores_and_labels(expected, name, case, tmp_path):
 
 
 @cases("runs")
-def test_its_exports_verify_and_the_client_reads_them(
-    release, expected, name, case, exports_checked_here
-):
+def test_its_exports_verify_and_the_client_reads_them(release, expected, name, case):
     for export in (f"{name}-x", f"{name}.tflite"):
         assert serving.verify(release / export)["largest_difference"] < 1e-5
     if "encoder" not in case.params:  # The client's tokenizer and resizing have their own tests.

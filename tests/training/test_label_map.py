@@ -77,9 +77,7 @@ def test_an_update_starts_each_label_from_its_own_weights(first):
     np.testing.assert_allclose(start.model.network(x), run.model.network(x)[:, 1:], atol=1e-6)
 
 
-def test_no_retired_name_outlives_a_merge_and_a_drop(
-    first, dela, write, tmp_path, exports_checked_here
-):
+def test_no_retired_name_outlives_a_merge_and_a_drop(first, dela, write, tmp_path):
     new, base = tmp_path / "new", tmp_path / "out" / "base"
     flags = (
         "--from",

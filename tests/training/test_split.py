@@ -137,7 +137,7 @@ def test_too_few_validation_rows_are_not_quoted(tmp_path, dela):
     assert "9 rows are too few" in page.read_text() and 'id="metrics"' not in page.read_text()
 
 
-def test_one_label_per_row_is_recognised_and_can_be_overruled(tmp_path, exports_checked_here):
+def test_one_label_per_row_is_recognised_and_can_be_overruled(tmp_path):
     table = tickets(600)
     table = table[~table["tags"].str.contains(r"[|\[]")]
     with pytest.warns(DataNotice, match="exactly one label"):

@@ -134,7 +134,7 @@ def test_the_smallest_student_is_exported_and_tags_as_its_run_does(deep, dela, t
     )
 
 
-def test_a_promise_is_made_again_or_refused(deep, tmp_path, exports_checked_here):
+def test_a_promise_is_made_again_or_refused(deep, tmp_path):
     promised = dela_tf.load(deep.folder / "run").calibrate(deep.test, min_precision=0.8)
     with pytest.raises(InputError, match="must be met again"):
         serving.export_student(promised, tmp_path / "base", deep.data)

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 import tensorflow as tf
 from scipy.special import expit, logit
+from threadpoolctl import threadpool_limits
 
 from dela_tf.data.matrices import Matrix, dense_array
 from dela_tf.layers.heads import LabelHeads
@@ -128,24 +130,38 @@ def fit_regression(
     """
     from scipy.optimize import minimize
 
-    known, truth = ~np.isnan(y), np.nan_to_num(y)
+    known, truth, parts = ~np.isnan(y), np.nan_to_num(y), _by_density(x)
     if row_weights is not None:
         known = known * row_weights[:, None]
 
     def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:
         weights = flat.reshape(start.shape).astype(np.float32)
-        kernel, logits = weights[:-1], x @ weights[:-1] + weights[-1] + offset
+        kernel = weights[:-1]
+        logits = sum((part @ kernel[columns] for columns, part in parts), weights[-1] + offset)
         entropy = np.maximum(logits, 0) - truth * logits + np.log1p(np.exp(-abs(logits)))
         error = known * (expit(logits) - truth)
-        value = (known * entropy).sum(dtype="d") + (kernel**2).sum(dtype="d") / (
-            2 * inverse_penalty
-        )
-        gradient = np.vstack([x.T @ error + kernel / inverse_penalty, error.sum(axis=0)])
+        penalty = (kernel**2).sum(dtype="d") / (2 * inverse_penalty)
+        value, gradient = (known * entropy).sum(dtype="d") + penalty, weights / inverse_penalty
+        for columns, part in parts:
+            gradient[:-1][columns] += part.T @ error
+        gradient[-1] = error.sum(axis=0)
         if common_bias is not None:
             value += BIAS_PENALTY * ((weights[-1] - common_bias) ** 2).sum(dtype="d")
             gradient[-1] += 2 * BIAS_PENALTY * (weights[-1] - common_bias)
         return value, gradient.ravel().astype(np.float64)
 
     options = {"maxiter": _ITERATIONS, "maxcor": 5}
-    found = minimize(cost, start.ravel(), method="L-BFGS-B", jac=True, options=options)
+    with threadpool_limits(1):  # The threads of NumPy and of SciPy would wait for each other.
+        found = minimize(cost, start.ravel(), method="L-BFGS-B", jac=True, options=options)
     return found.x.reshape(start.shape).astype(np.float32)
+
+
+def _by_density(x: Matrix) -> list[tuple[np.ndarray | slice, Matrix]]:
+    """Divide a matrix by columns. An embedding's are multiplied far quicker as a dense array."""
+    if not sp.issparse(x):
+        return [(slice(None), x)]
+    is_dense = (x := sp.csr_matrix(x)).getnnz(axis=0) > x.shape[0] / 2
+    if not is_dense.any():
+        return [(slice(None), x)]
+    dense = np.flatnonzero(is_dense)
+    return [(dense, x[:, dense].toarray()), (slice(None), x @ sp.diags(~is_dense, dtype=x.dtype))]
