@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dela_tf.data import symptoms
-from dela_tf.data.dataset import MODEL, Dataset, Schema, join
+from dela_tf.data.dataset import Dataset, Schema, join
 from dela_tf.data.formats import folder, sources
 from dela_tf.data.formats.descriptions import read_options
 from dela_tf.data.labels import Labels
@@ -18,6 +18,7 @@ from dela_tf.data.tables.annotations import merged_items
 from dela_tf.data.tables.columns import IMAGE
 from dela_tf.data.tables.names import match, respelt
 from dela_tf.data.tables.request import Request
+from dela_tf.data.tables.sources import names_a_model
 from dela_tf.support import remote
 from dela_tf.support.errors import InputError, listing, notify, require
 from dela_tf.support.files import PathLike, url_of
@@ -91,7 +92,7 @@ def read_together(
     """
     require(len(paths) and not isinstance(paths, str), "paths", "a list of files", paths)
     source = str(options.get("label_source") or "")
-    if len(paths) > 1 and source.lower().partition(":")[0] == MODEL:
+    if len(paths) > 1 and names_a_model(source):
         raise InputError(
             f"--label-source {source} would count every file as a model's; give the model's file a "
             "column `label_source` with that value in each row."

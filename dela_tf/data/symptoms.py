@@ -46,18 +46,16 @@ class Symptom(NamedTuple):
 
 
 class _Seen(NamedTuple):
-    """Data with the `asked` options, and the number of labelled `rows` and of each label's."""
+    """Data with the `asked` options, and the number of labelled `rows` and of each label's.
+
+    `tags` are the labels that any row has, if the rows list their tags.
+    """
 
     data: Dataset
     asked: ReadOptions
     rows: int
     counts: np.ndarray
-
-    @property
-    def tags(self) -> list[str]:
-        """The labels that any row has, if the rows list their tags."""
-        names = self.data.label_names if self.data.options.label_list else ()
-        return [name for name, count in zip(names, self.counts, strict=False) if count]
+    tags: list[str]
 
     def columns(self, *kinds: str) -> list[str]:
         """Return the columns of these kinds, unless the user stated their kind."""
@@ -94,7 +92,9 @@ def _symptoms(data: Dataset, asked: ReadOptions) -> Iterator[tuple[str, Symptom]
     if not data.has_labels or (data.sources is not None and not asked.label_source):
         return
     y = data.sparse_labels
-    seen = _Seen(data, asked, int((~y.unlabelled).sum()), y.counts()[0])
+    counts, names = y.counts()[0], data.label_names if data.options.label_list else ()
+    tags = [name for name, count in zip(names, counts, strict=False) if count]
+    seen = _Seen(data, asked, int((~y.unlabelled).sum()), counts, tags)
     for name, find in _CHECKS.items():
         if name not in asked.accept and (symptom := find(seen)):
             yield name, symptom

@@ -254,6 +254,7 @@ def _text_parts(
     original = {new: stated[old] for old, new in _NORMALIZER_SETTINGS.items() if old in stated}
     original |= stored(source, "tokenizer_config.json")
     is_ours = isinstance(backbone, architectures.Transformer)
+    whole = Path(source, "tokenizer.json").read_text("utf-8") if is_ours else ""
     if pieces.is_file():  # KerasHub would look for BERT's vocabulary.
         tokenizer = hub.tokenizers.XLMRobertaTokenizer(pieces.read_bytes())
     elif (model := described.get("model", {})).get("type") == "WordPiece":
@@ -263,11 +264,11 @@ def _text_parts(
         merges = [pair if isinstance(pair, str) else " ".join(pair) for pair in model["merges"]]
         tokenizer = hub.tokenizers.RobertaTokenizer(model["vocab"], merges, **internals.GRAPH_ONLY)
     elif is_ours:
-        tokenizer = OwnTokenizer(Path(source, "tokenizer.json").read_text("utf-8"))
+        tokenizer = OwnTokenizer(whole)
     else:
         tokenizer = hub.tokenizers.Tokenizer.from_preset(source)
     if is_ours:
-        start, end = end_ids(Path(source, "tokenizer.json").read_text("utf-8"))
+        start, end = end_ids(whole)
     else:
         start, end = int(tokenizer.start_token_id), int(tokenizer.end_token_id)
     is_bert, lower = isinstance(tokenizer, hub.tokenizers.WordPieceTokenizer), False

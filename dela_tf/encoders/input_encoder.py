@@ -167,8 +167,8 @@ class InputEncoder:
             return Blocks({FEATURES: self.parts[0].encode(x)})
         if not x.shape[0]:
             return Blocks({FEATURES: np.zeros((0, self.width), np.float32)})
-        features, tokens = _apart([part.read(x, use) for part in self.parts])
-        return Blocks({FEATURES: join_blocks(features), **(tokens if use.keeps_tokens else {})})
+        blocks = self.blocks_of([part.read(x, use) for part in self.parts])
+        return blocks if use.keeps_tokens else Blocks({FEATURES: blocks.parts[FEATURES]})
 
     def spans(self) -> list[slice]:
         """Return where each part's block lies among the features."""

@@ -1,11 +1,14 @@
-"""Opens the rows that a teacher is asked about."""
+"""Opens the rows that a teacher or a person is to label."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeAlias
 
 from dela_tf.data import Dataset, Stream, read
+from dela_tf.data.conform import with_described_labels
 from dela_tf.data.formats import folder, sources
+from dela_tf.data.formats.descriptions import GivenDescriptions, read_options
+from dela_tf.data.labels import Labels
 from dela_tf.support import remote
 from dela_tf.support.files import PathLike
 
@@ -23,6 +26,14 @@ def opened(
     if _is_large(path):
         return Stream(path, with_labels=with_labels, **options)  # type: ignore[arg-type]
     return read(path, with_labels=with_labels, **options)  # type: ignore[arg-type]
+
+
+def described(data: Dataset, label_descriptions: GivenDescriptions | None) -> Dataset:
+    """Return `data` with the described tags among its labels, whether or not it had any."""
+    if not data.has_labels:
+        data = data.replace(y=Labels.from_tags([None] * len(data), []), label_names=[])
+    options = read_options({"label_descriptions": label_descriptions}).over(data.options)
+    return with_described_labels(data.replace(options=options))
 
 
 def _is_large(path: Path) -> bool:

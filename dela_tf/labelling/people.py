@@ -5,12 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dela_tf.data import Dataset, read
-from dela_tf.data.conform import with_described_labels
-from dela_tf.data.formats.descriptions import GivenDescriptions, read_options
-from dela_tf.data.labels import Labels
+from dela_tf.data.formats.descriptions import GivenDescriptions
 from dela_tf.data.tables.indicators import NoLabelsError
 from dela_tf.labelling import tables
-from dela_tf.labelling.opening import Given
+from dela_tf.labelling.opening import Given, described
 from dela_tf.support import checks, outputs
 from dela_tf.support.files import PathLike
 
@@ -49,18 +47,15 @@ def label(
 
     tables.check_format(out := Path(out))
     checks.probability("random_share", random_share)
-    described = {"label_descriptions": label_descriptions}
     if not isinstance(data, Dataset):
         inputs = [data, *[label_descriptions] * isinstance(label_descriptions, str | Path)]
         for written in (out, f"{out}.json"):
             outputs.check_is_no_input(written, inputs)  # type: ignore[arg-type]
-        options = {**reading, **described, "keep_cells": True}
+        options = {**reading, "label_descriptions": label_descriptions, "keep_cells": True}
         try:
             data = read(data, **options)  # type: ignore[arg-type]
         except NoLabelsError:
             data = read(data, with_labels=False, **options)  # type: ignore[arg-type]
-    if not data.has_labels:
-        data = data.replace(y=Labels.from_tags([None] * len(data), []), label_names=[])
-    data = with_described_labels(data.replace(options=read_options(described).over(data.options)))
+    data = described(data, label_descriptions)
     next(tables.cells_of(data.take(slice(1)), out.parent))  # Refuses a column that `out` needs.
     return serve(data, out, random_share, encoder, (host, port), announce)

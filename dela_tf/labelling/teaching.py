@@ -11,16 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from dela_tf.data import Dataset, Stream, read
-from dela_tf.data.conform import with_described_labels
 from dela_tf.data.dataset import EXAMPLE, PEOPLE, PERSON
 from dela_tf.data.formats.descriptions import GivenDescriptions, read_options
-from dela_tf.data.labels import Labels
 from dela_tf.data.stream import chunks_of
 from dela_tf.data.tables.columns import WORDS
 from dela_tf.data.trainable import labelled_rows
 from dela_tf.labelling import inventing, shortlists, tables
 from dela_tf.labelling.answers import Answers, store_for
-from dela_tf.labelling.opening import Given, opened
+from dela_tf.labelling.opening import Given, described, opened
 from dela_tf.labelling.prompts import Prompt, Row, rows_of, shown_columns
 from dela_tf.labelling.session import Query, Session
 from dela_tf.labelling.tables import Labelled, tags_of
@@ -172,23 +170,20 @@ class _Job:
     ) -> None:
         if data is None and not checks.count("write", write, least=0):
             raise InputError("Name the DATA to label, or have rows written with --write.")
-        given = read_options({"label_descriptions": label_descriptions})
         self._teacher, self._write = teacher, write
         self._most_rows = checks.optional_count("rows", rows)
         self._data, self._sample, self.size = None, None, 0
-        descriptions = given.descriptions
+        descriptions = read_options({"label_descriptions": label_descriptions}).descriptions
         if isinstance(data, Dataset):
-            unlabelled = Labels.from_tags([None] * len(data), [])
-            data = data if data.has_labels else data.replace(y=unlabelled, label_names=[])
-            data = with_described_labels(data.replace(options=given.over(data.options)))
+            data = described(data, descriptions)
         if data is not None:
             self._data = source = opened(data, {**reading, "label_descriptions": descriptions})
             self._sample = (
                 source.random_rows(_ROWS_A_CHUNK) if isinstance(source, Stream) else source
             )
             self.size = source.overview.rows if isinstance(source, Stream) else len(self._sample)
-            described = source.schema.options.descriptions
-            descriptions = {name: described.get(name, "") for name in source.schema.label_names}
+            texts = source.schema.options.descriptions
+            descriptions = {name: texts.get(name, "") for name in source.schema.label_names}
         self._examples = self._read_examples(examples, descriptions)
         shown = (
             zip(rows_of(self._examples), tags_of(self._examples), strict=True)

@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from dela_tf.data import Schema
 from dela_tf.run import migrations
 from dela_tf.support import remote
@@ -29,6 +27,7 @@ from dela_tf.support.files import (
     write_text,
     writing,
 )
+from dela_tf.support.locks import exclusive
 
 _LOCK_FILE = ".lock"
 
@@ -53,22 +52,14 @@ def locked(folder: Path) -> Iterator[None]:
     if folder.is_file():
         raise InputError(f"{folder} is a file; a RUN needs a folder.")
     check_writable(folder if is_new else folder / _LOCK_FILE)
-    lock = FileLock(path, timeout=0, is_singleton=True)
+    busy = f"Another process is writing the RUN {folder}; wait for it, or choose another folder."
     try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(
-            f"Another process is writing the RUN {folder}; wait for it, or choose another folder."
-        ) from None
-    try:
-        yield
+        with exclusive(path, busy):
+            yield
     finally:
-        with suppress(OSError):
-            if lock.lock_counter == 1:
-                path.unlink()
-            if is_new:
+        if is_new:
+            with suppress(OSError):
                 folder.rmdir()
-        lock.release()
 
 
 def check_target(folder: Path, overwrite: bool, resume: bool | None = None) -> None:

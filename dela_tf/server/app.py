@@ -54,6 +54,12 @@ def _reply(model: Model, query: protocol.Query, outputs: Arrays) -> tuple[Arrays
     return outputs, _json(protocol.reply(asked, query.by_row))
 
 
+def _scored_reply(
+    model: Model, query: protocol.Query, costs: np.ndarray
+) -> tuple[Arrays, Response]:
+    return _reply(model, query, batching.scored(model, query, costs))
+
+
 class Service:
     """Answers for the model called `name`. Small requests share batches, and others take a lane."""
 
@@ -137,14 +143,9 @@ class Service:
         most_rows = min(self._most_rows, rows_per_chunk(len(model.about["labels"])))
         with ExitStack() as held:
             body = await self._body(request, held)
-            outputs, response = await self._batched(
-                body, model, most_rows
-            ) or await self._in_a_lane(
-                request,
-                body,
-                model,
-                most_rows,
-                lambda query, costs: _reply(model, query, batching.scored(model, query, costs)),
+            found = await self._batched(body, model, most_rows)
+            outputs, response = found or await self._in_a_lane(
+                request, body, model, most_rows, partial(_scored_reply, model)
             )
         self._monitor.rows(outputs, model.about["labels"])
         return response

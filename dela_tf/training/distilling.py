@@ -19,9 +19,9 @@ from dela_tf.models.mixing import logits_of
 from dela_tf.models.optimizers import SparseAdam
 from dela_tf.run.run import Run
 
-_ENCODER_RATE, _WORD_RATE, _SCORER_RATE, _WARM_UP_SHARE = 8e-4, 4e-3, 2e-2, 0.05
-_EPOCHS, _TOKENS_A_STEP = 4, 320
-_TEMPERATURE = 3.0  # Softer scores also teach the order of the unlikely labels.
+_ENCODER_RATE, _WORD_RATE, _SCORER_RATE, _WARM_UP_SHARE = 1.3e-3, 1.2e-2, 2e-2, 0.05
+_EPOCHS, _TOKENS_A_STEP = 6, 320
+_TEMPERATURE = 4.0  # Softer scores also teach the order of the unlikely labels.
 
 
 @dataclass(frozen=True)

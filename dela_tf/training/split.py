@@ -72,10 +72,8 @@ class Split:
         calibration_fraction: The share of the rows that is kept for a target.
     """
 
-    RULES: ClassVar[tuple[str, ...]] = (
-        "independent_rows",
-        "fewest_held_rows",
-    )  # A stored training fixes these.
+    # A stored training fixes these.
+    RULES: ClassVar[tuple[str, ...]] = ("independent_rows", "fewest_held_rows")
 
     fraction: float = 0.0
     seed: int = 0

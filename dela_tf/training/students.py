@@ -124,21 +124,21 @@ def distil(
     deepest = min(_MOST_LAYERS, *(preset.network.depth or 0 for preset in presets.values()))
     figure = judges.figure(wanted)
 
-    def attempts() -> Iterator[tuple[Run, float]]:
+    def attempts() -> Iterator[tuple[tuple[Run, np.ndarray], float]]:
         for layers in range(1, deepest + 1):
             task = _task(run, pool, lesson, presets, layers)
             student = train(task, student_plan(task, lesson), FitOptions(verbose=verbose))
-            loss = figure - judges.figure(student.scores(judges.rows))
+            loss = figure - judges.figure(scores := student.scores(judges.rows))
             notify(f"The student of depth {layers} loses {loss:.4f} of average precision.")
-            yield student, loss
+            yield (student, scores), loss
 
-    if (student := smallest(attempts(), limit, enough)) is None:
+    if (chosen := smallest(attempts(), limit, enough)) is None:
         raise TargetOutOfReachError(
             f"No student of up to {deepest} layers stays within {limit:g} of the RUN's average "
             "precision, so nothing was exported. Give more rows to --distil, allow more with "
             "--max-loss, or export the RUN itself."
         )
-    student = _finished(run, student, judges.rows, wanted, student.scores(judges.rows))
+    student = _finished(run, *chosen, judges.rows, wanted)
     if "guarantee" in run.record and labelled is not None:
         student = decide.promising_again(student, run.record["guarantee"], labelled)
     return Distillation(student, judges, figure, limit)
@@ -289,7 +289,7 @@ def _task(run: Run, pool: Dataset, lesson: Lesson, presets: dict[str, Preset], l
 
 
 def _finished(
-    run: Run, student: Run, rows: pd.DataFrame, wanted: np.ndarray, scores: np.ndarray
+    run: Run, student: Run, scores: np.ndarray, rows: pd.DataFrame, wanted: np.ndarray
 ) -> Run:
     """Give a student its thresholds and its record, by its `scores` and the `wanted` ones."""
     record = run.record.copy()

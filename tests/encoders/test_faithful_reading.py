@@ -17,7 +17,7 @@ from safetensors.numpy import save_file
 from dela_tf import Classifier, InputError
 from dela_tf.data.tables.columns import Column
 from dela_tf.data.tables.lists import to_lists
-from dela_tf.embedders import decoding
+from dela_tf.embedders import decoding, presets
 from dela_tf.embedders.presets import load_preset
 from dela_tf.encoders import EncodingOptions, InputEncoder, ListEncoder
 from dela_tf.features.token_ids import Tokenizer, padded
@@ -257,6 +257,23 @@ def test_an_unknown_architecture_is_refused_before_its_weights_are_fetched(tmp_p
     with pytest.raises(InputError, match="architecture 'nomic_bert'"):
         load_preset("nomic-ai/nomic-embed-text-v1.5")
     assert "config.json" in fetched and not any(name.startswith("model") for name in fetched)
+
+
+def test_only_the_weights_download_with_a_bar(tmp_path, monkeypatch):
+    from huggingface_hub.utils import are_progress_bars_disabled
+
+    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    bars = {}
+
+    def download(repository, allow_patterns, local_files_only=False, **_):
+        if not local_files_only:
+            bars["config.json" in allow_patterns] = not are_progress_bars_disabled()
+        return str(tmp_path)
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    with pytest.warns(dela_tf.DataNotice, match="Downloading the encoder some/model"):
+        presets.local_source("some/model", presets.keras_hub())
+    assert bars == {True: False, False: True}
 
 
 def test_unix_times_and_excel_serials_are_dates_in_the_graph_too():

@@ -56,6 +56,44 @@ def texts(tmp_path, write):
     return tmp_path / "rows.csv", "--label-descriptions", tags, "--no-encoder"
 
 
+@pytest.fixture(params=["text", "table", "pictures"])
+def any_rows(request, texts, tmp_path, picture_preset):
+    """The arguments for rows of each kind. Each row shows markup, in a cell or in a file's name."""
+    path, *tags, no_encoder = texts
+    if request.param == "table":
+        table = table_task(60)[0]
+        table.assign(city=table["city"].fillna("") + MARKUP).to_csv(path, index=False)
+    if request.param != "pictures":
+        return path, *tags, no_encoder
+    names = pd.read_csv(write_picture_task(tmp_path, rows=30))["photo"]
+    marked = names.str.replace("/", f"/{MARKUP}")
+    for old, new in zip(names, marked, strict=True):
+        (tmp_path / old).rename(tmp_path / new)
+    marked.to_csv(path, index=False)
+    return path, *tags, "--encoder", picture_preset
+
+
+def shown(tab):
+    return tab.get_attribute("#row", "data-key")
+
+
+def test_undo_and_markup_on_a_narrow_screen(any_rows, tab, tmp_path):
+    tab.set_viewport_size({"width": 390, "height": 800})
+    with labelling(*any_rows) as server:
+        tab.goto(server.url)
+        press(tab)
+        first, row = shown(tab), tab.locator("#row")
+        assert row.get_by_text(MARKUP).or_(row.get_by_alt_text(MARKUP)).count() == 1
+        assert tab.locator("[onerror], #tags b").count() == 0
+        press(tab, "/", "ONERROR", "Enter", "Enter")
+        assert shown(tab) != first and saved(tmp_path)["labels"].tolist() == [MARKUP]
+        press(tab, "u")
+        assert (shown(tab), ticked(tab)) == (first, [MARKUP])
+        assert not (tmp_path / "out.csv").exists()
+        assert tab.evaluate("document.documentElement.scrollWidth") == 390
+    assert tab.faults == []
+
+
 def test_text_from_the_keyboard_to_a_run(texts, tab, tmp_path):
     before = texts[0].read_bytes()
     with labelling(*texts) as server:
@@ -92,30 +130,30 @@ def test_text_from_the_keyboard_to_a_run(texts, tab, tmp_path):
     assert texts[0].read_bytes() == before
 
 
-def test_a_kill_loses_nothing_and_the_page_says_so(texts, tab, tmp_path):
-    with labelling(*texts) as server:
+def test_a_kill_loses_nothing_and_the_page_says_so(any_rows, tab, tmp_path):
+    with labelling(*any_rows) as server:
         tab.goto(server.url)
         press(tab, "1", "Enter", "2")
-        second, chosen = tab.text_content("#row"), ticked(tab)
+        second, chosen = shown(tab), ticked(tab)
         tab.reload()
-        expect(tab.locator("#row")).to_have_text(second)
+        expect(tab.locator("#row")).to_have_attribute("data-key", second)
         press(tab, "2")
     press(tab, "Enter")
     expect(tab.locator("#problem")).to_contain_text("Nothing was saved")
-    assert (tab.text_content("#row"), ticked(tab), len(saved(tmp_path))) == (second, chosen, 1)
-    with labelling(*texts, port=server.port):
+    assert (shown(tab), ticked(tab), len(saved(tmp_path))) == (second, chosen, 1)
+    with labelling(*any_rows, port=server.port):
         press(tab, "Enter")
         expect(tab.locator("#problem")).to_be_empty()
     assert saved(tmp_path)["labels"].tolist() == ["billing", "damage"]
 
 
-def test_two_tabs_two_processes_and_other_sites(texts, tab, tmp_path, dela):
-    with labelling(*texts) as server:
+def test_two_tabs_cannot_overwrite_each_other(any_rows, tab, tmp_path):
+    with labelling(*any_rows) as server:
         other = tab.context.browser.new_page()
         for page in (tab, other):
             page.goto(server.url)
             press(page)
-        assert tab.text_content("#row") != other.text_content("#row")
+        assert shown(tab) != shown(other)
         press(tab, "/", "billing", "Enter", "Enter")
         for page in (tab, other):
             press(page, "e", "Enter")
@@ -124,6 +162,9 @@ def test_two_tabs_two_processes_and_other_sites(texts, tab, tmp_path, dela):
         expect(other.locator("#problem")).to_contain_text("changed elsewhere")
         assert saved(tmp_path)["labels"].tolist() == ["billing|login"] == ["|".join(ticked(other))]
 
+
+def test_two_processes_and_other_sites(texts, tmp_path, dela):
+    with labelling(*texts) as server:
         assert "Another process" in dela("label", *texts, "--out", tmp_path / "out.csv").err
         own = {"Content-Type": "application/json"}
         for headers in (

@@ -69,8 +69,13 @@ def test_it_is_updated_and_survives_a_renamed_tag(registered, monkeypatch):
     before, fit, seen = first.predict_proba(test), SizeScorer.fit, []
     monkeypatch.setattr(SizeScorer, "fit", lambda *a: seen.append(len(a[1].y)) or fit(*a))
     fitted = Classifier("bce", epochs=1, random_state=0).fit(sizes(100, 2), start_from=first)
-    assert fitted.shares_["size companion"] > 0.5 and fitted.evaluate(test)["macro_auc"] > 0.97
+    assert fitted.shares_ == pytest.approx(first.shares_, abs=0.01)
+    assert fitted.shares_["size companion"] > 0.75 and fitted.evaluate(test)["macro_auc"] > 0.97
     assert 0 < max(seen) <= 100 and (fitted.predict_proba(test) != before).any()
+    # A fit on so few rows is worse, and is not taken. One on as many rows as before is.
+    more = Classifier("bce", epochs=1, random_state=0).fit(sizes(800, 3), start_from=first)
+    old, few, many = (each.model_.scorers[-1].kernel.numpy() for each in (first, fitted, more))
+    assert (old == few).all() and (old != many).all()
     np.testing.assert_array_equal(first.predict_proba(test), before)
     renamed = Classifier("bce", label_map={"b": "big"}).fit(sizes(800, 0), start_from=fitted)
     assert renamed.label_names_ == ["a", "big", "c"]

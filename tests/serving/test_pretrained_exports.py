@@ -1,6 +1,7 @@
 import base64
 import json
 import shutil
+from contextlib import nullcontext
 
 import keras
 import numpy as np
@@ -10,7 +11,8 @@ import tensorflow as tf
 
 import dela_tf
 from dela_tf import Classifier, DataNotice, InputError, serving
-from dela_tf.serving import requests
+from dela_tf.serving import requests, tflite, tflite_check
+from dela_tf.serving.servable import Servable
 from export.clients import litert_client
 from tests.samples import table_task
 from tests.serving.test_saved_model import session_call
@@ -68,6 +70,14 @@ def test_tflite_takes_pixels_and_token_ids_from_the_client(mixed, tmp_path, quan
     )
     assert change.mean() < 0.02 if quantize else change.max() < 1e-4
     assert serving.verify(path)["largest_difference"] < 1e-5
+
+
+@pytest.mark.parametrize(("rounding", "passes"), [(1e-4, True), (1e-3, False)])
+def test_the_check_allows_for_an_encoders_rounding_and_no_more(every_kind, rounding, passes):
+    servable = Servable.of(every_kind.classifier)
+    batches = [(x, scores + rounding) for x, scores in tflite._batches(servable, None)]
+    with nullcontext() if passes else pytest.raises(serving.VerificationError, match="by 0.001"):
+        tflite_check.check(every_kind.lite.read_bytes(), servable, batches, None, "exact")
 
 
 def test_int8_scales_a_transformers_activations_for_each_row(mixed, tmp_path):

@@ -53,20 +53,17 @@ def _are_documents(folder: Folder) -> bool:
     if len(folder.others) >= len(folder.items) or any("/_" in f"/{n}" for n in folder.items[:1]):
         return False
     heads = [_head(folder.path / name).splitlines()[:50] for name in folder.items[:_FILES_TRIED]]
-    first = "\n".join(heads[0])
-    has_header = len({"".join(lines[:1]) for lines in heads}) == 1 and " " not in "".join(
-        heads[0][:1]
-    )
-    are_grids = any(
-        all(
-            len(lines) > 2 and len({line.count(mark) for line in lines[:3]} | {count}) == 1
-            for lines in heads
-        )
-        for mark in "\t,;|"
-        if (count := "".join(heads[0][:1]).count(mark))
-    )
-    is_lines = fasttext.PREFIX in first or (bool(first.strip()) and libsvm.recognises(first))
-    return not (is_lines or are_grids or (has_header and all(len(lines) > 1 for lines in heads)))
+    start, top = "\n".join(heads[0]), "".join(heads[0][:1])
+    if fasttext.PREFIX in start or (start.strip() and libsvm.recognises(start)):
+        return False
+    share_a_header = " " not in top and all(lines[1:] and lines[0] == top for lines in heads)
+    return not (share_a_header or any(_are_grids(heads, top, mark) for mark in "\t,;|"))
+
+
+def _are_grids(heads: list[list[str]], top: str, mark: str) -> bool:
+    """Say whether each file starts with three lines that hold the `mark` as often as `top` does."""
+    counts = ([line.count(mark) for line in lines[:3]] for lines in heads)
+    return mark in top and all(own == [top.count(mark)] * 3 for own in counts)
 
 
 def _head(path: Path) -> str:

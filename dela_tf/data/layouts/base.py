@@ -1,6 +1,5 @@
 """What a tool's layout may change in reading."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -9,6 +8,7 @@ from typing import NamedTuple, TypeVar
 import pandas as pd
 
 from dela_tf.data.options import ReadOptions
+from dela_tf.data.tables.names import loosely
 from dela_tf.data.tables.request import Request
 from dela_tf.support.errors import InputError, listing
 
@@ -80,11 +80,6 @@ class Layout:
     def folder_tags(self, folder: Folder, request: Request) -> FolderTags | None:
         """Return the tags of a folder's items, if the tool's files for them are there."""
         return None
-
-
-def loosely(name: object) -> str:
-    """Return a column's name without case, spaces or punctuation."""
-    return re.sub(r"[\W_]", "", str(name)).casefold()
 
 
 def called(table: pd.DataFrame, names: Iterable[str]) -> list[str]:

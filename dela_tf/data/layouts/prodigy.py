@@ -28,9 +28,8 @@ class Prodigy(Layout):
         table = table[answers.isin(("accept", "reject")).to_numpy()]
         judged: dict[object, dict[str, bool]] = {}
         for key, tag, answer in table[[_INPUT, _TAG, "answer"]].to_numpy():
-            if judged.setdefault(key, {}).setdefault(tag, answer == "accept") != (
-                answer == "accept"
-            ):
+            is_accepted, own = answer == "accept", judged.setdefault(key, {})
+            if own.setdefault(tag, is_accepted) != is_accepted:
                 raise InputError(
                     f"The tag {quote(tag)} was both accepted and rejected for the text with the "
                     f"{_INPUT} {key}; keep one answer."

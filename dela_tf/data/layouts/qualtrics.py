@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from dela_tf.data.layouts.base import Layout, called, loosely
+from dela_tf.data.layouts.base import Layout, called
+from dela_tf.data.tables.names import loosely
 
 _OWN = (
     *("StartDate", "EndDate", "Status", "Response Type", "IPAddress", "Progress", "Finished"),

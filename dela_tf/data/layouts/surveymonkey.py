@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from dela_tf.data.layouts.base import Layout, called, loosely
-from dela_tf.data.tables.names import folded
+from dela_tf.data.layouts.base import Layout, called
+from dela_tf.data.tables.names import folded, loosely
 
 _OWN = (
     *("Collector ID", "Start Date", "End Date", "date_created", "date_modified", "IP Address"),

@@ -74,13 +74,12 @@ def read_indicators(table: pd.DataFrame, options: ReadOptions) -> tuple[np.ndarr
         blanks[:, index] = blank[codes]
         if (wrong := _not_binary(y[:, index])).any():
             row = int(wrong.argmax())
-            other_way = (
-                _CUT_SHARES if 0 < y[row, index] < 1 else "--label-list for a column of tags"
-            )
-            if (~blank).sum() <= 2 and not 0 < y[
-                row, index
-            ] < 1:  # As tags, these would mean nothing.
+            if 0 < y[row, index] < 1:
+                other_way = _CUT_SHARES
+            elif (~blank).sum() <= 2:  # As tags, so few values would mean nothing.
                 other_way = "x for yes with --blank-is-no"
+            else:
+                other_way = "--label-list for a column of tags"
             raise InputError(
                 f"The label column {name!r} is not binary: {place(column, row)} holds "
                 f"{quote(as_text(column.iloc[row]))}; use 0/1, -1/+1, yes/no or true/false, or "

@@ -55,17 +55,22 @@ def but_for_case(wanted: str, names: Sequence[str]) -> list[str]:
     return hits if len(hits) == 1 else []
 
 
+def loosely(name: object) -> str:
+    """Return a column's name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", str(name)).casefold()
+
+
 def respelt(names: Sequence[str], known: Iterable[str]) -> list[str]:
-    """Spell each name as `known` does, where the two differ in case alone and nothing clashes."""
+    """Spell each name as `known` does, where the two are alike once `folded` and none clashes."""
     known = set(known)
     if known.issuperset(names):
         return list(names)
     spellings: dict[str, list[str]] = {}
     for name in known.difference(names):
-        spellings.setdefault(name.casefold(), []).append(name)
-    strangers = Counter(name.casefold() for name in names if name not in known)
+        spellings.setdefault(folded(name), []).append(name)
+    strangers = Counter(folded(name) for name in names if name not in known)
     found = {key: same[0] for key, same in spellings.items() if len(same) == strangers[key] == 1}
-    return [name if name in known else found.get(name.casefold(), name) for name in names]
+    return [name if name in known else found.get(folded(name), name) for name in names]
 
 
 def folded(name: str) -> str:

@@ -10,22 +10,23 @@ from dela_tf.data.dataset import MODEL, PEOPLE, PERSON
 from dela_tf.data.labels import Labels
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.cells import as_written, is_escaped, text_column
+from dela_tf.data.tables.names import loosely
 from dela_tf.support.errors import InputError, listing, notify
 
 LABELS_COLUMN, SOURCE_COLUMN = "labels", "label_source"
 _PEOPLE = re.compile(r"(?i)(person|people|human|manual|hand|gold|expert|annotator|reviewer)s?\b.*")
-_MODELS = re.compile(rf"(?i){MODEL}(:.*)?")
 
 
 def source_column(names: list[str], options: ReadOptions) -> str | None:
     """Return the column that the options name for the sources, or else the usual one."""
-    wanted = [options.label_source] if options.label_source else []
-    found = (name for each in [*wanted, SOURCE_COLUMN] for name in names if _alike(name, each))
+    wanted = map(loosely, filter(None, [options.label_source, SOURCE_COLUMN]))
+    found = (name for each in wanted for name in names if loosely(name) == each)
     return next((name for name in found if name not in options.ignore), None)
 
 
-def _alike(name: str, wanted: str) -> bool:
-    return re.sub(r"[\s_-]", "", name).casefold() == re.sub(r"[\s_-]", "", wanted).casefold()
+def names_a_model(source: str | None) -> bool:
+    """Say whether a source is `model` or `model:NAME`, in any case."""
+    return bool(source) and str(source).casefold().partition(":")[0] == MODEL
 
 
 def with_usual_columns(names: list[str], options: ReadOptions, is_remembered: bool) -> ReadOptions:
@@ -36,7 +37,7 @@ def with_usual_columns(names: list[str], options: ReadOptions, is_remembered: bo
     if source_column(names, options) is None:
         return options
     located = {options.label_list, *options.labels} & set(names)
-    usual = next((name for name in names if _alike(name, LABELS_COLUMN)), None)
+    usual = next((name for name in names if loosely(name) == LABELS_COLUMN), None)
     if usual and (not options.locates_labels or (is_remembered and not located)):
         options = replace(options, labels=(), label_count=None, label_list=usual)
     return replace(options, blank_is_no=False) if options.label_list else options
@@ -60,8 +61,8 @@ def read_sources(
     """Return who labelled each row, (rows,), or None if people labelled all."""
     column, given = source_column(list(table.columns), options), options.label_source
     if column is None:
-        if given and _MODELS.fullmatch(given):
-            return np.where(y.unlabelled, PERSON, given.replace(given[:5], MODEL, 1)).astype(object)
+        if given and names_a_model(given):
+            return np.where(y.unlabelled, PERSON, _source(given)).astype(object)
         if given and is_first_file:
             raise InputError(
                 f"There is no column {given!r} for --label-source among {listing(table.columns)}; "
@@ -79,7 +80,7 @@ def read_sources(
 
 
 def _is_plain(cell: str) -> bool:
-    return cell in PEOPLE or bool(_MODELS.fullmatch(cell))
+    return cell in PEOPLE or names_a_model(cell)
 
 
 def _source(cell: str) -> str:
@@ -87,4 +88,4 @@ def _source(cell: str) -> str:
         return cell
     if not cell or _PEOPLE.fullmatch(cell):
         return PERSON
-    return MODEL + cell[len(MODEL) :] if _MODELS.fullmatch(cell) else f"{MODEL}:{cell}"
+    return MODEL + cell[len(MODEL) :] if names_a_model(cell) else f"{MODEL}:{cell}"

@@ -1,13 +1,12 @@
 """The file of a person's decisions. It is an ordinary table, and the only record of them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from dela_tf.data import ReadOptions, Schema, read
 from dela_tf.data.row_keys import content_keys
@@ -16,23 +15,14 @@ from dela_tf.labelling import tables
 from dela_tf.labelling.tables import Labelled, tags_of
 from dela_tf.support.errors import InputError
 from dela_tf.support.files import check_writable, flush
+from dela_tf.support.locks import exclusive
 
 
-@contextmanager
-def locked(out: Path) -> Iterator[None]:
+def locked(out: Path) -> AbstractContextManager[None]:
     """Keep other processes from labelling into the same file."""
     check_writable(out := out.resolve())
-    lock = FileLock(path := out.with_name(f".{out.name}.lock"), timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"Another process is labelling into {out}; use its page.") from None
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            path.unlink()
-        lock.release()
+    busy = f"Another process is labelling into {out}; use its page."
+    return exclusive(out.with_name(f".{out.name}.lock"), busy)
 
 
 class Sheet:
