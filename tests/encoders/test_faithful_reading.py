@@ -14,7 +14,7 @@ import tensorflow as tf
 from PIL import Image, ImageOps, PngImagePlugin
 from safetensors.numpy import save_file
 
-from dela_tf import Classifier, InputError
+from dela_tf import Classifier, DataNotice, InputError
 from dela_tf.data.tables.columns import Column
 from dela_tf.data.tables.lists import to_lists
 from dela_tf.embedders import decoding, presets
@@ -271,7 +271,7 @@ def test_only_the_weights_download_with_a_bar(tmp_path, monkeypatch):
         return str(tmp_path)
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
-    with pytest.warns(dela_tf.DataNotice, match="Downloading the encoder some/model"):
+    with pytest.warns(DataNotice, match="Downloading the encoder some/model"):
         presets.local_source("some/model", presets.keras_hub())
     assert bars == {True: False, False: True}
 
