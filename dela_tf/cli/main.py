@@ -40,6 +40,7 @@ from dela_tf.support.errors import (
     VerificationError,
     remedy_for,
 )
+from dela_tf.support.memory import collect_garbage_rarely
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -104,8 +105,7 @@ def main() -> None:
     """Run `dela`. A fault in the input exits with 2; a failed check or a failed write with 1."""
     os.environ["KERAS_BACKEND"] = "tensorflow"  # Whichever other projects use.
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
-    # Importing and tracing make millions of objects, and Python would collect after every 700.
-    gc.set_threshold(200_000, 20, 20)
+    collect_garbage_rarely()
     atexit.register(gc.freeze)  # Spares the exit a last walk through all of TensorFlow's objects.
     # Python would die of SIGTERM at once, and leave half-written files behind.
     earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

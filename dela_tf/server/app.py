@@ -51,7 +51,8 @@ def _json(body: Json, status: int = 200) -> Response:
 
 def _reply(model: Model, query: protocol.Query, outputs: Arrays) -> tuple[Arrays, Response]:
     asked = {name: outputs[name] for name in model.signatures[query.signature].outputs}
-    return outputs, _json(protocol.reply(asked, query.by_row))
+    body = protocol.reply(asked, query.by_row)
+    return outputs, Response(body, 200, pages.HEADERS, "application/json")
 
 
 def _scored_reply(
@@ -69,6 +70,8 @@ class Service:
         self._lanes, self._batcher, self._waiting_bytes = Lanes(), batching.Batcher(), 0
         self.app = Starlette(
             routes=[
+                # Routes are tried in turn, so the busiest comes first.
+                Route("/v1/{rest:path}", self._api, methods=["POST"]),
                 *(Route(path, self._page) for path in _PAGE),
                 Route("/about", self._about),
                 Route("/explain", partial(self._guarded, self._explain), methods=["POST"]),

@@ -86,6 +86,8 @@ def run_until_stopped(
         app,
         log_level="error",
         access_log=False,
+        proxy_headers=False,
+        server_header=False,
         lifespan="off",
         ws="none",
         http=TimedProtocol,

@@ -5,6 +5,7 @@ import json
 from typing import NamedTuple
 
 import numpy as np
+import orjson
 
 from dela_tf.lite.signatures import DEFAULT
 from dela_tf.server.models import STRING, Arrays, Model, Spec
@@ -149,18 +150,19 @@ def _wrong_type(name: str, cell: Json, dtype: str) -> InputError:
     )
 
 
-def reply(outputs: Arrays, by_row: bool) -> Json:
+def reply(outputs: Arrays, by_row: bool) -> bytes:
     """Return the body of the answer. Every signature has several outputs, so they are named."""
     columns = {
-        name: [[text.decode() for text in row] for row in values]
+        name: [[text.decode() for text in row] for row in values.tolist()]
         if values.dtype == object
-        else values.tolist()
+        else np.ascontiguousarray(values)
         for name, values in outputs.items()
     }
-    if not by_row:
-        return {"outputs": columns}
-    rows = zip(*columns.values(), strict=True)
-    return {"predictions": [dict(zip(columns, row, strict=True)) for row in rows]}
+    body: dict[str, object] = {"outputs": columns}
+    if by_row:
+        rows = zip(*columns.values(), strict=True)
+        body = {"predictions": [dict(zip(columns, row, strict=True)) for row in rows]}
+    return orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def status(model: Model) -> Json:

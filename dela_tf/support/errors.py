@@ -13,7 +13,7 @@ _EXTRAS = {
     "tables": ("openpyxl", "pyarrow"),
     "tflite": ("ai_edge_litert", "tokenizers", "sentencepiece"),
     "pretrained": ("keras_hub", "tensorflow_text", "py3langid"),
-    "server": ("starlette", "uvicorn", "prometheus_client"),
+    "server": ("starlette", "uvicorn", "httptools", "orjson", "prometheus_client"),
     "teach": ("openai",),
     "dask": ("distributed", "dask"),
 }

@@ -250,3 +250,8 @@ def test_round_trip(tmp_path_factory, rows, delimiter):
 def test_grouped_numbers_round_trip(cents, marks):
     text = f"{cents / 100:,.2f}".translate(str.maketrans(",.", marks))
     assert parse_number(text, marks[1]) == cents / 100
+
+
+def test_a_minus_after_the_decimals_makes_a_negative_number():
+    assert (parse_number("1,200.50-", "."), parse_number("1,50-", ",")) == (-1200.5, -1.5)
+    assert parse_number("18-", ".") is None

@@ -84,7 +84,8 @@ def test_undo_and_markup_on_a_narrow_screen(any_rows, tab, tmp_path):
         press(tab)
         first, row = shown(tab), tab.locator("#row")
         assert row.get_by_text(MARKUP).or_(row.get_by_alt_text(MARKUP)).count() == 1
-        assert tab.locator("[onerror], #tags b").count() == 0
+        expect(tab.locator("#tags")).to_contain_text("<b>shout</b>")
+        assert tab.locator("[onerror]").count() == 0
         press(tab, "/", "ONERROR", "Enter", "Enter")
         assert shown(tab) != first and saved(tmp_path)["labels"].tolist() == [MARKUP]
         press(tab, "u")

@@ -68,6 +68,12 @@ def run_dela(*arguments: Any, checkout: Path | None = None) -> dict[str, float]:
     }
 
 
+def resident_megabytes(pid: int) -> int:
+    """Return the memory that a process holds now, on Linux."""
+    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE") // 10**6
+
+
 def use_one_thread() -> Any:
     """A context in which TensorFlow and the numerical libraries keep to one thread."""
     import tensorflow as tf

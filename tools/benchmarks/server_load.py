@@ -24,7 +24,7 @@ import pandas as pd
 
 from export.clients import rest_client
 from tools.benchmarks.corpora import DATA
-from tools.benchmarks.measure import dela_command, report
+from tools.benchmarks.measure import dela_command, report, resident_megabytes
 
 SECONDS, CONNECTIONS, CHANGES_AT, SAMPLED_EVERY = 60, 32, (20, 40), 5
 MALFORMED = (
@@ -88,7 +88,7 @@ def measure(model: Path, folder: Path, checkout: str | None = None) -> dict[str,
     (pest := threading.Thread(target=pester, args=(f"{url}:predict", stopped, statuses))).start()
     for second in range(SAMPLED_EVERY, SECONDS + 1, SAMPLED_EVERY):
         time.sleep(SAMPLED_EVERY)
-        memory.append(int(Path(f"/proc/{server.pid}/statm").read_text().split()[1]) * 4096 // 10**6)
+        memory.append(resident_megabytes(server.pid))
         if second in CHANGES_AT:
             publish(model, base, 2 + CHANGES_AT.index(second))
     requests, micros, failed, median, slowest = map(

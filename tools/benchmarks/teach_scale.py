@@ -1,30 +1,43 @@
 """The time and the memory of `dela teach`, against a mock on loopback that answers at once.
 
-Run `python -m tools.benchmarks.teach_scale`.
+Run `python -m tools.benchmarks.teach_scale`. It needs Linux.
 """
 
+import itertools
+import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pandas as pd
 
 from tests import mock_teacher
-from tools.benchmarks.measure import report, run_dela
+from tools.benchmarks.measure import dela_command, report, resident_megabytes
 
-SIZES = (10_000, 100_000)
+ROWS, MARKED_EVERY = 100_000, 20_000
 TEXT = "Message {}: the parcel that I ordered last week has still not come, and nobody answers."
 
 
-def measure(rows: int, folder: Path) -> dict[str, float]:
-    """Label so many different rows."""
-    data, tags, out = (folder / f"{name}-{rows}.csv" for name in ("rows", "tags", "taught"))
-    pd.DataFrame({"text": map(TEXT.format, range(rows))}).to_csv(data, index=False)
+def measure(folder: Path) -> dict[str, object]:
+    """Label different rows, and note the time and the memory as the job passes each mark."""
+    data, tags, out = (folder / f"{name}.csv" for name in ("rows", "tags", "taught"))
+    pd.DataFrame({"text": map(TEXT.format, range(ROWS))}).to_csv(data, index=False)
     tags.write_text("label,description\ndelay,A parcel is late\nbilling,About an invoice\n")
-    with mock_teacher.serving(lambda request: ["delay"], records=False) as server:
-        cost = run_dela("teach", data, "--label-descriptions", tags, *server.flags, "--out", out)
-    return {**cost, "labelled": int((pd.read_csv(out)["labels"] == "delay").sum())}
+    marks, requests, started = {}, itertools.count(1), time.perf_counter()
+
+    def answer(request: object) -> list[str]:
+        if not (count := next(requests)) % MARKED_EVERY:
+            seconds, memory = time.perf_counter() - started, resident_megabytes(job.pid)
+            marks[f"{count:,} rows"] = {"seconds": seconds, "megabytes": memory}
+        return ["delay"]
+
+    with mock_teacher.serving(answer, records=False) as server:
+        flags = ("--label-descriptions", tags, *server.flags, "--out", out)
+        job = subprocess.Popen(dela_command("teach", data, *flags))
+        job.wait()
+    return {"marks": marks, "labelled": int((pd.read_csv(out)["labels"] == "delay").sum())}
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        report("teach_scale", {"cases": {f"{n:,} rows": measure(n, Path(scratch)) for n in SIZES}})
+        report("teach_scale", measure(Path(scratch)))

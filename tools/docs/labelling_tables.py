@@ -28,8 +28,8 @@ def label_person() -> Table:
 
 def teach_scale() -> Table:
     """The cost of `dela teach` itself."""
-    cases = read_json(RESULTS / "teach_scale.json")["cases"]
-    return figures(cases, {"seconds": ".0f", "peak_gb": ".2f"})
+    marks = read_json(RESULTS / "teach_scale.json")["marks"]
+    return figures(marks, {"seconds": ".0f", "megabytes": "d"})
 
 
 def label_speed() -> str:

@@ -18,6 +18,8 @@ _INFINITY = re.compile(r"[+-]?(inf|infinity|∞)", re.IGNORECASE)
 _LETTER_OF_NO_NUMBER = re.compile(r"[^\W\d_einfty]", re.IGNORECASE)
 _PLAIN_CHARACTERS = re.compile(r"[0-9.eE+\-\n]*")
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
+# Ledgers write "1.50-". A whole number such as "18-" is more often an open range.
+_MINUS_AT_THE_END = re.compile(r"\d.*[.,]\d+-")
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -38,6 +40,8 @@ def parse_number(text: str, mark: str) -> float | None:
     text, scale = text.replace("\u2212", "-"), 1.0
     if text.startswith("(") and text.endswith(")"):
         text, scale = text[1:-1], -1.0
+    elif _MINUS_AT_THE_END.fullmatch(text):
+        text, scale = text[:-1], -1.0
     if text.endswith("%"):
         text, scale = text[:-1].rstrip(), scale * 100
     text = _CURRENCY.sub(lambda match: match[1] or "", text, count=1)

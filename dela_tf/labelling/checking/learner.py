@@ -12,6 +12,7 @@ from multiprocessing.process import BaseProcess
 
 from dela_tf.labelling.checking.lessons import Job, Lesson, Pupil
 from dela_tf.support.errors import InputError
+from dela_tf.support.memory import collect_garbage_rarely
 
 
 class LearnerError(RuntimeError):
@@ -60,6 +61,7 @@ def _work(connection: Connection) -> None:
     warnings.simplefilter("ignore")
     warnings.filterwarnings("once", "Downloading|Training without")
     warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)
+    collect_garbage_rarely()
     pupil = Pupil()
     while True:
         job = connection.recv()
