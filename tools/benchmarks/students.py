@@ -38,18 +38,19 @@ Tagging = Callable[[list[str]], object]
 
 
 class Case(NamedTuple):
-    """The training rows, the test rows, the rows to distil on, and the encoder."""
+    """The training rows, the test rows, the rows to distil on, the encoder and `--max-loss`."""
 
     data: Dataset
     test: Dataset
     pool: Dataset
     encoder: str = "minilm"
+    max_loss: float | None = None
 
 
-def on_its_own_rows(name: str, encoder: str = "minilm") -> Case:
+def on_its_own_rows(name: str, encoder: str = "minilm", max_loss: float | None = None) -> Case:
     """Distil on the training texts, since there are no others."""
     data, test = SETS[name]()
-    return Case(data, test, data, encoder)
+    return Case(data, test, data, encoder, max_loss)
 
 
 def taught() -> Case:
@@ -64,7 +65,8 @@ def taught() -> Case:
 CASES: dict[str, Callable[[], Case]] = {
     "banking": partial(on_its_own_rows, "banking"),
     "GoEmotions": lambda: Case(*goemotions()[:2], goemotions()[2].take(slice(POOL_ROWS))),
-    "Spanish emotions": partial(on_its_own_rows, "Spanish emotions", "multilingual"),
+    # The default limit accepts no student here.
+    "Spanish emotions": partial(on_its_own_rows, "Spanish emotions", "multilingual", 0.06),
     "banking from a teacher": taught,
     "banking with MPNet": partial(
         on_its_own_rows, "banking", "sentence-transformers/all-mpnet-base-v2"
@@ -113,7 +115,9 @@ def trained(case: Case, folder: Path) -> dict[str, dict[str, object]]:
         found[layers] = {"layers": next(iter(model.layers_.values()))}
     found["all"]["unquantised"] = model.score(case.test)
     try:
-        compared = serving.export_student(model, folder / "student.tflite", case.pool)
+        compared = serving.export_student(
+            model, folder / "student.tflite", case.pool, max_loss=case.max_loss
+        )
     except TargetOutOfReachError:
         return found
     loss = compared["run"]["average_precision"] - compared["student"]["average_precision"]
