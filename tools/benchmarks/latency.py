@@ -3,9 +3,10 @@
 Run `python -m tools.benchmarks.latency FOLDER CHECKOUT`, with a checkout of that release.
 
 It needs `DELA_DATA` and an idle machine. Each side trains with MiniLM and an empty cache, and
-exports with dynamic quantisation, into FOLDER.
+exports with dynamic quantisation, into FOLDER. The sides train by turns, and the quickest counts.
 """
 
+import itertools
 import os
 import subprocess
 import sys
@@ -16,6 +17,7 @@ import pandas as pd
 from tools.benchmarks.corpora import DATA
 from tools.benchmarks.measure import RESULTS, report, run_dela
 
+ROUNDS = 3
 TRAINING, TEST = (DATA / f"text/banking_{part}.csv" for part in ("train", "test"))
 # It runs in the checkout under test, and prints the mean seconds for a row and the test figure.
 _CLASSIFIER = """
@@ -34,16 +36,20 @@ def measure(folder: Path, release: Path) -> dict[str, object]:
     """Train, export and predict with each version."""
     here, found = RESULTS.parents[1], {}
     pd.read_csv(TEST, nrows=1)[["text"]].to_csv(row := folder / "row.csv", index=False)
-    sides = {"release": release, "now": here}
-    for name, checkout in sides.items():
-        os.environ["DELA_CACHE"], run = str(folder / f"{name}.cache"), folder / name
-        flags = ("--label-list", "labels", "--encoder", "default", "--out", run)
-        training = run_dela("train", TRAINING, *flags, checkout=checkout)
+    sides = {"release": (release, []), "now": (here, []), "all layers": (here, ["--layers", "all"])}
+    trainings: dict[str, list[float]] = {name: [] for name in sides}
+    for turn, (name, (checkout, more)) in itertools.product(range(ROUNDS), sides.items()):
+        os.environ["DELA_CACHE"] = str(folder / f"{name}-{turn}.cache")
+        flags = ("--label-list", "labels", "--encoder", "default", "--overwrite", *more)
+        cost = run_dela("train", TRAINING, *flags, "--out", folder / name, checkout=checkout)
+        trainings[name].append(cost["seconds"])
+    for name, (checkout, _) in sides.items():
+        run = folder / name
         export = ("export", run, "--to", f"{run}.tflite", "--quantize", "dynamic")
         python = [sys.executable, "-c", _CLASSIFIER, str(run), str(TEST)]
         seconds, score = map(float, subprocess.check_output(python, cwd=checkout).split())
         found[name] = {
-            "training_seconds": training["seconds"],
+            "training_seconds": min(trainings[name]),
             "export_seconds": run_dela(*export, checkout=checkout)["seconds"],
             "predict_seconds": run_dela("predict", run, row, checkout=checkout)["seconds"],
             "one_row_ms": 1000 * seconds,

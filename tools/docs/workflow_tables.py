@@ -12,7 +12,7 @@ def latency() -> Table:
     """The times of whole commands."""
     found = read_json(RESULTS / "latency.json")
     formats = dict.fromkeys(("training_seconds", "export_seconds", "predict_seconds"), ".0f")
-    titles = {"now": "this version", "release": "0.3.0"}
+    titles = {"now": "this version", "all layers": "with --layers all", "release": "0.3.0"}
     versions = {title: found["versions"][name] for name, title in titles.items()}
     return figures(versions, {**formats, "one_row_ms": ".1f", AP: ".4f"})
 
