@@ -158,11 +158,8 @@ def _plain_kind(parsed: Column) -> str:
         return EMPTY
     if holds_pictures(parsed):
         return IMAGE
-    if (
-        column.name == "id"
-        and parsed.filled.nunique() * _MOST_COPIES >= len(column) >= _ENOUGH_ROWS
-    ):
-        return IDENTIFIER  # An export may repeat each row for every annotator.
+    if column.name == "id" and _is_nearly_unique(parsed):
+        return IDENTIFIER
     for kind in ADDED_KINDS.values():
         if kind.recognises is not None and kind.recognises(parsed):
             return kind.name
@@ -180,7 +177,7 @@ def _plain_kind(parsed: Column) -> str:
     if named_like_id and all_different:
         return IDENTIFIER
     if isinstance(column.dtype, pd.CategoricalDtype):
-        if len(distinct) > 0.5 * len(texts) and distinct.str.split().str.len().mean() >= 4:
+        if len(distinct) > 0.5 * len(texts) and _mean_words(distinct) >= 4:
             return WORDS
         return IDENTIFIER if all_different and len(texts) >= _ENOUGH_ROWS else CATEGORY
     if not distinct.isin(("true", "false")).all():
@@ -192,6 +189,11 @@ def _plain_kind(parsed: Column) -> str:
             if not all_different:
                 notify(f"Read {column.name!r} as codes for their leading zeros; see --number.")
     return _string_kind(column, texts, distinct)
+
+
+def _is_nearly_unique(column: Column) -> bool:
+    """Say whether values repeat only a few times, as in an export with a row for each annotator."""
+    return bool(column.filled.nunique() * _MOST_COPIES >= len(column.cells) >= _ENOUGH_ROWS)
 
 
 def _number_kind(readings: Readings, named_like_id: bool) -> str:
@@ -207,7 +209,7 @@ def _number_kind(readings: Readings, named_like_id: bool) -> str:
 
 def _string_kind(column: pd.Series, texts: pd.Series, distinct: pd.Series) -> str:
     variety, lengths = len(distinct) / len(texts), distinct.str.len()
-    words = distinct.str.split().str.len().mean()
+    words = _mean_words(distinct)
     if distinct.str.fullmatch(_DATE).mean() > 0.9:
         return DATE
     if variety > 0.5 and len(distinct) > 10 and distinct.str.fullmatch(_WITH_UNIT).mean() > 0.9:
@@ -229,7 +231,11 @@ def _string_kind(column: pd.Series, texts: pd.Series, distinct: pd.Series) -> st
 
 def _text_kind(texts: pd.Series) -> str:
     """Text without spaces is read as character n-grams."""
-    return CHARACTERS if len(texts) and texts.str.split().str.len().mean() < 1.2 else WORDS
+    return CHARACTERS if len(texts) and _mean_words(texts) < 1.2 else WORDS
+
+
+def _mean_words(texts: pd.Series) -> float:
+    return sum(map(len, map(str.split, texts.tolist()))) / len(texts)
 
 
 def label_copies(columns: Mapping[str, Column], y: Labels) -> list[str]:

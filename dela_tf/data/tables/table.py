@@ -216,16 +216,23 @@ def _with_described_columns(table: pd.DataFrame, options: ReadOptions) -> ReadOp
     if indicators := [n for n in inputs if n in described and is_binary(table[n])]:
         return replace(options, labels=indicators)
     for name in inputs:
-        cells = (
-            cell if is_collection(cell) else _TAG_BREAK.split(as_text(cell))
-            for cell in table[name].dropna().head(_ROWS_TO_FIND_TAGS)
-            if not isinstance(cell, bytes)
-        )
-        tags = list({tag for cell in cells for tag in map(as_text, cell) if tag})
-        is_few = len(tags) < 2 * len(options.descriptions)  # Or half could not be described.
-        if is_few and 2 * count(tags) > len(tags) and not all(map(str.isdecimal, tags)):
+        # With more tags than this, half of them could not be described.
+        tags = _few_tags(table[name], 2 * len(options.descriptions) - 1)
+        if 2 * count(tags) > len(tags) and not all(map(str.isdecimal, tags)):
             return replace(options, label_list=name)
     return options
+
+
+def _few_tags(column: pd.Series, most: int) -> list[str]:
+    """Return the different tags that a column would hold, or none if they are more than `most`."""
+    tags: set[str] = set()
+    for cell in column.dropna().head(_ROWS_TO_FIND_TAGS):
+        if not isinstance(cell, bytes):
+            items = cell if is_collection(cell) else _TAG_BREAK.split(as_text(cell))
+            tags.update(filter(None, map(as_text, items)))
+        if len(tags) > most:
+            return []
+    return list(tags)
 
 
 def tag_column_of(raw: RawTable, column: str, request: Request) -> TagColumn:
