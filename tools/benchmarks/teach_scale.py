@@ -23,7 +23,8 @@ def measure(folder: Path) -> dict[str, object]:
     data, tags, out = (folder / f"{name}.csv" for name in ("rows", "tags", "taught"))
     pd.DataFrame({"text": map(TEXT.format, range(ROWS))}).to_csv(data, index=False)
     tags.write_text("label,description\ndelay,A parcel is late\nbilling,About an invoice\n")
-    marks, requests, started = {}, itertools.count(1), time.perf_counter()
+    marks: dict[str, dict[str, float]] = {}
+    requests, started = itertools.count(1), time.perf_counter()
 
     def answer(request: object) -> list[str]:
         if not (count := next(requests)) % MARKED_EVERY:
