@@ -564,6 +564,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
 def load(folder: PathLike) -> Classifier:
     """Read a RUN folder that `Classifier.save` or `dela train` wrote."""
     with run_folder.opened(folder) as (manifest, parts):
-        classifier = Classifier(**manifest["params"])
+        classifier = Classifier(**manifest["params"])  # type: ignore[arg-type]
         classifier.trained_ = Run.load(manifest, parts)
     return classifier

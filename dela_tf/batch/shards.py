@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict, cast
 
 from dela_tf.batch.tagging import Tagging, Totals
 from dela_tf.data import Stream, read
@@ -29,7 +29,7 @@ from dela_tf.support.errors import (
     notify,
     without_secrets,
 )
-from dela_tf.support.files import Json, read_json, to_json, url_of, with_origins
+from dela_tf.support.files import read_json, to_json, url_of, with_origins
 
 _JOB = "_done/job.json"
 
@@ -47,6 +47,14 @@ class Shard(NamedTuple):
         return f"_done/{self.output}.json"
 
 
+class _Done(TypedDict):
+    """The record of a shard that was tagged while it had this `stamp`."""
+
+    stamp: str
+    rows: int
+    far: int
+
+
 @dataclass(frozen=True)
 class Outcome:
     """What a worker reports of a shard. A fault in one shard does not stop the others."""
@@ -61,7 +69,7 @@ class Job:
 
     model: Predictor
     tagging: Tagging
-    reading: Mapping[str, Json]
+    reading: Mapping[str, object]
     out: str
 
     def __call__(self, shard: Shard) -> Outcome:
@@ -80,7 +88,7 @@ class Job:
         totals, tagging = Totals(), replace(self.tagging, counts_far=self.model.knows_usual_rows)
         with remote.borrowed(shard.place) as path:
             reader = Stream if sources.is_streamable(path) else read
-            data = reader(path, like=self.model.schema, with_labels=False, **self.reading)
+            data = reader(path, like=self.model.schema, with_labels=False, **self.reading)  # type: ignore[arg-type]
             try:
                 parts = tagging.predictions(self.model, data, totals)
                 write_predictions(remote.joined(self.out, shard.output), parts)
@@ -140,7 +148,8 @@ def tag_shards(
         output = Path(job.out, shard.output)
         for leftover in output.parent.glob(f".{glob.escape(output.name)}.*.partial"):
             leftover.unlink()
-    return Totals(*(sum(r[key] for r in found.values()) for key in ("rows", "far"))), len(done)
+    records = found.values()
+    return Totals(sum(r["rows"] for r in records), sum(r["far"] for r in records)), len(done)
 
 
 def _claim(out: str, digest: str, shards: Sequence[Shard]) -> None:
@@ -160,9 +169,10 @@ def _claim(out: str, digest: str, shards: Sequence[Shard]) -> None:
         _write(remote.joined(out, _JOB), {"format_version": 1, "job": digest})
 
 
-def _done(out: str, shards: Sequence[Shard]) -> dict[Shard, Json]:
+def _done(out: str, shards: Sequence[Shard]) -> dict[Shard, _Done]:
     present = remote.listing(out)
-    records = {s: _read(remote.joined(out, s.record)) for s in shards if s.record in present}
+    recorded = (shard for shard in shards if shard.record in present)
+    records = {shard: cast(_Done, _read(remote.joined(out, shard.record))) for shard in recorded}
     return {
         shard: record
         for shard, record in records.items()
@@ -170,11 +180,11 @@ def _done(out: str, shards: Sequence[Shard]) -> dict[Shard, Json]:
     }
 
 
-def _read(place: str) -> Json:
+def _read(place: str) -> Mapping[str, object]:
     with remote.borrowed(place) as path:
         return read_json(path)
 
 
-def _write(place: str, value: Json) -> None:
+def _write(place: str, value: object) -> None:
     with remote.written(place) as staged:
         staged.write_text(to_json(value), encoding="utf-8")

@@ -1,6 +1,6 @@
 """What a reader returns, and what a trained model remembers of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -117,13 +117,13 @@ class Schema:
         own = ReadOptions(label_map=options.label_map).over(self.options)
         return replace(self, label_names=own.renaming.names(self.label_names), options=own)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         """As plain JSON values."""
         conventions = self.conventions and vars(self.conventions)
         return {**vars(self), "options": self.options.given(), "conventions": conventions}
 
     @classmethod
-    def from_dict(cls, values: dict[str, Any]) -> "Schema":
+    def from_dict(cls, values: Mapping[str, Any]) -> "Schema":
         """The reverse of `to_dict`."""
         conventions = (
             FileConventions(**values["conventions"]) if values.get("conventions") else None

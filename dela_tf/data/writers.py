@@ -15,7 +15,7 @@ import pandas as pd
 from dela_tf.data.tables.cells import as_plain_cell
 from dela_tf.support import remote
 from dela_tf.support.errors import InputError, listing
-from dela_tf.support.files import Json, PathLike, atomic_file, to_json
+from dela_tf.support.files import PathLike, atomic_file, to_json
 
 FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 
@@ -58,7 +58,7 @@ class Predictions:
     """
 
     id_name: str
-    ids: list[Any]
+    ids: Sequence[object]
     labels: list[list[str]]
     label_names: list[str]
     scores: np.ndarray | None = None
@@ -71,7 +71,7 @@ class Predictions:
     def _score_columns(self) -> list[str]:
         return [] if self.scores is None else [f"score_{name}" for name in self.label_names]
 
-    def _columns(self) -> dict[str, list[Json]]:
+    def _columns(self) -> dict[str, Sequence[object]]:
         """Return every column but the scores."""
         far = None if self.far is None else self.far.tolist()
         given = {"labels": self.labels, "review": self.review, "why": self.why, "far": far}
@@ -84,7 +84,7 @@ class Predictions:
         # Through text, to keep float32's short form.
         return [] if self.scores is None else [float(str(score)) for score in self.scores[row]]
 
-    def records(self) -> Iterator[dict[str, Json]]:
+    def records(self) -> Iterator[dict[str, object]]:
         """Yield each row as a JSON object."""
         columns = self._columns()
         for row, cells in enumerate(zip(*columns.values(), strict=True)):
@@ -100,7 +100,7 @@ class Predictions:
             return
         join, columns = label_joiner(self.label_names), self._columns()
 
-        def spelt(cell: Json) -> Json:
+        def spelt(cell: object) -> object:
             if isinstance(cell, dict):
                 return " | ".join(f"{tag}: {' '.join(words)}" for tag, words in cell.items())
             return join(cell) if isinstance(cell, list) else cell

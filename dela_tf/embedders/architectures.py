@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypedDict
 
 import keras
 import numpy as np
 
 from dela_tf import internals
 from dela_tf.embedders.transformer import ACTIVATIONS, Architecture, Transformer
-from dela_tf.support.files import Json
 
 Weights: TypeAlias = dict[str, np.ndarray]
 _LIKE_BERT = ("BertBackbone", "DistilBertBackbone", "RobertaBackbone", "XLMRobertaBackbone")
@@ -32,6 +31,28 @@ _MODERNBERT_LAYERS = {
     "narrow": "mlp.Wo",
     "hidden_norm": "mlp_norm",
 }
+
+
+class Config(TypedDict, total=False):
+    """What is read of a `config.json` of the Transformers library. Each model has some of it."""
+
+    model_type: str
+    vocab_size: int
+    max_position_embeddings: int
+    num_hidden_layers: int
+    num_attention_heads: int
+    hidden_size: int
+    intermediate_size: int
+    hidden_act: str
+    hidden_activation: str
+    layer_norm_eps: float
+    norm_eps: float
+    layer_types: list[str]
+    global_attn_every_n_layers: int
+    local_attention: int
+    rope_parameters: dict[str, dict[str, float]]
+    global_rope_theta: float
+    local_rope_theta: float | None
 
 
 def layer_count(backbone: keras.Model) -> int | None:
@@ -76,12 +97,12 @@ def _pairs(names: list[str], arrays: list[np.ndarray]) -> Weights:
     return dict(zip(keys, arrays, strict=True))
 
 
-def is_ours(config: Json) -> bool:
+def is_ours(config: Config) -> bool:
     """Say whether `load` can read the model that has this `config.json`."""
     return config.get("model_type") in _READERS and _activation(config) in ACTIVATIONS
 
 
-def load(folder: str, config: Json) -> Transformer:
+def load(folder: str, config: Config) -> Transformer:
     """Read a model of the Transformers library from its safetensors."""
     from safetensors.numpy import load_file
 
@@ -93,11 +114,11 @@ def load(folder: str, config: Json) -> Transformer:
     return _READERS[config["model_type"]](config, stored)
 
 
-def _activation(config: Json) -> str:
+def _activation(config: Config) -> str:
     return str(config.get("hidden_activation") or config.get("hidden_act"))
 
 
-def _sizes(config: Json, most_tokens: int, epsilon: float) -> Architecture:
+def _sizes(config: Config, most_tokens: int, epsilon: float) -> Architecture:
     return {
         "vocabulary": config["vocab_size"],
         "most_tokens": min(most_tokens, _MOST_TOKENS),
@@ -128,7 +149,7 @@ def _layers(stored: Weights, names: Mapping[str, str], prefix: str, count: int) 
     return found
 
 
-def _mpnet(config: Json, stored: Weights) -> Transformer:
+def _mpnet(config: Config, stored: Weights) -> Transformer:
     skipped = 2  # Positions count from after the padding token's id.
     sizes = _sizes(config, config["max_position_embeddings"] - skipped, config["layer_norm_eps"])
     longest, biases = sizes["most_tokens"], stored["encoder.relative_attention_bias.weight"]
@@ -150,7 +171,7 @@ def _buckets(offsets: np.ndarray, count: int) -> np.ndarray:
     return side * (offsets > 0) + np.where(distances < exact, distances, wide)
 
 
-def _modernbert(config: Json, stored: Weights) -> Transformer:
+def _modernbert(config: Config, stored: Weights) -> Transformer:
     sizes = _sizes(config, config["max_position_embeddings"], config["norm_eps"])
     # Transformers 5 lists the kinds of layer, and earlier versions give a period.
     kinds = config.get("layer_types") or [
@@ -177,7 +198,7 @@ def _modernbert(config: Json, stored: Weights) -> Transformer:
     return Transformer.of(sizes, weights)
 
 
-_READERS: dict[str, Callable[[Json, Weights], Transformer]] = {
+_READERS: dict[str, Callable[[Config, Weights], Transformer]] = {
     "mpnet": _mpnet,
     "modernbert": _modernbert,
 }

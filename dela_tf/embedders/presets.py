@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import keras
 import numpy as np
@@ -19,7 +19,7 @@ from dela_tf.embedders.networks import EmbeddingNetwork, PictureNetwork, TextNet
 from dela_tf.embedders.own_tokenizer import OwnTokenizer
 from dela_tf.features.token_ids import end_ids
 from dela_tf.support.errors import InputError, listing, notify, quote
-from dela_tf.support.files import Json, read_json
+from dela_tf.support.files import read_json
 
 _POOLINGS = {
     **{name: name for name in ("mean", "cls", "max", "lasttoken")},
@@ -58,6 +58,12 @@ class Projection(TypedDict):
     activation: str
 
 
+class _AddedToken(TypedDict):
+    id: int
+    content: str
+    special: bool
+
+
 class SentenceRecipe(NamedTuple):
     """The pooling, the text that precedes each row, and any projections with their weights."""
 
@@ -67,8 +73,8 @@ class SentenceRecipe(NamedTuple):
     weights: list[np.ndarray]
 
 
-def stored(source: str, file: str) -> Json:
-    """Return the contents of a JSON file beside the weights, or nothing if there is none."""
+def stored(source: str, file: str) -> Any:
+    """Return what `read_json` makes of a file beside the weights, or nothing if there is none."""
     return read_json(path) if (path := Path(source, file)).is_file() else {}
 
 
@@ -89,7 +95,7 @@ def sentence_recipe(source: str) -> SentenceRecipe:
     return SentenceRecipe(_pooling(config), prompt, projections, weights)
 
 
-def _pooling(config: Json) -> str:
+def _pooling(config: Mapping[str, str | list[str]]) -> str:
     flags = [key for key, on in config.items() if key.startswith("pooling_mode_") and on]
     stated = config.get("pooling_mode") or [key.removeprefix("pooling_mode_") for key in flags]
     modes = [stated] if isinstance(stated, str) else stated or ["mean"]
@@ -305,7 +311,7 @@ def _text_parts(
     return network, tokenizer
 
 
-def _added_tokens(source: str, described: Json) -> dict[str, int]:
+def _added_tokens(source: str, described: Mapping[str, list[_AddedToken]]) -> dict[str, int]:
     """Return the ids of the tokens that were added to a vocabulary.
 
     Special tokens, such as `[SEP]`, are left out: in a user's text they are ordinary words.

@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from dela_tf.embedders.cache import EmbeddingCache
 from dela_tf.embedders.networks import PictureNetwork, grid_means, unit_length
-from dela_tf.support.files import Json, read_json
+from dela_tf.support.files import read_json
 
 _PROMPT, _TEXTS_A_BATCH, _END = "a photo of {}.", 8, 1
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
@@ -142,7 +142,7 @@ def caption_tokenizer(
     return token_ids
 
 
-def _part(folder: str, name: str) -> tuple[Json, Weights]:
+def _part(folder: str, name: str) -> tuple[dict[str, int], Weights]:
     """Return one tower's configuration, and a function that reads its weights by name."""
     from safetensors import safe_open
 
@@ -151,7 +151,7 @@ def _part(folder: str, name: str) -> tuple[Json, Weights]:
     return config, lambda key: stored.get_tensor(f"{name}_model.{key}")
 
 
-def _sizes(config: Json) -> dict[str, int]:
+def _sizes(config: dict[str, int]) -> dict[str, int]:
     return {
         "hidden_dim": config["hidden_size"],
         "num_layers": config["num_hidden_layers"],

@@ -37,7 +37,7 @@ from dela_tf.encoders.numbers import fit_numbers
 from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import Block, densify
 from dela_tf.support.errors import InputError, listing, require
-from dela_tf.support.files import Json, write_json
+from dela_tf.support.files import write_json
 
 MAX_ENCODED_FEATURES = 200_000
 _SPARSE_STORAGE_DENSITY = 0.25
@@ -196,7 +196,9 @@ class InputEncoder:
             part.save(folder / f"encoder{number}")
 
     @classmethod
-    def load(cls, specs: Sequence[tuple[str, Json]], files: Mapping[str, Path]) -> Self:
+    def load(
+        cls, specs: Sequence[tuple[str, Mapping[str, object]]], files: Mapping[str, Path]
+    ) -> Self:
         """Restore the encoders from `SPECS_FILE`'s contents and the files of `save`, by name."""
         parts = []
         for number, (name, spec) in enumerate(specs):

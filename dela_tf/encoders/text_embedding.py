@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 import keras
 import numpy as np
@@ -29,6 +29,7 @@ from dela_tf.encoders.embedding import EmbeddingEncoder, EmbeddingSpec
 from dela_tf.features.token_ids import (
     MOST_CHARACTERS_PER_TOKEN,
     Tokenizer,
+    TokenizerSpec,
     added_token_pattern,
     batches_by_length,
     padded,
@@ -37,7 +38,7 @@ from dela_tf.features.token_ids import (
 from dela_tf.layers.pooling import Tokens
 from dela_tf.layers.tensors import Block
 from dela_tf.support.errors import InputError, notify
-from dela_tf.support.files import Json, read_json, write_json
+from dela_tf.support.files import read_json, write_json
 
 _TOKENS_PER_BATCH, _TEXTS_PER_BATCH = 1024, 2048
 MOST_CHARACTERS = 500_000
@@ -184,7 +185,7 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
     def _quick_tokenizer(self) -> Tokenizer | None:
         """The tokenizer of a TFLite export, if there is one. It needs no graph to be traced."""
         try:
-            return Tokenizer(self._for_client())
+            return Tokenizer(cast(TokenizerSpec, self._for_client()))
         except InputError:
             return None
 
@@ -309,7 +310,7 @@ class TextEmbeddingEncoder(EmbeddingEncoder):
     def describe_for_client(self, encoding: dict[str, object]) -> None:
         base.append_to(encoding, "token_ids", self._for_client())
 
-    def _for_client(self) -> dict[str, Json]:
+    def _for_client(self) -> dict[str, object]:
         tokenizer, kinds = self.tokenizer, keras_hub().tokenizers
         facts: dict[str, object] = {"tokenizer": type(tokenizer).__name__}
         if isinstance(tokenizer, OwnTokenizer):

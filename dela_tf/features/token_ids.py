@@ -5,16 +5,45 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import Required, TypedDict, cast
 
 import numpy as np
 
 from dela_tf.features.pixels import PADDING
 from dela_tf.support.errors import InputError
-from dela_tf.support.files import Json
 
 MOST_CHARACTERS_PER_TOKEN = 20  # Where a text is cut, the rest is not even tokenised.
 SUMMARY_MARK = -2  # An id below this says how many numbers of a summary follow it.
 _BYTE_PAIR_WORD = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+
+
+class TokenizerSpec(TypedDict, total=False):
+    """How one column's texts become ids, which begin with `start` and end with `end`.
+
+    The pieces come from `tokenizer_json`, from a `sentencepiece` model in Base64, or from a
+    `vocabulary`, which is a list for WordPiece and has `merges` for byte pairs. A file that has a
+    `summary` output takes a long text in pieces of whole windows.
+    """
+
+    column: Required[str]
+    tokenizer: Required[str]
+    prompt: Required[str]
+    lowercase: Required[bool]
+    start: Required[int]
+    end: Required[int]
+    most_tokens: Required[int]
+    most_characters: int
+    added_tokens: dict[str, int]
+    tokenizer_json: str
+    sentencepiece: str
+    vocabulary: list[str] | dict[str, int]
+    merges: list[str]
+    longest_word: int
+    strip_accents: bool
+    splits_chinese: bool
+    summary: str
+    prompt_tokens: int
+    window_tokens: int
 
 
 def too_long(column: str, characters: int, limit: int) -> InputError:
@@ -52,7 +81,7 @@ def batches_by_length(lengths: np.ndarray, budget: int) -> list[np.ndarray]:
 class Tokenizer:
     """Gives the ids of KerasHub's tokenizer, from an entry of `token_ids` in a TFLite export."""
 
-    def __init__(self, spec: Json) -> None:
+    def __init__(self, spec: TokenizerSpec) -> None:
         self._spec, self.summary = spec, spec.get("summary", "")
         if "tokenizer_json" in spec:
             self._pieces = own_pieces(spec["tokenizer_json"])
@@ -117,14 +146,14 @@ def end_ids(described: str) -> tuple[int, int]:
     return int(start), int(end)
 
 
-def _sentence_pieces(spec: Json) -> Callable[[str], list[int]]:
+def _sentence_pieces(spec: TokenizerSpec) -> Callable[[str], list[int]]:
     from sentencepiece import SentencePieceProcessor
 
     pieces = SentencePieceProcessor(model_proto=base64.b64decode(spec["sentencepiece"]))
     return lambda text: [(piece or 2) + 1 for piece in pieces.encode(text)]  # As fairseq numbers.
 
 
-def _word_pieces(spec: Json) -> Callable[[str], list[int]]:
+def _word_pieces(spec: TokenizerSpec) -> Callable[[str], list[int]]:
     from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
     ids = {token: k for k, token in enumerate(spec["vocabulary"])}
@@ -143,11 +172,12 @@ def _word_pieces(spec: Json) -> Callable[[str], list[int]]:
     return encode
 
 
-def _byte_pairs(spec: Json) -> Callable[[str], list[int]]:
+def _byte_pairs(spec: TokenizerSpec) -> Callable[[str], list[int]]:
     from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
     merges = [(first, second) for first, _, second in (m.partition(" ") for m in spec["merges"])]
-    roberta = Tokenizer(models.BPE(spec["vocabulary"], merges, byte_level=True))
+    ids = cast(dict[str, int], spec["vocabulary"])
+    roberta = Tokenizer(models.BPE(ids, merges, byte_level=True))
     roberta.pre_tokenizer = pre_tokenizers.Split(Regex(_BYTE_PAIR_WORD), "isolated")
     compiled = roberta.compile()
     return lambda text: list(compiled.encode(text).ids)

@@ -14,11 +14,12 @@ import numpy as np
 
 from dela_tf.data.matrices import FEATURES, Matrix, dense_array
 from dela_tf.features.token_ids import after_summary, batches_by_length
+from dela_tf.lite.facts import Facts
 from dela_tf.lite.inputs import Columns, TableInputs
 from dela_tf.run import migrations
 from dela_tf.support import cancellation
 from dela_tf.support.errors import InputError, require
-from dela_tf.support.files import Json, read_json
+from dela_tf.support.files import read_json
 
 FORMAT_VERSION = 3  # Of the JSON files in both kinds of export.
 _TOKENS_A_BATCH, _FLOATS_A_BATCH = 512, 600_000  # Such batches stay in the processor's cache.
@@ -48,11 +49,13 @@ class LiteFile:
     a core each. A lone batch of tokens or pixels is spread over a few, unless another already is.
     """
 
-    def __init__(self, content: bytes, facts: Json, threads: int | None = None) -> None:
+    def __init__(self, content: bytes, facts: Facts, threads: int | None = None) -> None:
         self.content, self.facts, self.threads = content, facts, threads
         self.table = TableInputs(facts) if facts["encoding"] else None
         shapes = (spec["shape"][1:] for spec in facts["inputs"].values())
-        floats = sum(math.prod(shape) for shape in shapes if all(shape)) + len(facts["labels"])
+        floats = sum(math.prod(size or 0 for size in shape) for shape in shapes) + len(
+            facts["labels"]
+        )
         self._has_encoder = any("column" in spec for spec in facts["inputs"].values())
         self._rows_a_batch = max(1, _FLOATS_A_BATCH // floats)
         self._idle: defaultdict[int, deque[Runner]] = defaultdict(deque)  # By their threads.

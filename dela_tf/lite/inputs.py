@@ -2,21 +2,20 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from dela_tf.data.matrices import FEATURES
 from dela_tf.features.categories import Categories
-from dela_tf.features.dates import date_features
-from dela_tf.features.lists import Items
+from dela_tf.features.dates import DateSpec, date_features
+from dela_tf.features.lists import Items, ListSpec
 from dela_tf.features.pixels import fitted_pixels
 from dela_tf.features.terms import Terms
 from dela_tf.features.token_ids import Tokenizer, padded
 from dela_tf.features.vectors import stacked
-from dela_tf.support.files import Json
+from dela_tf.lite.facts import Block, Facts
 
-Columns: TypeAlias = Mapping[str, Sequence[Json]]  # Each column's conformed cells.
+Columns: TypeAlias = Mapping[str, Sequence[Any]]  # A cell's type depends on its column's kind.
 
 
 class TableInputs:
@@ -27,8 +26,9 @@ class TableInputs:
             None if it holds a string.
     """
 
-    def __init__(self, facts: Json) -> None:
+    def __init__(self, facts: Facts) -> None:
         encoding, self._specs = facts["encoding"], facts["inputs"]
+        assert encoding is not None
         self._terms = {spec["column"]: Terms(spec) for spec in encoding["texts"]}
         self._tokenizers = {
             spec["column"]: Tokenizer(spec) for spec in encoding.get("token_ids", ())
@@ -48,12 +48,12 @@ class TableInputs:
         for spec in encoding.get("blocks", ()):
             self._add_block(spec["columns"][0], spec)
 
-    def _add_block(self, name: str, spec: Json) -> None:
+    def _add_block(self, name: str, spec: Block) -> None:
         self.row_shapes[name] = None
         if spec["type"] == "dates":
-            self._blocks.append(lambda x: date_features(x[name], spec))
+            self._blocks.append(lambda x: date_features(x[name], cast(DateSpec, spec)))
         elif spec["type"] == "lists":
-            self._blocks.append(partial(_sparse_block, name, Items(spec)))
+            self._blocks.append(partial(_sparse_block, name, Items(cast(ListSpec, spec))))
         else:  # Of a kind that a user has added, a cell holds the encoded values.
             self._blocks.append(lambda x: stacked(x[name], name, spec["width"]))
             self.row_shapes[name] = (spec["width"],)
@@ -69,16 +69,16 @@ class TableInputs:
         return {
             name: (tokenizer.summary, tokenizer.pieces(ids[column][0], most_tokens))
             for name, spec in self._specs.items()
-            if (tokenizer := self._tokenizers.get(column := spec.get("column")))
+            if "column" in spec and (tokenizer := self._tokenizers.get(column := spec["column"]))
         }
 
     def batch(self, x: Columns, ids: Mapping[str, Sequence[np.ndarray]]) -> dict[str, np.ndarray]:
         """Return the file's inputs for some rows, given their `token_ids`."""
         found = {}
         for name, spec in self._specs.items():
-            if (column := spec.get("column")) is None and name == FEATURES:
+            if "column" not in spec:
                 found[name] = np.hstack([block(x) for block in self._blocks])
-            elif column in ids:
+            elif (column := spec["column"]) in ids:
                 found[name] = padded(ids[column])
             elif own := self._pixels.get(column):
                 fitted = (fitted_pixels(cell, own["size"], own["eight_bits"]) for cell in x[column])

@@ -126,7 +126,7 @@ def load(
         vectors = {name: VECTOR for name, shape in file.table.row_shapes.items() if shape}
         schema = replace(schema, kinds=schema.kinds | vectors)
     elif not (file.table or schema.feature_names):
-        schema = replace(schema, feature_names=numbered(facts["inputs"][FEATURES]["shape"][1]))
-    rule = {field.name: facts[field.name] for field in fields(Decision) if field.name in facts}
+        schema = replace(schema, feature_names=numbered(facts["inputs"][FEATURES]["shape"][1] or 0))
+    rule = {field.name: facts.get(field.name) for field in fields(Decision) if field.name in facts}
     reading = ReadOptions(image_root=image_root, skip_bad_images=skip_bad_images)
     return Tagger(schema, Decision.from_dict(rule), facts["record"], file, reading)

@@ -119,7 +119,7 @@ class Decision:
         return {k: v for k, v in asdict(self).items() if k in always or v is not None}
 
     @classmethod
-    def from_dict(cls, values: dict[str, list[float]]) -> Self:
+    def from_dict(cls, values: Mapping[str, object]) -> Self:
         """Restore what `to_dict` returned, from plain JSON values."""
         arrays = {k: np.array(v, np.float32) for k, v in values.items() if k.endswith("thresholds")}
         return cls(**{**values, **arrays})  # type: ignore[arg-type]

@@ -1,12 +1,13 @@
 """What a report says about scores on labelled rows, beside a baseline that ignores the inputs."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypedDict, cast
 
 import numpy as np
 
 from dela_tf.data import sparse as sp
-from dela_tf.data.matrices import to_csr
+from dela_tf.data.labels import Labels
+from dela_tf.data.matrices import Matrix, to_csr
 from dela_tf.data.trainable import label_counts
 from dela_tf.metrics.cells import ScoredChunks
 from dela_tf.metrics.decisions import Decision
@@ -17,6 +18,35 @@ from dela_tf.metrics.running import RunningMetrics
 _BINS, _MOST_CONFUSIONS, _POINTS = 10, 15, 20
 
 
+class LabelFigures(TypedDict):
+    """The figures of one label that a summary reads. `RunningMetrics.per_label` gives more."""
+
+    label: str
+    support: int
+    f1: float | None
+
+
+class Confusion(TypedDict):
+    """In so many `rows`, one label was `missed` and another was wrongly `given`."""
+
+    missed: str
+    given: str
+    rows: int
+
+
+class Diagnosis(TypedDict, total=False):
+    """The result of `diagnose`. A figure that is NaN comes back from a RUN folder as None."""
+
+    rows: int
+    metrics: dict[str, float]
+    intervals: dict[str, list[float]]
+    baseline: dict[str, float]
+    per_label: list[LabelFigures]
+    calibration: list[dict[str, float]]
+    confusions: list[Confusion]
+    automation: list[dict[str, float]]
+
+
 def frequency_baseline(y_train: np.ndarray, rows: int) -> tuple[np.ndarray, Decision]:
     """Scores (rows, labels) that are the training frequencies, and the rule that goes with them.
 
@@ -25,7 +55,7 @@ def frequency_baseline(y_train: np.ndarray, rows: int) -> tuple[np.ndarray, Deci
     return frequency_scores(label_frequencies(y_train), rows)
 
 
-def label_frequencies(y: Any) -> np.ndarray:
+def label_frequencies(y: "Matrix | Labels") -> np.ndarray:
     """Each label's share of the rows in which it is known, (labels,)."""
     return ratio(*label_counts(y), 0.0)
 
@@ -47,7 +77,7 @@ def diagnose(
     names: Sequence[str],
     frequencies: np.ndarray,
     units: np.ndarray | None = None,
-) -> dict[str, Any]:
+) -> Diagnosis:
     """Judge chunks of (rows, labels) labels and scores.
 
     `frequencies` are those in training. `units` numbers the rows that belong together, (rows,).
@@ -70,7 +100,7 @@ def diagnose(
         "metrics": running.result(),
         "intervals": bootstrap.intervals(),
         "baseline": baseline.result(),
-        "per_label": running.per_label(names),
+        "per_label": cast(list[LabelFigures], running.per_label(names)),
         "calibration": _filled_bins(bins),
         "confusions": _commonest(pairs, names),
         "automation": _automation(np.hstack(rows)),
@@ -96,7 +126,7 @@ def _filled_bins(totals: np.ndarray) -> list[dict[str, float]]:
     ]
 
 
-def confusions(y: np.ndarray, predicted: np.ndarray, names: Sequence[str]) -> list[dict[str, Any]]:
+def confusions(y: np.ndarray, predicted: np.ndarray, names: Sequence[str]) -> list[Confusion]:
     """The commonest pairs of a label that was missed and one wrongly given to the same row."""
     return _commonest(_confused(y, predicted), names)
 
@@ -106,7 +136,7 @@ def _confused(y: np.ndarray, predicted: np.ndarray) -> "sp.csr_matrix":
     return (missed.T @ extra).astype(np.int32)
 
 
-def _commonest(counts: "sp.csr_matrix", names: Sequence[str]) -> list[dict[str, Any]]:
+def _commonest(counts: "sp.csr_matrix", names: Sequence[str]) -> list[Confusion]:
     pairs = counts.tocoo()
     return [
         {"missed": names[pairs.row[i]], "given": names[pairs.col[i]], "rows": int(pairs.data[i])}

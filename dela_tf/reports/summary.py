@@ -1,9 +1,9 @@
 """Says in plain sentences how good a model is, where it fails, and what each metric means."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
 
 from dela_tf.metrics.decisions import EVERY_LABEL
+from dela_tf.metrics.diagnosis import Diagnosis, LabelFigures
 from dela_tf.metrics.intervals import FEWEST_ROWS_TO_QUOTE
 from dela_tf.support.errors import listing
 
@@ -20,25 +20,6 @@ MEANINGS = {
     "hamming_loss": "The share of all row and label pairs that are wrong when cut at 0.5.",
 }
 _FEWEST_TO_JUDGE, _WEAK_F1, _GOOD_PRECISION = 5, 0.5, 0.95
-
-
-class LabelFigures(TypedDict):
-    """What is read here of one label's entry in a diagnosis."""
-
-    label: str
-    support: int
-    f1: float | None
-
-
-class Diagnosis(TypedDict, total=False):
-    """What is read here of the result of `diagnose`. A RUN of format 1 has no `automation`."""
-
-    rows: int
-    metrics: dict[str, float | None]
-    baseline: dict[str, float | None]
-    per_label: list[LabelFigures]
-    confusions: list[dict[str, str | int]]
-    automation: list[dict[str, float | None]]
 
 
 def sentences(diagnosis: Diagnosis, is_agreement: bool = False) -> list[str]:
@@ -74,7 +55,7 @@ def sentences(diagnosis: Diagnosis, is_agreement: bool = False) -> list[str]:
         )
     said += _about_labels(diagnosis["per_label"])
     for pair in diagnosis["confusions"][:1]:
-        if int(pair["rows"]) > 1:
+        if pair["rows"] > 1:
             said.append(
                 f"Its commonest confusion is to apply {listing([pair['given']])} and miss "
                 f"{listing([pair['missed']])}, in {pair['rows']} rows."

@@ -6,16 +6,17 @@ and replaces `run.json` last, so a folder always holds either the earlier RUN or
 
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypedDict
 
 from dela_tf.data import Schema
 from dela_tf.run import migrations
+from dela_tf.run.predictor import Record
 from dela_tf.support import remote
 from dela_tf.support.errors import InputError, TargetOutOfReachError
 from dela_tf.support.files import (
-    Json,
     PathLike,
     check_local,
     check_writable,
@@ -39,6 +40,30 @@ STAGED_PARTS = "parts"
 SEARCH = "search"
 _REPLACEABLE = Path(SEARCH, "replaceable.txt")
 _PART = re.compile(r"(model|trained|validated|calibrated|encoder\d*)-[0-9a-f]{12}\.\w+")
+
+
+class Contents(TypedDict):
+    """What a run says of itself. `params` are those of the classifier that it is loaded as."""
+
+    params: Mapping[str, object]
+    versions: dict[str, str]
+    schema: Mapping[str, object]
+    decision: Mapping[str, object]
+    record: Record
+
+
+class Part(TypedDict):
+    """One of a RUN's files, by its name on disk and its checksum."""
+
+    file: str
+    sha256: str
+
+
+class Manifest(Contents):
+    """The contents of `run.json`."""
+
+    format_version: int
+    files: dict[str, Part]
 
 
 @contextmanager
@@ -97,17 +122,17 @@ def _state(folder: Path) -> str:
     return f"{(folder / MANIFEST).exists() and checksum(folder / MANIFEST)} {has_checkpoint}"
 
 
-def write(folder: PathLike, manifest: dict[str, Json], write_parts: Callable[[Path], None]) -> None:
-    """Save `manifest`, and the files that `write_parts` puts into the folder that it is given.
+def write(folder: PathLike, contents: Contents, write_parts: Callable[[Path], None]) -> None:
+    """Save `contents`, and the files that `write_parts` puts into the folder that it is given.
 
     Files in `folder` that are no part of a RUN are left alone.
     """
     with locked(Path(folder)):
-        _write(Path(folder), manifest, write_parts)
+        _write(Path(folder), contents, write_parts)
 
 
-def _write(folder: Path, manifest: dict[str, Json], write_parts: Callable[[Path], None]) -> None:
-    files = {}
+def _write(folder: Path, contents: Contents, write_parts: Callable[[Path], None]) -> None:
+    files: dict[str, Part] = {}
     with writing(folder), staged_folder(folder / STAGED_PARTS) as staged:
         write_parts(staged)
         for part in sorted(staged.iterdir()):
@@ -115,7 +140,7 @@ def _write(folder: Path, manifest: dict[str, Json], write_parts: Callable[[Path]
             files[part.name] = {"file": f"{part.stem}-{digest[:12]}{part.suffix}", "sha256": digest}
             flush(part)
             part.replace(folder / files[part.name]["file"])
-    write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, "files": files, **manifest})
+    write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, "files": files, **contents})
     current = {entry["file"] for entry in files.values()}
     for path in folder.iterdir():
         if _PART.fullmatch(path.name) and path.name not in current:
@@ -132,7 +157,7 @@ def damaged(folder: PathLike, what: str) -> InputError:
     return InputError(f"The RUN {folder} is damaged ({what}); copy it again, or train it anew.")
 
 
-def read_manifest(folder: PathLike) -> dict[str, Json]:
+def read_manifest(folder: PathLike) -> Manifest:
     """The contents of `run.json`."""
     path = Path(folder) / MANIFEST
     if not path.is_file():
@@ -159,7 +184,7 @@ def read_schema(folder: PathLike) -> Schema:
         raise damaged(folder, f"{MANIFEST} has no schema") from None
 
 
-def checked_parts(folder: PathLike, manifest: dict[str, Json]) -> dict[str, Path]:
+def checked_parts(folder: PathLike, manifest: Manifest) -> dict[str, Path]:
     """Return the files that `manifest` names, after checking their checksums."""
     parts = {}
     for name, entry in manifest["files"].items():
@@ -227,7 +252,7 @@ def keep_checkpoint(folder: Path, kept: Path | None) -> None:
 
 
 @contextmanager
-def opened(folder: PathLike) -> Iterator[tuple[dict[str, Json], dict[str, Path]]]:
+def opened(folder: PathLike) -> Iterator[tuple[Manifest, dict[str, Path]]]:
     """Give a RUN's manifest and files. A wrong entry that the block meets is reported as damage."""
     with remote.borrowed(folder, is_model=True) as path:
         manifest = read_manifest(path)

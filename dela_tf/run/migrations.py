@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -29,13 +29,16 @@ from dela_tf.data.tables.columns import (
 from dela_tf.data.tables.dates import BY_ORDER
 from dela_tf.data.tables.request import Request
 from dela_tf.run.known_rows import KnownRows
-from dela_tf.support.files import Json, portable_encoder
+from dela_tf.support.files import portable_encoder
 
 if TYPE_CHECKING:
     import keras
 
+    from dela_tf.lite.facts import Facts
     from dela_tf.models.scorers import Blend
+    from dela_tf.run.folder import Manifest
 
+Stored: TypeAlias = Any  # Parsed JSON of any version, so that no one type describes it.
 _Data = TypeVar("_Data", bound=Dataset | Stream)
 
 # How 0.2.0 split and encoded rows, and how 0.1.0 differed from that. Both wrote version 1.
@@ -58,7 +61,7 @@ _PREPARED_BY_0_1 = {
 }
 
 
-def checkpoint_about(about: Json) -> Json:
+def checkpoint_about(about: Stored) -> Stored:
     """Lift a checkpoint's description, whose `identity` then holds every setting of its run."""
     identity, version = about["identity"], about["format_version"]
     if version == 1:
@@ -73,7 +76,7 @@ def checkpoint_about(about: Json) -> Json:
     return {**about, "identity": identity}
 
 
-def search_identity(stored: Json, state: Json | None, model: str) -> Json:
+def search_identity(stored: Stored, state: Stored | None, model: str) -> dict[str, object]:
     """Lift the identity of a search for `model`, given the `state` of its trials if any has run."""
     if stored["format_version"] == 1:
         space = state["oracle"]["hyperparameters"]["space"] if state else None
@@ -89,7 +92,7 @@ def search_identity(stored: Json, state: Json | None, model: str) -> Json:
     return stored
 
 
-def stored_schema(manifest: Json) -> Json:
+def stored_schema(manifest: Stored) -> dict[str, object]:
     """Lift the schema in `run.json`."""
     schema = dict(manifest["schema"])
     if manifest.get("format_version", 1) <= 2:
@@ -97,7 +100,7 @@ def stored_schema(manifest: Json) -> Json:
     return schema
 
 
-def run_manifest(manifest: Json) -> Json:
+def run_manifest(manifest: Stored) -> "Manifest":
     """Lift the contents of `run.json`, but for its version, by which its other files are read."""
     manifest = {"format_version": 1, **manifest}  # A pickle of 0.1.0 states none.
     manifest["schema"] = stored_schema(manifest)
@@ -195,7 +198,7 @@ def search_may_replace(folder: Path) -> bool:
     return not (folder / "checkpoint.npz").exists()
 
 
-def encoder_specs(stored: Json, version: int) -> list[tuple[str, Json]]:
+def encoder_specs(stored: Stored, version: int) -> list[tuple[str, dict[str, object]]]:
     """Lift a RUN's encoders, as pairs of a registered name and a spec."""
     if version == 1:  # It had three fixed blocks.
         numbers, shape = stored["numbers"], stored["shape"]
@@ -217,7 +220,7 @@ def encoder_specs(stored: Json, version: int) -> list[tuple[str, Json]]:
     return stored
 
 
-def tflite_facts(facts: Json) -> Json:
+def tflite_facts(facts: Stored) -> "Facts":
     """Lift the JSON file of a TFLite export. Version 1 did not record how its data was read."""
     if facts["format_version"] > 1:
         return facts
@@ -244,7 +247,7 @@ def tflite_facts(facts: Json) -> Json:
     names = list(kinds) or facts.get("feature_names", [])
     schema = {"feature_names": names, "kinds": kinds or None, "label_names": facts["labels"]}
     conventions = {"date_orders": orders}
-    return {**facts, "schema": {**schema, "options": {}, "conventions": conventions}, "record": {}}
+    return facts | {"schema": {**schema, "options": {}, "conventions": conventions}, "record": {}}
 
 
 def known_rows(parts: Mapping[str, Path], schema: Schema, version: int) -> KnownRows | None:

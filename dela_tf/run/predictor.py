@@ -14,13 +14,13 @@ from dela_tf.data.tables.pictures import skipped_rows
 from dela_tf.data.trainable import labelled_rows
 from dela_tf.features.novelty import Usual
 from dela_tf.metrics.decisions import EVERY_LABEL, Decision, Target, by_label
+from dela_tf.metrics.diagnosis import Diagnosis
 from dela_tf.metrics.intervals import Bootstrap
 from dela_tf.metrics.ranking import inverse_propensities
 from dela_tf.metrics.running import RunningMetrics
 from dela_tf.run.known_rows import KnownRows
 from dela_tf.support import checks
 from dela_tf.support.errors import InputError, notify, require
-from dela_tf.support.files import Json
 
 Thresholds: TypeAlias = float | Sequence[float] | np.ndarray | Mapping[str, float]
 PatchEffects: TypeAlias = Callable[[pd.DataFrame, str, Sequence[int]], np.ndarray | None]
@@ -94,7 +94,7 @@ class Record(TypedDict):
         shares: How much each scorer adds to the blend.
         files: The names of the files that held the labelled rows.
         history: The logs of each epoch, by name.
-        diagnosis: The result of `diagnose` on the rows that `measured_on` names.
+        diagnosis: The result of `diagnose` on the rows that `measured_on` names, or empty.
         judged_by: It is present if a model labelled those rows, so that the figures are agreement.
         unevenness: The rows of the largest group in training, as a multiple of the average.
         by_hand: Whether any threshold was set by hand.
@@ -109,7 +109,7 @@ class Record(TypedDict):
     history: dict[str, list[float]]
     validation_metrics: dict[str, float]
     label_frequencies: list[float]
-    diagnosis: Json
+    diagnosis: Diagnosis
     usual_novelty: list[Usual]
     measured_on: NotRequired[str]
     guarantee: NotRequired[Promise]

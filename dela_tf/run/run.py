@@ -1,7 +1,7 @@
 """The outcome of training: encoders, model, decision rule and label names together."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,7 +34,7 @@ from dela_tf.run.known_rows import KnownRows
 from dela_tf.run.patches import patch_effects
 from dela_tf.run.predictor import ROWS_A_CHUNK, Predictor, Record, Scored, check_finite
 from dela_tf.support.errors import InputError, quote
-from dela_tf.support.files import Json, PathLike, read_json
+from dela_tf.support.files import PathLike, read_json
 
 _MODEL_FILE = "model.keras"
 _MOST_CHARACTERS = 400_000
@@ -157,7 +157,7 @@ class Run(Predictor):
         unseen.notice()
         drift.notice()
 
-    def save(self, folder: PathLike, params: dict[str, Json] | None = None) -> None:
+    def save(self, folder: PathLike, params: Mapping[str, object] | None = None) -> None:
         """Write a RUN folder. `params` are those of the classifier that it will be loaded as."""
 
         def write_parts(staged: Path) -> None:
@@ -166,17 +166,17 @@ class Run(Predictor):
             if self.known_rows:
                 self.known_rows.save(staged)
 
-        manifest = {
+        contents: run_folder.Contents = {
             "params": params or {},
             "versions": versions(),
             "schema": self.schema.to_dict(),
             "decision": self.decision.to_dict(),
             "record": self.record,
         }
-        run_folder.write(folder, manifest, write_parts)
+        run_folder.write(folder, contents, write_parts)
 
     @classmethod
-    def load(cls, manifest: dict[str, Json], parts: dict[str, Path]) -> Self:
+    def load(cls, manifest: run_folder.Manifest, parts: dict[str, Path]) -> Self:
         """Restore a run from its manifest and its files."""
         try:
             model = keras.saving.load_model(parts[_MODEL_FILE], compile=False)
@@ -203,7 +203,7 @@ class Run(Predictor):
             return cls.load(manifest, parts)
 
     @classmethod
-    def unpack(cls, manifest: dict[str, Json], contents: dict[str, bytes]) -> Self:
+    def unpack(cls, manifest: run_folder.Manifest, contents: dict[str, bytes]) -> Self:
         """Restore a pickled run, which holds the contents of its files by name."""
         with tempfile.TemporaryDirectory() as scratch:
             parts = {name: Path(scratch, name) for name in contents}

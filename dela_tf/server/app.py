@@ -30,7 +30,6 @@ from dela_tf.server.versions import Versions, log
 from dela_tf.server.workload import Lanes
 from dela_tf.support.cancellation import CancelledError
 from dela_tf.support.errors import InputError
-from dela_tf.support.files import Json
 
 _PATH = re.compile(
     r"/v1/models/(?P<name>[^/:]+)(?:/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?"
@@ -45,7 +44,7 @@ _Answer = TypeVar("_Answer")
 _MOST_WAITING_BODIES = 6  # The long requests in memory, counted in bodies of the largest size.
 
 
-def _json(body: Json, status: int = 200) -> Response:
+def _json(body: object, status: int = 200) -> Response:
     return Response(json.dumps(body), status, pages.HEADERS, "application/json")
 
 

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -14,9 +14,10 @@ from dela_tf.data.tables.columns import IMAGE, WORDS
 from dela_tf.data.tables.pictures import Picture
 from dela_tf.features.input_names import input_names
 from dela_tf.lite import signatures
+from dela_tf.lite.facts import About
 from dela_tf.run.predictor import PatchEffects
 from dela_tf.support.errors import InputError
-from dela_tf.support.files import Json, read_json
+from dela_tf.support.files import read_json
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -48,11 +49,11 @@ class Signature(NamedTuple):
 
 @dataclass(frozen=True)
 class Model:
-    """One version. `about` has the `labels`, and the inputs that are `texts` and `pictures`."""
+    """One version of the model that is served."""
 
     version: int
     signatures: dict[str, Signature]
-    about: Json
+    about: About
     patch_effects: PatchEffects | None = None
 
 
@@ -97,7 +98,7 @@ def _of_run(path: Path, version: int) -> Model:
     found = {
         name: traced(*each) for name, each in endpoints(servable, signatures.USUAL_TOP_K).items()
     }
-    return Model(version, found, servable.metadata(), servable.run.patch_effects)
+    return Model(version, found, cast(About, servable.metadata()), servable.run.patch_effects)
 
 
 def _traced(function: "tf.types.experimental.ConcreteFunction", owner: object) -> Signature:
@@ -171,9 +172,14 @@ def _of_tagger(tagger: lite.Tagger, version: int) -> Model:
             sparse,
             lambda given: default({FEATURES: _dense(shape[1] or 0, **given)}),
         )
-    about = {
-        **facts,
-        "inputs": {name: {"column": columns.get(name, name)} for name in inputs},
+    about: About = {
+        "labels": facts["labels"],
+        "columns": facts.get("columns", []),
+        "choices": facts.get("choices", {}),
+        "inputs": {
+            name: {"column": columns.get(name, name), "dtype": dtype, "shape": list(shape)}
+            for name, (dtype, shape) in inputs.items()
+        },
         "texts": [name for name, column in columns.items() if kinds[column] == WORDS],
         "pictures": [name for name, column in columns.items() if kinds[column] == IMAGE],
     }

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard, cast
 
 import numpy as np
 import orjson
@@ -10,7 +10,6 @@ import orjson
 from dela_tf.lite.signatures import DEFAULT
 from dela_tf.server.models import STRING, Arrays, Model, Spec
 from dela_tf.support.errors import InputError, quote
-from dela_tf.support.files import Json
 
 _JSON_TYPES = {str: "String", int: "Number", float: "Number", dict: "Object", list: "Array"}
 _DATA_TYPES = {"float32": "FLOAT", "float64": "DOUBLE"}
@@ -63,13 +62,13 @@ def parse(body: bytes, model: Model, most_rows: int) -> Query:
     return Query(name, {key: _array(key, columns[key], specs[key]) for key in specs}, by_row)
 
 
-def _is_named(value: Json) -> bool:
+def _is_named(value: object) -> TypeGuard[dict[str, object]]:
     return isinstance(value, dict) and not (
         list(value) == ["b64"] and isinstance(value["b64"], str)
     )
 
 
-def _of_rows(rows: Json, specs: dict[str, Spec]) -> dict[str, Json]:
+def _of_rows(rows: object, specs: dict[str, Spec]) -> dict[str, object]:
     if not isinstance(rows, list):
         raise InputError("Expecting 'instances' to be an list/array")
     if not rows:
@@ -95,7 +94,7 @@ def _of_rows(rows: Json, specs: dict[str, Spec]) -> dict[str, Json]:
     return {name: [row[name] for row in rows] for name in specs}
 
 
-def _of_columns(inputs: Json, specs: dict[str, Spec]) -> dict[str, Json]:
+def _of_columns(inputs: object, specs: dict[str, Spec]) -> dict[str, object]:
     if not _is_named(inputs):
         if len(specs) > 1:
             raise InputError(
@@ -108,7 +107,7 @@ def _of_columns(inputs: Json, specs: dict[str, Spec]) -> dict[str, Json]:
     return {name: inputs[name] for name in specs}
 
 
-def _array(name: str, column: Json, spec: Spec) -> np.ndarray:
+def _array(name: str, column: object, spec: Spec) -> np.ndarray:
     """Check a column's shape and types, and convert it."""
     cells, shape = [column], list[int]()
     for size in spec.shape:
@@ -116,7 +115,10 @@ def _array(name: str, column: Json, spec: Spec) -> np.ndarray:
         if len(lengths) > 1 or (length := lengths.pop()) < 0 or size not in (None, length):
             wanted = [size or -1 for size in spec.shape]
             raise InputError(f"Expecting shape {wanted} for {name}, with rows of one length.")
-        cells, shape = [item for cell in cells for item in cell], [*shape, length]
+        cells, shape = (
+            [item for cell in cast(list[list[object]], cells) for item in cell],
+            [*shape, length],
+        )
     if spec.dtype == STRING:
         return np.array([_bytes(name, cell) for cell in cells], object).reshape(shape)
     allowed = {"f": (int, float), "b": (bool,)}.get(np.dtype(spec.dtype).kind, (int,))
@@ -129,7 +131,7 @@ def _array(name: str, column: Json, spec: Spec) -> np.ndarray:
         raise InputError(f"A value of {name} is too large for {spec.dtype}.") from None
 
 
-def _bytes(name: str, cell: Json) -> bytes:
+def _bytes(name: str, cell: object) -> bytes:
     if isinstance(cell, str):
         return cell.encode(errors="replace")
     if not isinstance(cell, dict) or _is_named(cell):
@@ -141,7 +143,7 @@ def _bytes(name: str, cell: Json) -> bytes:
         raise InputError("Unable to base64 decode") from None
 
 
-def _wrong_type(name: str, cell: Json, dtype: str) -> InputError:
+def _wrong_type(name: str, cell: object, dtype: str) -> InputError:
     shown = "..." if isinstance(cell, list | dict) else json.dumps(cell)[:100]
     return InputError(
         f"Failed to process key: {name}. JSON Value: {shown} Type: "
@@ -165,7 +167,7 @@ def reply(outputs: Arrays, by_row: bool) -> bytes:
     return orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def status(model: Model) -> Json:
+def status(model: Model) -> dict[str, object]:
     """Return the body of a status request's answer."""
     fine = {"error_code": "OK", "error_message": ""}
     return {
@@ -175,10 +177,10 @@ def status(model: Model) -> Json:
     }
 
 
-def metadata(name: str, model: Model) -> Json:
+def metadata(name: str, model: Model) -> dict[str, object]:
     """Return the body of a metadata request's answer."""
 
-    def described(signature: str, specs: dict[str, Spec]) -> Json:
+    def described(signature: str, specs: dict[str, Spec]) -> dict[str, object]:
         return {
             key: {
                 "dtype": f"DT_{_DATA_TYPES.get(spec.dtype, spec.dtype.upper())}",

@@ -11,13 +11,12 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 from urllib.parse import unquote
 
 from dela_tf.support.errors import InputError, without_secrets
 
 PathLike = str | os.PathLike[str]
-Json: TypeAlias = Any  # Parsed JSON, whose form its reader checks.
 COPIES: dict[Path, str] = {}  # The URL of each folder that `remote` has fetched files into.
 
 
@@ -167,7 +166,7 @@ def staged_folder(target: Path) -> Iterator[Path]:
         shutil.rmtree(staged, ignore_errors=True)
 
 
-def to_json(value: Any, indent: int | None = 2, sort_keys: bool = False) -> str:
+def to_json(value: object, indent: int | None = 2, sort_keys: bool = False) -> str:
     """Strict JSON: NumPy values become plain ones, and NaN becomes null."""
     return json.dumps(_plain(value), indent=indent, ensure_ascii=False, sort_keys=sort_keys)
 
@@ -178,7 +177,7 @@ def write_text(target: PathLike, text: str) -> None:
         staged.write_text(text, encoding="utf-8", newline="")
 
 
-def write_json(target: PathLike, value: Any, indent: int | None = 2) -> None:
+def write_json(target: PathLike, value: object, indent: int | None = 2) -> None:
     """Write `to_json(value)`, atomically."""
     write_text(target, to_json(value, indent) + "\n")
 
@@ -188,7 +187,7 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):

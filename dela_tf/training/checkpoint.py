@@ -25,7 +25,7 @@ from dela_tf.models.epochs.loop import FitOptions, NetworkPlan
 from dela_tf.models.epochs.settings import storable
 from dela_tf.run import migrations
 from dela_tf.support.errors import InputError, listing, notify
-from dela_tf.support.files import Json, PathLike, atomic_file, check_writable, to_json
+from dela_tf.support.files import PathLike, atomic_file, check_writable, to_json
 from dela_tf.training.task import Task
 
 FORMAT_VERSION = 3
@@ -170,7 +170,7 @@ def _check_workers_agree(strategy: tf.distribute.Strategy, *values: object) -> N
         )
 
 
-def stored_settings(path: PathLike, strategy: tf.distribute.Strategy | None) -> dict[str, Json]:
+def stored_settings(path: PathLike, strategy: tf.distribute.Strategy | None) -> dict[str, object]:
     """Return the `identity` of the chief's checkpoint, or nothing if there is none to read."""
     found = {}
     if is_chief(strategy):

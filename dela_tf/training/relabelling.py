@@ -1,15 +1,15 @@
 """Carries a run over to labels that were renamed, merged or dropped."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from dela_tf.data import ReadOptions
 from dela_tf.data.hierarchy import parent_positions, with_parent_names
 from dela_tf.data.label_map import LabelMap
-from dela_tf.metrics.decisions import Decision
+from dela_tf.metrics.decisions import Decision, Target
 from dela_tf.run.run import Run
-from dela_tf.support.files import Json
 
 NEEDS_ROWS = "To merge, drop or move labels the model must train again; give its labelled rows too."
 
@@ -55,7 +55,7 @@ def relabelled_run(run: Run, options: ReadOptions) -> Run:
     return replace(run, schema=schema, model=model, decision=decision, record=record)
 
 
-def renamed_target(target: Json, renaming: LabelMap) -> Json:
+def renamed_target(target: Target, renaming: LabelMap) -> Target:
     """Rename the labels of a precision or recall target. Of merged ones, the highest holds."""
     if not isinstance(target, dict):
         return target
@@ -63,9 +63,9 @@ def renamed_target(target: Json, renaming: LabelMap) -> Json:
     return {renaming(name): value for name, value in rising if renaming(name)} or None
 
 
-def _renamed(value: Json, renaming: LabelMap, key: str = "") -> Json:
+def _renamed(value: object, renaming: LabelMap, key: str = "") -> object:
     if key in ("min_precision", "min_recall"):
-        return renamed_target(value, renaming)
+        return renamed_target(cast(Target, value), renaming)
     if isinstance(value, dict):
         return {name: _renamed(own, renaming, name) for name, own in value.items()}
     if isinstance(value, list | tuple):

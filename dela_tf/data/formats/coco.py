@@ -1,6 +1,7 @@
 """COCO's JSON, in which the categories of a picture's boxes are its tags."""
 
 from dataclasses import replace
+from typing import NotRequired, TypedDict, TypeGuard
 
 import pandas as pd
 
@@ -10,25 +11,51 @@ from dela_tf.data.tables.columns import RawTable
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.table import to_dataset
 from dela_tf.support.errors import InputError
-from dela_tf.support.files import Json
 
 _TAGS = "labels"
 
 
-def recognises(document: Json) -> bool:
+class _Category(TypedDict):
+    id: int
+    name: str
+
+
+class _Image(TypedDict):
+    id: int
+    file_name: str
+
+
+class _Box(TypedDict):
+    category_id: int
+
+
+class _Annotation(_Box):
+    image_id: int
+    segments_info: NotRequired[list[_Box]]
+
+
+class Document(TypedDict):
+    """The part of COCO's JSON that is read."""
+
+    categories: list[_Category]
+    images: list[_Image]
+    annotations: NotRequired[list[_Annotation]]
+
+
+def recognises(document: object) -> TypeGuard[Document]:
     """Say whether a JSON value has COCO's lists."""
     return isinstance(document, dict) and all(
         isinstance(document.get(key), list) for key in ("images", "categories")
     )
 
 
-def read(document: Json, request: Request) -> Dataset:
+def read(document: Document, request: Request) -> Dataset:
     """Give each picture a row. One without a box has no tags."""
     if request.with_labels and not document.get("annotations"):
         raise InputError("It has COCO's pictures but no annotations; name the file that has them.")
     try:
         names = {category["id"]: category["name"] for category in document["categories"]}
-        tags: dict[Json, list[str]] = {image["id"]: [] for image in document["images"]}
+        tags: dict[int, list[str]] = {image["id"]: [] for image in document["images"]}
         for annotation in document.get("annotations", ()):
             for box in annotation.get("segments_info", [annotation]):
                 tags[annotation["image_id"]].append(names[box["category_id"]])

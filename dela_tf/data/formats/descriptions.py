@@ -46,8 +46,9 @@ def _read(given: object, data_sheet: object) -> dict[str, str]:
         if sources.unpacked_name(path).suffix.lower() != ".json":
             return _checked(tag_list(path, named and named[2], data_sheet))
         document = parse_json(read_text(path), 1)
-        is_table = isinstance(document, list) and all(isinstance(row, dict) for row in document)
-        return _checked(of_records(document) if is_table else _items(document))
+        if isinstance(document, list) and all(isinstance(row, dict) for row in document):
+            return _checked(of_records(document))
+        return _checked(_items(document))
 
 
 def _items(given: object) -> Iterable[tuple[object, object]]:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import pandas as pd
 
@@ -17,7 +16,6 @@ from dela_tf.data.tables.names import respelt, unique_names
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.table import Survey, to_dataset
 from dela_tf.support.errors import InputError, listing
-from dela_tf.support.files import Json
 
 __all__ = ["Survey", "pieces", "read", "to_dataset"]
 
@@ -39,7 +37,7 @@ def read(request: Request) -> Dataset:
     return to_dataset(_table(dict(enumerate(_rows(document, request), 1)), "row", request), request)
 
 
-def _rows(document: Json, request: Request) -> list[Json]:
+def _rows(document: object, request: Request) -> list[object]:
     """Return a list, or the one list of objects that an API's answer wraps, or a lone row."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
@@ -68,7 +66,7 @@ def _line_table(text: str, first_line: int, request: Request) -> RawTable:
     return _table(records, "line", request)
 
 
-def _table(records: dict[int, Any], unit: str, request: Request) -> RawTable:
+def _table(records: dict[int, object], unit: str, request: Request) -> RawTable:
     # Keys match whatever their case, as columns do: the model's spelling holds, or else the first.
     known = set(request.known_columns) if request.like else set()
     spellings: dict[tuple[str, ...], list[str]] = {}
@@ -95,8 +93,8 @@ def _table(records: dict[int, Any], unit: str, request: Request) -> RawTable:
     return RawTable(table, optional_columns=True)
 
 
-def parse_json(text: str, first_line: int) -> Any:
-    def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def parse_json(text: str, first_line: int) -> object:
+    def unique_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
         record = dict(pairs)
         if len(record) < len(pairs):
             keys = [key for key, _ in pairs]
@@ -114,8 +112,8 @@ def parse_json(text: str, first_line: int) -> Any:
 
 
 def _flattened(
-    record: Mapping[str, Any], whole: str, prefix: str = ""
-) -> Iterator[tuple[str, Any]]:
+    record: Mapping[str, object], whole: str, prefix: str = ""
+) -> Iterator[tuple[str, object]]:
     """Yield each value under its path. The object at `whole` holds tags, and stays as it is."""
     for key, value in record.items():
         if isinstance(value, dict) and (prefix + key).casefold() != whole:

@@ -17,7 +17,6 @@ from dela_tf.data.tables.names import clean_name, is_frame_index
 from dela_tf.data.tables.request import Request
 from dela_tf.data.tables.table import Survey, to_dataset
 from dela_tf.support.errors import InputError
-from dela_tf.support.files import Json
 
 __all__ = ["Survey", "pieces", "read", "to_dataset", "unpacked_size"]
 
@@ -101,9 +100,11 @@ def _is_hidden(cell: object) -> bool:
 def _class_names(schema: pa.Schema) -> dict[str, tuple[str, ...]]:
     """Return the names that Hugging Face stored for class numbers, by their dotted path."""
 
-    def within(feature: Json, path: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    def within(feature: object, path: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:
         if isinstance(feature, list):
             yield from within(feature[0], path)
+        elif not isinstance(feature, dict):
+            raise TypeError(feature)
         elif feature.get("_type") == "ClassLabel":
             yield ".".join(path), tuple(map(clean_name, feature["names"]))
         elif "_type" in feature:

@@ -8,7 +8,6 @@ from dela_tf.data.layouts.base import Layout, agreed
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.cells import as_text, is_collection
 from dela_tf.data.tables.tag_syntax import unpacked
-from dela_tf.support.files import Json
 
 _OWN = re.compile(r"_server_id|status|(inserted|updated)_at|(.*\.)?(responses|suggestions?)(\..*)?")
 
@@ -31,7 +30,7 @@ class Argilla(Layout):
         return list(filter(_OWN.fullmatch, table)) if any(marks) else []
 
 
-def _submitted(responses: Json, statuses: Json, row: object) -> list[str] | None:
+def _submitted(responses: object, statuses: object, row: object) -> list[str] | None:
     """Return the tags on which the submitted responses to a question agree."""
     responses, statuses = unpacked(responses), unpacked(statuses)
     if not (is_collection(responses) and is_collection(statuses)):

@@ -1,6 +1,7 @@
 """Label Studio's exports: the full JSON, JSON-MIN and CSV."""
 
 from collections.abc import Mapping
+from typing import NotRequired, TypedDict
 
 import pandas as pd
 
@@ -9,10 +10,16 @@ from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.cells import text_column
 from dela_tf.data.tables.names import match
 from dela_tf.data.tables.request import Request
-from dela_tf.support.files import Json
 
 _MARKS, _TIMES = ("annotation_id", "annotator"), ("created_at", "updated_at", "lead_time")
 _CANCELLED = "was_cancelled"
+
+
+class _Result(TypedDict):
+    """What an annotator did with the control called `from_name`."""
+
+    from_name: str
+    value: NotRequired[dict[str, list[object]]]
 
 
 class LabelStudio(Layout):
@@ -34,7 +41,8 @@ class LabelStudio(Layout):
             "JSON-MIN, where each is a row."
         )
         # A task that nobody has done is unlabelled, whatever a blank cell is said to mean.
-        found: Json = agreed(answers, fault) if answers else {tags: "?"} if tags else {}
+        undone: Mapping[str, object] = {tags: "?"} if tags and not answers else {}
+        found = agreed(answers, fault) or undone
         is_skipped = (annotations or record.get("cancelled_annotations")) and not answers
         return {
             "id": record.get("id"),
@@ -53,9 +61,9 @@ class LabelStudio(Layout):
         return called(table, [*(*_MARKS, *_TIMES) * is_export, _CANCELLED])
 
 
-def _results(results: Json) -> dict[str, list[Json]]:
+def _results(results: list[_Result]) -> dict[str, list[object]]:
     """Return an annotation's choices, paths, or regions' labels, under each control's name."""
-    found: dict[str, list[Json]] = {}
+    found: dict[str, list[object]] = {}
     for result in results:
         for key, values in result.get("value", {}).items():
             if key in ("choices", "taxonomy") or key.endswith("labels"):

@@ -1,7 +1,8 @@
 """Single table cells: emptiness, text form, and where to find one again."""
 
 import re
-from typing import Any
+from collections.abc import Collection
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
-def is_collection(cell: Any) -> bool:
+def is_collection(cell: object) -> TypeGuard[Collection[object]]:
     """Whether a cell holds several values."""
     return isinstance(cell, list | tuple | set | frozenset | dict | np.ndarray)
 

@@ -82,7 +82,7 @@ def _tags_of(columns: pd.DataFrame, request: Request) -> pd.Series:
 
     def tags(cell: object) -> list[object]:
         if is_collection(value := unpacked(cell)) and not isinstance(value, dict):
-            return list(value)  # type: ignore[call-overload]
+            return list(value)
         return list(split(value, separator)) if isinstance(value, str) else [value]
 
     filled = [[cell for cell in row if as_text(cell)] for row in columns.to_numpy(object)]

@@ -1,13 +1,13 @@
 """Tags that lie within objects, or that are paths in a taxonomy."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import TypeGuard
 
 from dela_tf.data.tables.cells import as_text, is_collection
 from dela_tf.data.tables.names import but_for_case
 from dela_tf.data.tables.tag_syntax import unpacked
 from dela_tf.support.errors import InputError, listing, quote
-from dela_tf.support.files import Json
 
 # The fields that name a tag, the plainest first.
 _NAMING = (
@@ -19,11 +19,11 @@ _NAMING = (
 _DOUBTFUL = re.compile(r"(?i)score|confidence|prob(ability)?|selected|checked|answer|value")
 
 
-def at_path(cell: Json, path: Sequence[str]) -> Json:
+def at_path(cell: object, path: Sequence[str]) -> object:
     """Follow keys through objects, and through each object of a list. None means none is there."""
     if not path:
         return cell
-    value: Json = unpacked(cell)
+    value = unpacked(cell)
     if isinstance(value, Mapping):
         keys = [path[0]] if path[0] in value else but_for_case(path[0], list(map(str, value)))
         return at_path(value[keys[0]], path[1:]) if keys else None
@@ -35,18 +35,20 @@ def at_path(cell: Json, path: Sequence[str]) -> Json:
     return [tag for each in found for tag in (each if is_collection(each) else [each])]
 
 
-def is_nested(cell: Json) -> bool:
+def is_nested(cell: object) -> TypeGuard[Collection[object]]:
     """Say whether a cell is an object, or a list with objects or lists in it."""
     return isinstance(cell, Mapping) or (is_collection(cell) and any(map(is_collection, cell)))
 
 
-def plain_tags(cells: Sequence[Json], joint: str, are_responses: bool) -> list[list[str]]:
+def plain_tags(
+    cells: Sequence[Collection[object]], joint: str, are_responses: bool
+) -> list[list[str]]:
     """Return the tags of one column's nested cells.
 
     Lists within a list are paths, whose levels `joint` joins, unless they `are_responses`.
     """
     inner = [
-        [list(map(as_text, item)) for item in cell]
+        [list(map(as_text, item)) for item in filter(_is_plain_list, cell)]
         for cell in cells
         if not isinstance(cell, Mapping) and all(map(_is_plain_list, cell))
     ]
@@ -60,7 +62,7 @@ def plain_tags(cells: Sequence[Json], joint: str, are_responses: bool) -> list[l
     return [_tags(cell, joint, not are_responses) for cell in cells]
 
 
-def _is_plain_list(item: Json) -> bool:
+def _is_plain_list(item: object) -> TypeGuard[Collection[object]]:
     return is_collection(item) and not is_nested(item)
 
 
@@ -70,7 +72,7 @@ def _is_tree(paths: list[list[str]]) -> bool:
     return not roots & others and not any(map(str.isdecimal, roots))
 
 
-def _tags(cell: Json, joint: str, are_paths: bool) -> list[str]:
+def _tags(cell: object, joint: str, are_paths: bool) -> list[str]:
     if isinstance(cell, Mapping):
         field = _naming_field(cell)
         return _tags(cell[field], joint, are_paths=field == "taxonomy")
@@ -87,7 +89,7 @@ def _tags(cell: Json, joint: str, are_paths: bool) -> list[str]:
     ]
 
 
-def _naming_field(cell: Mapping[Json, Json]) -> Json:
+def _naming_field(cell: Mapping[str, object]) -> str:
     keys = [key for key, value in cell.items() if value is not None]
     if len(keys) == 1 and keys[0] in ("nodes", "edges", "node"):  # GraphQL's wrappers.
         return keys[0]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -228,7 +228,7 @@ def _distinct_cells(
     """Unpack each distinct cell once. Return those, and each row's position among them."""
     cells: list[Cell] = []
     seen: dict[str, int] = {}
-    codes, nested = np.empty(len(column), np.intp), dict[int, object]()
+    codes, nested = np.empty(len(column), np.intp), dict[int, Collection[object]]()
     for row, raw in enumerate(column.tolist()):
         codes[row] = seen.setdefault(raw, len(cells)) if isinstance(raw, str) else len(cells)
         if codes[row] < len(cells):

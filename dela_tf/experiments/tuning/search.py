@@ -1,9 +1,10 @@
 """A resumable search over a classifier's options, and the files in which it is kept."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import cast
 
 from sklearn.base import clone
 
@@ -21,7 +22,7 @@ from dela_tf.metrics.summary import gain_sign
 from dela_tf.run import migrations
 from dela_tf.support import checks
 from dela_tf.support.errors import InputError, listing, notify
-from dela_tf.support.files import Json, PathLike, read_json, write_json
+from dela_tf.support.files import PathLike, read_json, write_json
 from dela_tf.training.fine_tuning import usual_rate
 from dela_tf.training.split import Split
 
@@ -39,7 +40,7 @@ def discard(folder: Path) -> None:
         (folder / name).unlink(missing_ok=True)
 
 
-def stored_identity(folder: Path, model: str) -> dict[str, Json]:
+def stored_identity(folder: Path, model: str) -> dict[str, object]:
     """Return what identifies the search in `folder`, with the settings that it has `fixed`."""
     try:
         files = {
@@ -56,7 +57,9 @@ def stored_identity(folder: Path, model: str) -> dict[str, Json]:
     raise InputError(f"The search in {folder} is from a newer version; upgrade dela_tf.")
 
 
-def claim(folder: Path, model: str, identity: dict[str, Json], fixed: dict[str, Json]) -> None:
+def claim(
+    folder: Path, model: str, identity: Mapping[str, object], fixed: dict[str, object]
+) -> None:
     """Mark `folder` as this search's, or refuse it if it is another's."""
     if not (stored := stored_identity(folder, model)):
         write_json(
@@ -151,7 +154,8 @@ def tune(
     if not isinstance(base.random_state, int):  # Every trial and process needs the same split.
         base.set_params(random_state=0)
     settings = digest({**chosen_params(base), **({"start": start} if start else {})})
-    fixed = {} if overwrite else stored_identity(folder, base.model).get("fixed", {})
+    stored = {} if overwrite else stored_identity(folder, base.model)
+    fixed = cast(dict[str, object], stored.get("fixed", {}))
     base = base.under(fixed)
     data = migrations.as_read_by(fixed, data)
     validation = validation and migrations.as_read_by(fixed, validation)

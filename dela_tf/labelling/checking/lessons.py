@@ -114,8 +114,8 @@ def _progress(run: "Run", rows: int) -> Progress | None:
         for name in ("precision", "recall", "f1")
     }
     judged = [each for each in diagnosis["per_label"] if each["support"] >= _FEWEST_TO_JUDGE]
-    weak = sorted((each["f1"], each["label"]) for each in judged if each["f1"] < _WEAK_F1)
-    names = [name for _, name in weak[:_MOST_WEAK_TAGS]]
+    worst = sorted((each["f1"] or 0, each["label"]) for each in judged)[:_MOST_WEAK_TAGS]
+    names = [name for f1, name in worst if f1 < _WEAK_F1]
     return {"rows": rows, "random": run.validation_rows, "figures": figures, "weak": names}
 
 
