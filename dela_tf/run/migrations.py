@@ -34,9 +34,7 @@ from dela_tf.support.files import portable_encoder
 if TYPE_CHECKING:
     import keras
 
-    from dela_tf.lite.facts import Facts
     from dela_tf.models.scorers import Blend
-    from dela_tf.run.folder import Manifest
 
 Stored: TypeAlias = Any  # Parsed JSON of any version, so that no one type describes it.
 _Data = TypeVar("_Data", bound=Dataset | Stream)
@@ -100,7 +98,7 @@ def stored_schema(manifest: Stored) -> dict[str, object]:
     return schema
 
 
-def run_manifest(manifest: Stored) -> "Manifest":
+def run_manifest(manifest: Stored) -> Stored:
     """Lift the contents of `run.json`, but for its version, by which its other files are read."""
     manifest = {"format_version": 1, **manifest}  # A pickle of 0.1.0 states none.
     manifest["schema"] = stored_schema(manifest)
@@ -220,7 +218,7 @@ def encoder_specs(stored: Stored, version: int) -> list[tuple[str, dict[str, obj
     return stored
 
 
-def tflite_facts(facts: Stored) -> "Facts":
+def tflite_facts(facts: Stored) -> Stored:
     """Lift the JSON file of a TFLite export. Version 1 did not record how its data was read."""
     if facts["format_version"] > 1:
         return facts

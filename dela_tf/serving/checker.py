@@ -29,6 +29,7 @@ _TEXT_OPERATIONS = re.compile(
     rb"CaseFoldUTF8|NormalizeUTF8|RegexSplitWithOffsets|FastWordpieceTokenizeWithOffsets"
     rb"|SentencepieceTokenizeOp"
 )
+_INTERNALS = Path(__file__).absolute().parents[1] / "internals.py"
 _WARMUP_PATH = (6, 1)  # PredictionLog.predict_log.request
 
 
@@ -124,9 +125,14 @@ def import_operations(folder: Path) -> None:
 
 def check(folder: Path) -> dict[str, Any]:
     """The signatures, the largest difference from the Keras model, and every problem found."""
+    with contextlib.chdir(folder):  # TensorFlow might take the export's path for a pattern.
+        return _check(Path())
+
+
+def _check(folder: Path) -> dict[str, Any]:
     import_operations(folder)
     cases, largest = stored_cases(folder), 0.0
-    internals = runpy.run_path(str(Path(__file__).parents[1] / "internals.py"))
+    internals = runpy.run_path(str(_INTERNALS))
     with tf.compat.v1.Session(graph=tf.Graph()) as session:
         graph = tf.compat.v1.saved_model.load(session, ["serve"], str(folder))
         loaded = graph.signature_def
@@ -176,9 +182,7 @@ def check(folder: Path) -> dict[str, Any]:
 
 if __name__ == "__main__":
     try:
-        # It works within the export, whose path TensorFlow might take for a pattern.
-        os.chdir(sys.argv[1] if sys.argv[1:] else sys.stdin.buffer.read())
-        report = check(Path())
+        report = check(Path(sys.argv[1] if sys.argv[1:] else os.fsdecode(sys.stdin.buffer.read())))
     except Exception as error:  # Whatever stops it here would stop a server too.
         reason = " ".join(str(getattr(error, "message", error)).split())[:300]
         report = {"problems": [f"it does not load or run ({type(error).__name__}: {reason})"]}
