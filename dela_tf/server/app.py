@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import sys
 import threading
 import time
 import zlib
@@ -40,6 +41,7 @@ _STALE = "A newer model could not be loaded, so this one still answers. The serv
 _SECONDS_FOR_A_BODY, _SECONDS_TO_STOP = 30, 22  # The last step of a request may take a few more.
 _LARGEST_BATCHED_BODY, _LARGEST_SHORT_BODY = 4000, 500_000
 _WORK_OF_REASONS = 10  # At most so many predictions, which a picture takes.
+_SECONDS_A_TURN = 0.0002  # By default a thread waits 5 ms for Python, far longer than a row takes.
 _Answer = TypeVar("_Answer")
 _MOST_WAITING_BODIES = 6  # The long requests in memory, counted in bodies of the largest size.
 
@@ -238,6 +240,7 @@ def serve(
     """Serve until SIGINT or SIGTERM, and then finish the requests under way."""
     if not re.fullmatch(r"[^/:]+", name):
         raise InputError("A model's name cannot be empty, or hold / or :; give another --name.")
+    sys.setswitchinterval(_SECONDS_A_TURN)
     with listening(*address) as listener:
         versions, stopped = Versions(place), threading.Event()
         threading.Thread(target=versions.watch, args=[stopped], daemon=True).start()

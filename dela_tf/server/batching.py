@@ -6,6 +6,7 @@ while all cores are busy share the next turn.
 
 import asyncio
 import os
+import threading
 from collections import deque
 from collections.abc import Hashable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +19,7 @@ from dela_tf.server import workload
 from dela_tf.server.models import Arrays, Model
 from dela_tf.server.protocol import Query
 
-_MOST_COST = 2000  # In bytes of text. A larger batch is no quicker, and makes its rows wait.
+_MOST_COST = 700  # In bytes of text. A larger batch is no quicker, and leaves other cores idle.
 
 
 def scored(model: Model, query: Query, costs: np.ndarray) -> Arrays:
@@ -42,41 +43,57 @@ class _Request(NamedTuple):
 
 
 class Batcher:
-    """Runs up to one batch on each core. Use it from one event loop."""
+    """Runs up to one batch on each core. Use it from one event loop.
+
+    A thread takes its next batch by itself, since the event loop is often busy with answers.
+    """
 
     def __init__(self, cores: int = os.cpu_count() or 1) -> None:
         self._pool, self._free = ThreadPoolExecutor(cores), cores
         self._waiting: deque[_Request] = deque()
+        self._lock = threading.Lock()  # Guards `_waiting` and `_free`.
 
     async def scored(self, model: Model, query: Query, costs: np.ndarray) -> Arrays:
         """Do as the function `scored` does. No other request changes the result."""
         loop = asyncio.get_running_loop()
-        self._waiting.append(request := _Request(model, query, costs, loop.create_future()))
-        loop.call_soon(self._start)  # Requests that have arrived already get to join.
+        with self._lock:
+            self._waiting.append(request := _Request(model, query, costs, loop.create_future()))
+        loop.call_soon(self._start, loop)  # Requests that have arrived already get to join.
         return await request.answer
 
-    def _start(self) -> None:
-        while self._free and self._waiting:
+    def _start(self, loop: asyncio.AbstractEventLoop) -> None:
+        with self._lock:
+            if self._free and self._waiting:
+                self._free -= 1
+                self._pool.submit(self._work, loop)
+
+    def _work(self, loop: asyncio.AbstractEventLoop) -> None:
+        while batch := self._next_batch():
+            loop.call_soon_threadsafe(_deliver, batch, _outcomes(batch))
+
+    def _next_batch(self) -> list[_Request]:
+        """Take the oldest requests of one kind. If none waits, this frees the caller's core."""
+        with self._lock:
+            if not self._waiting:
+                self._free += 1
+                return []
             batch = [self._waiting.popleft()]
             kind, cost = batch[0].kind, batch[0].costs.sum()
             while self._waiting and self._waiting[0].kind == kind:
                 if (cost := cost + self._waiting[0].costs.sum()) > _MOST_COST:
                     break
                 batch.append(self._waiting.popleft())
-            self._free -= 1
-            done = asyncio.get_running_loop().run_in_executor(self._pool, _outcomes, batch)
-            done.add_done_callback(lambda done, batch=batch: self._finish(batch, done.result()))  # type: ignore[misc]
+            return batch
 
-    def _finish(self, batch: list[_Request], outcomes: list[Arrays | Exception]) -> None:
-        self._free += 1
-        self._start()
-        for request, outcome in zip(batch, outcomes, strict=True):
-            if request.answer.cancelled():
-                continue
-            if isinstance(outcome, Exception):
-                request.answer.set_exception(outcome)
-            else:
-                request.answer.set_result(outcome)
+
+def _deliver(batch: list[_Request], outcomes: list[Arrays | Exception]) -> None:
+    for request, outcome in zip(batch, outcomes, strict=True):
+        if request.answer.cancelled():
+            continue
+        if isinstance(outcome, Exception):
+            request.answer.set_exception(outcome)
+        else:
+            request.answer.set_result(outcome)
 
 
 def _outcomes(batch: list[_Request]) -> list[Arrays | Exception]:

@@ -31,3 +31,21 @@ def test_requests_share_a_batch_and_each_gets_its_own_answer_or_error():
     assert [answer["labels"].tolist() for answer in answers] == expected
     good, bad = asyncio.run(ask([1], [-1]))
     assert good["labels"].tolist() == [[b"tag"]] and isinstance(bad, InputError)
+
+
+def test_every_request_of_a_crowd_is_answered_whenever_it_arrives():
+    model = Model(1, {"echo": Signature({}, {}, lambda inputs: {"scores": inputs["x"]})}, {})
+
+    async def client(batcher, first):
+        found = []
+        for number in range(first, first + 50):
+            query = Query("echo", {"x": np.array([number])}, True)
+            found += (await batcher.scored(model, query, np.array([200])))["scores"].tolist()
+        return found
+
+    async def crowd():
+        batcher = Batcher(3)
+        clients = (client(batcher, first) for first in range(0, 1000, 50))
+        return await asyncio.wait_for(asyncio.gather(*clients), 60)
+
+    assert np.ravel(asyncio.run(crowd())).tolist() == list(range(1000))
