@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import gc
 import os
 import random
@@ -11,6 +12,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import wrapt
 from hypothesis import settings
 
 from dela_tf.support import check_process
@@ -27,6 +29,12 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(GUARD), os.getenv("
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@wrapt.when_imported("tensorflow.python.util.tf_stack")
+def quick_tracing(tf_stack):
+    """TensorFlow walks pytest's deep stack for every operation, only to quote it in errors."""
+    tf_stack.extract_stack = functools.cache(tf_stack.extract_stack)
 
 
 @pytest.hookimpl(tryfirst=True)
