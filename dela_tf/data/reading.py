@@ -54,14 +54,14 @@ def read(
         items = None
     if not items and (not path.is_file() or sources.format_of(path) == "tfrecord"):
         data = Stream(path, like=like, with_labels=with_labels, **options).whole()
-        return merged_items(data, like is not None)
+        return merged_items(data)
 
     def read_with(chosen: ReadOptions) -> Dataset:
         own = replace(request, options=chosen)
         data = folder.read(items, own) if items else sources.reader_of(path).read(own)
         if data.blanks:
             data.blanks.check(chosen)
-        return merged_items(sources.finished(data, own), like is not None)
+        return merged_items(sources.finished(data, own))
 
     with sources.errors_with_path(path):
         data = read_with(request.options)

@@ -195,7 +195,7 @@ class Stream:
         with warnings.catch_warnings(action="ignore"):
             data = self._dataset(rows, self._request(self.path, schema))
             with sources.errors_with_path(self.path):
-                symptoms.check(merged_items(data, True), self.options)
+                symptoms.check(merged_items(data), self.options)
 
     def is_crowded(self, rows: int) -> bool:
         """Say, from the first piece, whether so many `rows` have too many label cells."""

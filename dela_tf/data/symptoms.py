@@ -17,6 +17,7 @@ import pandas as pd
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.row_keys import input_hashes
+from dela_tf.data.tables.annotations import deny_each_other
 from dela_tf.data.tables.cells import text_column
 from dela_tf.data.tables.columns import CATEGORY, IDENTIFIER, IMAGE, NUMBER, WORDS, is_used
 from dela_tf.data.tables.indicators import is_binary
@@ -26,8 +27,10 @@ from dela_tf.support.errors import InputError, listing, quote
 _FEWEST_ROWS, _FEWEST_TOGETHER, _MOST_COLUMNS = 10, 5, 200
 _NEARLY_ALL, _NOTICEABLE_SHARE = 0.95, 0.1
 _LAYOUT_FOLDER = re.compile(
-    r"(?i)(jpeg)?images?|imgs?|pictures|photos|annotations|labels|masks|data"
+    r"(?i)(jpeg)?images?|imgs?|pictures|photos|annotations|labels|masks|data|texts|docs"
 )
+_MARKED = re.compile(r"([^\w\s]+\s*)([^\W\d].*)")
+_MEASURED = re.compile(r"(.*?[^\W\d])[\s(\[:=]+-?\d+[.,%\s][-\d.,%\s]*[)\]]?")
 _SENTENCE = re.compile(r"(\S+\s+){2,}\S*[.!]|(\S+\s+){5,}\S*[^?:)\]]")
 
 
@@ -74,10 +77,10 @@ def check(
 
 
 def ask_about_unread(files: Sequence[str], asked: ReadOptions) -> None:
-    """Ask before subfolders are taken for tags, where other `files` may hold the real ones."""
+    """Ask before a folder is read without some `files` that may hold its tags."""
     if "unread-files" not in asked.accept:
-        cause = f"The subfolders would be the tags, and {listing(files, 3)} would not be read."
-        remedy = "If a table there lists the tags, name its column in --label-list."
+        cause = f"{listing(files, 3)} would not be read, and may hold the tags."
+        remedy = "List the tags in one table in the folder, and name its column in --label-list."
         raise _question("unread-files", Symptom(cause, remedy))
 
 
@@ -120,7 +123,7 @@ def _advice(
 def _flag(name: str, value: object) -> str:
     if name == "header":
         return "--no-header"
-    flag = f"--{name.replace('_', '-')}"
+    flag = f"--{name.removesuffix('_column').replace('_', '-')}"
     if isinstance(value, list):
         return " ".join(f"{flag} {shlex.quote(item)}" for item in value)
     return flag if value is True else f"{flag} {shlex.quote(str(value))}"
@@ -195,8 +198,8 @@ def _columns_of_options(seen: _Seen) -> Symptom | None:
 
 
 def _folder_names(seen: _Seen) -> Symptom | None:
-    has_pictures = IMAGE in (seen.data.kinds or {}).values()
-    if has_pictures and seen.tags and all(map(_LAYOUT_FOLDER.fullmatch, seen.tags)):
+    may_be_folders = IMAGE in (seen.data.kinds or {}).values() or not seen.asked.locates_labels
+    if may_be_folders and seen.tags and all(map(_LAYOUT_FOLDER.fullmatch, seen.tags)):
         cause = f"The tags would be {listing(seen.tags)}, which are named like a tool's folders."
         return Symptom(cause, "Name the folder or the table that holds the real tags.")
     return None
@@ -226,7 +229,7 @@ def _joined_labels(seen: _Seen) -> Symptom | None:
     if seen.asked.tag_separator or seen.asked.hierarchy:
         return None
     tags = set(seen.tags)
-    for mark in (*SEPARATORS, "+", "&"):
+    for mark in (*SEPARATORS, "+", "&", " and "):
         pieces = {t: {p.strip() for p in split(t, mark)} for t in seen.tags if mark in t}
         joined = [tag for tag, own in pieces.items() if len(own) > 1 and own <= tags]
         if joined and len(joined) >= _NOTICEABLE_SHARE * len(tags):
@@ -235,8 +238,31 @@ def _joined_labels(seen: _Seen) -> Symptom | None:
     return None
 
 
+def _stray_marks(seen: _Seen) -> Symptom | None:
+    tags = set(seen.tags)
+    marked = [hit for tag in seen.tags if (hit := _MARKED.fullmatch(tag)) and hit[2] in tags]
+    if seen.asked.tag_separator or len(marked) < max(2, _NOTICEABLE_SHARE * len(tags)):
+        return None
+    cause = f"The tags {listing([marked[0][0], marked[0][2]])} differ only in a mark, as do others."
+    trial = {"tag_separator": f"{seen.data.options.tag_separator or ''}{marked[0][1]}"}
+    return Symptom(cause, "If the mark is no part of a name, remove it.", [trial])
+
+
+def _measured_labels(seen: _Seen) -> Symptom | None:
+    """Tags that end in a score or in the corners of a box."""
+    found = [hit for tag in seen.tags if (hit := _MEASURED.fullmatch(tag[:200]))]
+    is_rare = 2 * (seen.counts == 1).sum() > len(seen.tags) >= _FEWEST_ROWS
+    if is_rare and 2 * len(found) > len(seen.tags) and 2 * len({h[1] for h in found}) < len(found):
+        cause = f"Most tags are one of a few names and some numbers, such as {quote(found[0][0])}."
+        return Symptom(cause, "If the numbers are scores or places, remove them.")
+    return None
+
+
 def _cut_names(seen: _Seen) -> Symptom | None:
-    if seen.asked.tag_separator or seen.data.options.tag_separator not in (ANY_COMMA, *COMMAS):
+    """Tags that always come together: two parts of a name, or a name and its number."""
+    by_commas = seen.data.options.tag_separator in (ANY_COMMA, *COMMAS)
+    by_commas &= not seen.asked.tag_separator
+    if not (by_commas or any(map(str.isdecimal, seen.tags))):
         return None
     names, described = seen.data.label_names, seen.data.options.descriptions
     least = max(_FEWEST_TOGETHER, _NOTICEABLE_SHARE * seen.rows)
@@ -246,9 +272,32 @@ def _cut_names(seen: _Seen) -> Symptom | None:
         rows = by_label[:, k].nonzero()[0].tobytes()
         if (other := first.setdefault(rows, names[k])) != names[k] and other not in described:
             cause = f"The tags {listing([other, names[k]])} always come together."
-            remedy = "If the comma is part of a name, list the names in --label-descriptions."
-            return Symptom(cause, remedy)
+            if other.isdecimal() != names[k].isdecimal():
+                return Symptom(cause, "If the numbers are the tags' ids, remove them.")
+            if by_commas:
+                remedy = "If the comma is part of a name, list the names in --label-descriptions."
+                return Symptom(cause, remedy)
     return None
+
+
+def _one_tag_a_row(seen: _Seen) -> Symptom | None:
+    if not deny_each_other(data := seen.data):
+        return None
+    items = len(set(input_hashes(data)))
+    ids = [
+        n for n in seen.columns(IDENTIFIER, NUMBER, CATEGORY) if data.table[n].nunique() == items
+    ]
+    # Rows of a few categories and counts are alike by nature, and no column tells them all apart.
+    if not (ids or {WORDS, IMAGE} & {*(data.kinds or {}).values()}):
+        return None
+    cause = "Many rows are alike but for their one tag, and so deny each other's tags."
+    remedy = (
+        "If each is one tag of an item, name the item's column with --id, and --ignore any that "
+        "varies within an item."
+    )
+    # A column of measurements may tell the items apart too, but it must stay an input.
+    names = [n for n in ids if not pd.to_numeric(data.table[n], errors="coerce").mod(1).any()]
+    return Symptom(cause, remedy, [{"id_column": name} for name in names[:1]])
 
 
 def _repeated_rows(seen: _Seen) -> Symptom | None:
@@ -281,6 +330,9 @@ _CHECKS: dict[str, Callable[[_Seen], Symptom | None]] = {
     "common-label": _common_label,
     "unique-labels": _label_for_each_row,
     "joined-labels": _joined_labels,
+    "stray-marks": _stray_marks,
+    "measured-labels": _measured_labels,
     "cut-names": _cut_names,
+    "one-tag-a-row": _one_tag_a_row,
     "repeated-rows": _repeated_rows,
 }

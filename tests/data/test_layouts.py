@@ -83,6 +83,24 @@ SURVEYS = {
         ),
         "Area",
     ),
+    "Qualtrics with a column for each option": (
+        table(
+            [
+                "ResponseId",
+                "Progress",
+                "Duration (in seconds)",
+                "Why",
+                *(f"Q9_{k}" for k in range(4)),
+            ],
+            ["Response ID", "Progress", "Duration (in seconds)", "Why", *OPTIONS],
+            *rows([[*row[:3], row[4]] for row in QUALTRICS], boxes(str, "")),
+        ),
+        "Q9",
+    ),
+    "REDCap with the options' names": (
+        table(["Why", *(f"Area (choice={o})" for o in OPTIONS)], *rows(WRITTEN, boxes(str, ""))),
+        "Area",
+    ),
     "REDCap, raw": (
         table(
             ["record_id", "Why", "staff_complete", *(f"area___{option}" for option in OPTIONS)],
@@ -270,21 +288,62 @@ def test_a_table_among_the_pictures_is_read_or_asked_about(tmp_path, name):
     assert read(tmp_path, accept="unread-files").label_names == ["day", "night"]
 
 
-@pytest.mark.parametrize("form", ["folders", ".key", ".tsv"])
+def in_folders(k, text, tags, suffix=".md"):
+    return {f"{tag}/{k}{suffix}": text for tag in tags}
+
+
+DOCUMENT_SETS = {
+    "folders": in_folders,
+    "no extension": lambda *given: in_folders(*given, suffix=""),
+    "key": lambda k, text, tags: {f"docs/{k}.md": text, f"docs/{k}.key": "\n".join(tags)},
+    "Annif": lambda k, text, tags: {
+        f"docs/{k}.md": text,
+        f"docs/{k}.tsv": "\n".join(f"<urn:x:{len(tag)}>\t{tag}" for tag in tags),
+    },
+    "a folder of tags": lambda k, text, tags: {
+        f"letters/{k}.txt": text,
+        f"Tags/{k}.txt": "\n".join(tags),
+    },
+    "front matter": lambda k, text, tags: {
+        f"{k}.md": f"---\ntitle: Dear all,\ntags: {json.dumps(tags)}\n---\n{text[11:]}"
+    },
+}
+LETTERS = {
+    f"Dear all,\n\n{text}.\nYours": own for text, own in zip(TEXTS[:8], CHOSEN, strict=False)
+}
+
+
+def assert_holds_the_letters(folder, **options):
+    data = read(folder, **options)
+    found = dict(zip(data.table["text"], tags_of(data), strict=True))
+    assert found == {text: sorted(tags) for text, tags in LETTERS.items()}
+    assert inputs_of(data) == ["text"]
+    assert tags_of(read(folder, like=data.schema)) == tags_of(data)
+    new = read(folder, like=data.schema, with_labels=False)
+    assert set(new.table["text"]) == set(LETTERS) and (folder / new.ids[0]).is_file()
+
+
+@pytest.mark.parametrize("form", DOCUMENT_SETS)
 def test_each_document_is_a_row(tmp_path, form):
-    texts = [f"Dear all,\n\n{text}.\nYours" for text in TEXTS[:8]]
-    for k, (text, own) in enumerate(zip(texts, CHOSEN, strict=False)):
-        for place in own if form == "folders" else ["docs"]:
-            put(tmp_path / place / f"{k}.md", text)
-        if form != "folders":
-            lines = (f"<urn:x:{len(tag)}>\t{tag}" if form == ".tsv" else tag for tag in own)
-            put(tmp_path / "docs" / f"{k}{form}", "\n".join(lines))
-    data = read(tmp_path)
-    assert dict(zip(data.table["text"], tags_of(data), strict=True)) == dict(
-        zip(texts, map(sorted, CHOSEN), strict=False)
-    )
-    new = read(tmp_path, like=data.schema, with_labels=False)
-    assert set(new.table["text"]) == set(texts) and new.ids[0].endswith(".md")
+    for k, letter in enumerate(LETTERS.items()):
+        for name, content in DOCUMENT_SETS[form](k, *letter).items():
+            put(tmp_path / name, content)
+    assert_holds_the_letters(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["in/n{}.txt", ".\\in\\n{}.txt", "n{}.txt", "n{}"])
+@pytest.mark.parametrize("row_for_each_tag", [False, True])
+def test_a_table_may_list_the_documents(tmp_path, name, row_for_each_tag):
+    listed = []
+    for k, (text, tags) in enumerate(LETTERS.items()):
+        put(tmp_path / f"in/n{k}.txt", text)
+        cells = tags if row_for_each_tag else ["|".join(tags)]
+        listed += [{"area": cell, "doc": name.format(k)} for cell in cells]
+    pd.DataFrame(listed[::-1]).to_csv(tmp_path / "index.csv", index=False)
+    assert_holds_the_letters(tmp_path, label_list="area", tag_separator="|")
+    (tmp_path / "in/n3.txt").unlink()
+    with pytest.raises(InputError, match="n3.*no such document"):
+        read(tmp_path, label_list="area")
 
 
 def test_text_files_that_hold_tables_stay_shards(write, tmp_path):
@@ -321,6 +380,24 @@ TAG_LISTS = {
     "indented.txt": ("Post\n\tlate\n\tlost\n", dict.fromkeys(["Post", *PATHS], "")),
     "hashtags.txt": ("#late\n #lost\n", {"#late": "", "#lost": ""}),
     "uris.tsv": ("<urn:1>\tlate\tA1\n<urn:2>\tlost\tA2\n", {"<urn:1>": "late", "<urn:2>": "lost"}),
+    "codes.csv": (
+        table(["Code", "Label", "Definition"], ["P1", "late", LATE], ["P2", "lost", LOST]),
+        DESCRIBED,
+    ),
+    "table.md": (f"Tag | Meaning\n--|--\n`late` | {LATE}\nlost | *{LOST}*\n", DESCRIBED),
+    "sections.md": (f"# Post\n\n## late\n\n{LATE}\n\n## **lost**\n{LOST}\n", DESCRIBED),
+    "groups.md": (
+        "## Post\nlate\nlost\n## Money\nfee\n",
+        dict.fromkeys(["late", "lost", "fee"], ""),
+    ),
+    "bold.md": (f"* **late:** {LATE}\n* **lost**: {LOST}\n", DESCRIBED),
+    "equals.txt": (f"Tags:\n1, late = {LATE}\n2, lost = {LOST}\n", DESCRIBED),
+    "outline.txt": ("Post:\n  - late\n  - lost\n", dict.fromkeys(["Post", *PATHS], "")),
+    "one line.txt": ("late, lost\n", dict.fromkeys(DESCRIBED, "")),
+    "a table.txt": (table(["label", "description"], *DESCRIBED.items()), DESCRIBED),
+    "plain.yaml": (f"late: {LATE}\nlost: >\n  {LOST}\n", DESCRIBED),
+    "classes.yml": ("nc: 2\nnames: [late, no]\n", {"late": "", "no": ""}),
+    "wrapped.json": (json.dumps({"version": 2, "labels": DESCRIBED}), DESCRIBED),
     "objects.json": (
         json.dumps([{"name": k, "description": v} for k, v in DESCRIBED.items()]),
         DESCRIBED,
@@ -335,6 +412,12 @@ def test_lists_of_tags_as_people_keep_them(write, name):
         write("rows.csv", table(["text"], *WRITTEN)), label_descriptions=write(name, content)
     )
     assert data.options.descriptions == expected and data.label_names == list(expected)
+
+
+def test_yaml_that_stands_for_a_huge_value_is_refused(write):
+    lines = [f"- &a{k} [{f'*a{k - 1}, ' * 9 if k else 'x'}]" for k in range(12)]
+    with pytest.raises(InputError, match="aliases"):
+        read(write("a.csv", "text\nhello"), label_descriptions=write("a.yaml", "\n".join(lines)))
 
 
 def test_the_tags_may_be_another_sheet_of_the_workbook(tmp_path):

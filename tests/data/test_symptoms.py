@@ -24,6 +24,27 @@ MISREADS = {
         "With --labels tags --labels late in place of --label-list, it has 30 rows",
     ),
     "joined-labels": (tagged(['["a"]', '["b"]', '["a;b"]'] * 10), LIST, "made of other tags. If"),
+    "joined-labels, by a word": (
+        tagged(["a", "b", "c, a and b", "c", "a and b"] * 6),
+        LIST,
+        "'a and b' are made",
+    ),
+    "stray-marks": (
+        tagged(["a;#b", "b;#a", "a", "b", "c"] * 6),
+        LIST,
+        "With --tag-separator ';#', it has",
+    ),
+    "measured-labels": (
+        tagged([f"a ({50 + k}%)|b: 0.{k}" for k in range(30)]),
+        LIST,
+        "a few names and some numbers",
+    ),
+    "cut-names": (tagged(["a;7", "b;9", "a;7;b;9"] * 10), LIST, "the tags' ids"),
+    "one-tag-a-row": (
+        table(["text", "tags"], *([text, tag] for text in TEXTS for tag in "ab")),
+        LIST,
+        "deny each other",
+    ),
     "unused-flag": (tagged(TAGS), {**LIST, "hierarchy": "/"}, "--hierarchy had no effect"),
     "header": (
         table(*([f"{t}."] for t in TEXTS)),
@@ -38,9 +59,9 @@ MISREADS = {
 }
 
 
-@pytest.mark.parametrize("check", MISREADS)
-def test_a_symptom_stops_reading_until_it_is_accepted(write, check):
-    content, options, cause = MISREADS[check]
+@pytest.mark.parametrize("case", MISREADS)
+def test_a_symptom_stops_reading_until_it_is_accepted(write, case):
+    (content, options, cause), check = MISREADS[case], case.partition(",")[0]
     with pytest.raises(InputError, match=f"{cause}.*--accept {check}"):
         read(path := write("a.csv", content), **options)
     with pytest.raises(InputError, match=f"--accept {check}"):
@@ -48,6 +69,29 @@ def test_a_symptom_stops_reading_until_it_is_accepted(write, check):
     accepted = read(path, accept=check, **options)
     assert len(read(path, like=accepted.schema)) == len(accepted)
     assert not accepted.schema.options.accept
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        ["c", "c#", "c++|c", ".net|c#", "sql"] * 6,
+        [f"Article {k}|{'ab'[k % 2]}" for k in range(30)],
+        [f"E{k}.{k % 3}|{'ab'[k % 2]}" for k in range(30)],
+        ["-1", "1", "+1|2", "-2", "2"] * 6,
+    ],
+)
+def test_tags_with_marks_and_numbers_of_their_own_raise_no_question(write, tags):
+    names = read(write("a.csv", tagged(tags)), **LIST).label_names
+    assert set(names) == {tag for own in tags for tag in own.split("|")}
+
+
+def test_a_file_beside_each_picture_is_asked_about_though_tags_are_described(tmp_path):
+    for k in range(3):
+        put(tmp_path / f"{k}.png", k)
+        put(tmp_path / f"{k}.json", '{"shapes": [{"label": "cat"}]}')
+    with pytest.raises(InputError, match="'0.json'.* would not be read"):
+        read(tmp_path, label_descriptions=["cat", "dog"])
+    assert len(read(tmp_path, label_descriptions=["cat", "dog"], accept="unread-files")) == 3
 
 
 def test_folders_that_join_their_tags_are_asked_about(tmp_path):

@@ -70,10 +70,15 @@ def test_other_joiners_are_asked_about_and_the_advice_is_right(table, mark):
     assert tags_of(read(path, label_list="tags", tag_separator=advised)) == ROWS
 
 
-@pytest.mark.parametrize("mark", ["_", "-", " and "])
+@pytest.mark.parametrize("mark", ["_", "-"])
 def test_joiners_that_names_hold_too_get_a_notice(table, mark):
     with pytest.warns(DataNotice, match="share their pieces"):
         read(table([mark.join(tags) for tags in ROWS]), label_list="tags")
+
+
+def test_tags_that_are_other_tags_joined_by_and_are_asked_about(table):
+    with pytest.raises(InputError, match=f"With --tag-separator ' and ', it has {len(ROWS)} rows"):
+        read(table([" and ".join(tags) for tags in ROWS]), label_list="tags")
 
 
 def test_what_is_no_separator(table):
@@ -194,7 +199,7 @@ def test_one_row_for_each_item_and_tag(table):
     assert (tags_of(data), data.x["text"].tolist()) == (ROWS, TEXTS)
     assert tags_of(read(path, like=data.schema)) == ROWS
     assert len(read(path, like=data.schema, with_labels=False)) == len(tags)
-    with pytest.warns(DataNotice, match="deny each other"):
+    with pytest.raises(InputError, match=f"deny each other.*With --id ticket, it has {len(ROWS)} "):
         read(path, label_list="tags")
     with pytest.raises(InputError, match="--no-stream"):
         list(Stream(path, like=data.schema).chunks())

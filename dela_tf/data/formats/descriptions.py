@@ -8,8 +8,8 @@ from typing import TypeAlias
 from dela_tf.data import limits
 from dela_tf.data.formats import sources
 from dela_tf.data.formats.json_lines import parse_json
-from dela_tf.data.formats.tag_lists import of_records, small_table, tag_list
-from dela_tf.data.formats.text import read_text
+from dela_tf.data.formats.tag_lists import names_the_list, of_records, small_table, tag_list
+from dela_tf.data.formats.text import parse_yaml, read_text
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.cells import as_text, is_collection
 from dela_tf.data.tables.names import clean_name
@@ -43,9 +43,15 @@ def _read(given: object, data_sheet: object) -> dict[str, str]:
     if not (path := remote.local(named[1] if named else given)).is_file():
         raise InputError(f"{path} is not a file; --label-descriptions takes one.")
     with sources.errors_with_path(path):
-        if sources.unpacked_name(path).suffix.lower() != ".json":
+        suffix = sources.unpacked_name(path).suffix.lower()
+        if suffix not in (".json", ".yaml", ".yml"):
             return _checked(tag_list(path, named and named[2], data_sheet))
-        document = parse_json(read_text(path), 1)
+        document = (
+            parse_json(read_text(path), 1) if suffix == ".json" else parse_yaml(read_text(path))
+        )
+        if isinstance(document, dict):
+            lists = [v for key, v in document.items() if names_the_list(key) and is_collection(v)]
+            document = lists[0] if len(lists) == 1 else document
         if isinstance(document, list) and all(isinstance(row, dict) for row in document):
             return _checked(of_records(document))
         return _checked(_items(document))

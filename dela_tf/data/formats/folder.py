@@ -6,14 +6,14 @@ The tags come from a table in the folder, from a tool's files, or else from the 
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
-from dela_tf.data import limits, symptoms
+from dela_tf.data import symptoms
 from dela_tf.data.dataset import Dataset
-from dela_tf.data.formats import fasttext, libsvm, sources
-from dela_tf.data.formats.text import text_blocks
+from dela_tf.data.formats import documents, fasttext, sources
 from dela_tf.data.layouts import LAYOUTS, tag_files
 from dela_tf.data.layouts.base import Folder, FolderTags
 from dela_tf.data.meanings import spelt_as
@@ -25,11 +25,11 @@ from dela_tf.data.tables.tag_syntax import split
 from dela_tf.support.errors import InputError, listing, notify
 from dela_tf.support.files import checksum
 
-_TAGS, _NAMES = "labels", "file"
-_DOCUMENTS, _TABLES = (".txt", ".md"), (".csv", ".tsv", ".jsonl", ".json", ".parquet", ".xlsx")
+_TAGS = "labels"
+_TABLES = (".csv", ".tsv", ".jsonl", ".json", ".parquet", ".xlsx")
 _ANNOTATIONS = (".xml", ".txt", ".yaml", ".ann", *_TABLES, *tag_files.SUFFIXES)
 _ABOUT_THE_FOLDER = re.compile(r"(?i)(readme|licen[cs]e|citation)([.\w]*\.(txt|md|cff))?")
-_FILES_TRIED, _BYTES_TRIED = 5, 1 << 16
+_MOST_TABLES = 5
 
 
 def of_items(path: Path) -> Folder | None:
@@ -38,37 +38,10 @@ def of_items(path: Path) -> Folder | None:
         is_picture = path.is_file() and path.suffix.lower() in SUFFIXES
         return Folder(path, [path.name], [], True) if is_picture else None
     files = [name for name in sources.names_in(path) if not _ABOUT_THE_FOLDER.fullmatch(name)]
-    for has_pictures, suffixes in ((True, SUFFIXES), (False, _DOCUMENTS)):
-        if items := [name for name in files if name.lower().endswith(suffixes)]:
-            others = [name for name in files if not name.lower().endswith(suffixes)]
-            folder = Folder(path, items, others, has_pictures)
-            return folder if has_pictures or _are_documents(folder) else None
-    return None
-
-
-def _are_documents(folder: Folder) -> bool:
-    """Tell texts from the shards of a table that are named like them, or from notes beside some."""
-    if folder.companions(tag_files.SUFFIXES):
-        return True
-    if len(folder.others) >= len(folder.items) or any("/_" in f"/{n}" for n in folder.items[:1]):
-        return False
-    heads = [_head(folder.path / name).splitlines()[:50] for name in folder.items[:_FILES_TRIED]]
-    start, top = "\n".join(heads[0]), "".join(heads[0][:1])
-    if fasttext.PREFIX in start or (start.strip() and libsvm.recognises(start)):
-        return False
-    share_a_header = " " not in top and all(lines[1:] and lines[0] == top for lines in heads)
-    return not (share_a_header or any(_are_grids(heads, top, mark) for mark in "\t,;|"))
-
-
-def _are_grids(heads: list[list[str]], top: str, mark: str) -> bool:
-    """Say whether each file starts with three lines that hold the `mark` as often as `top` does."""
-    counts = ([line.count(mark) for line in lines[:3]] for lines in heads)
-    return mark in top and all(own == [top.count(mark)] * 3 for own in counts)
-
-
-def _head(path: Path) -> str:
-    with path.open("rb") as file:
-        return file.read(_BYTES_TRIED).decode("utf-8-sig", "replace")
+    if pictures := [name for name in files if name.lower().endswith(SUFFIXES)]:
+        others = [name for name in files if not name.lower().endswith(SUFFIXES)]
+        return Folder(path, pictures, others, True)
+    return documents.among(path, files)
 
 
 def takes(folder: Folder, request: Request) -> bool:
@@ -79,11 +52,19 @@ def takes(folder: Folder, request: Request) -> bool:
 
 def read(folder: Folder, request: Request) -> Dataset:
     """Read each item as a row, which its relative path identifies."""
+    options = request.options
     if table := _table_of(folder, request):
-        notify(f"Read the pictures as {table.name} lists them.")
+        notify(
+            f"Read the {'pictures' if folder.has_pictures else 'texts'} as {table.name} lists them."
+        )
         own = replace(request, path=table, suffix=table.suffix.lower())
+        if not folder.has_pictures:
+            column = input_column(request, False)
+            add_texts = partial(documents.with_texts, folder, column, options.encoding)
+            options = replace(options, id_column=documents.NAMES)
+            own = replace(own, options=options, completed=add_texts)
         return sources.reader_of(table).read(own)
-    options, column = request.options, input_column(request, folder.has_pictures)
+    column = input_column(request, folder.has_pictures)
     found, tagged = FolderTags(dict.fromkeys(folder.items)), None
     if request.with_labels:
         read_by_tools = (layout.folder_tags(folder, request) for layout in LAYOUTS)
@@ -100,13 +81,11 @@ def read(folder: Folder, request: Request) -> Dataset:
     if folder.has_pictures:
         cells, options = {column: names}, replace(options, image=[column])
     else:
-        paths = [folder.path / name for name in names]
-        limits.check_bytes(sum(path.stat().st_size for path in paths))
-        cells = {_NAMES: names, column: [_text(path, options.encoding) for path in paths]}
+        cells = {documents.NAMES: names, column: documents.texts(folder, names, options.encoding)}
     rows = pd.RangeIndex(1, len(names) + 1, name="row")
     raw = RawTable(
         pd.DataFrame({**cells, _TAGS: list(found.tags.values())}, rows, dtype=object),
-        {_NAMES: IDENTIFIER, column: WORDS},
+        {documents.NAMES: IDENTIFIER, column: WORDS},
         {_TAGS: found.class_names},
         label_list=_TAGS,
     )
@@ -114,11 +93,6 @@ def read(folder: Folder, request: Request) -> Dataset:
     return data.replace(
         options=replace(data.options, blank_is_unknown=request.options.blank_is_unknown)
     )
-
-
-def _text(path: Path, encoding: str | None) -> str:
-    with sources.errors_with_path(path):
-        return "".join(block for _, block in text_blocks(path, encoding))
 
 
 def input_column(request: Request, is_picture: bool) -> str:
@@ -136,13 +110,17 @@ def input_column(request: Request, is_picture: bool) -> str:
 
 
 def _table_of(folder: Folder, request: Request) -> Path | None:
-    """Return the one table that lists the pictures, as Hugging Face's `metadata.jsonl` does."""
+    """Return the one table that lists the items, as Hugging Face's `metadata.jsonl` does."""
     tables = [folder.path / name for name in folder.others if name.lower().endswith(_TABLES)]
-    if not (folder.has_pictures and request.with_labels and 0 < len(tables) <= _FILES_TRIED):
+    if not (request.with_labels and 0 < len(tables) <= _MOST_TABLES):
         return None
     names = [PurePosixPath(item).name for item in folder.items[:1000]]
-    heads = {table: _head(table) for table in tables}
-    tables = [t for t in tables if t.stem == "metadata" or any(n in heads[t] for n in names)]
+    heads = {table: documents.head(table) for table in tables}
+    # A table may list documents without their extension, and a workbook's start shows nothing.
+    is_only = len(tables) == 1 and request.options.locates_labels and not folder.has_pictures
+    tables = [
+        t for t in tables if is_only or t.stem == "metadata" or any(n in heads[t] for n in names)
+    ]
     sources.refuse_splits(folder.path, tables)
     has_subfolders = len({item.partition("/")[0] for item in folder.items if "/" in item}) > 1
     is_wanted = request.options.locates_labels or not has_subfolders
@@ -168,7 +146,10 @@ def _by_subfolder(folder: Folder, request: Request) -> Mapping[str, object]:
             f"Its folders {listing(splits)} are not tags; name one of them as the data."
         )
     unread = [name for name in folder.others if name.lower().endswith(_ANNOTATIONS)]
-    if unread and found and not like:
+    stems = {PurePosixPath(name).stem for name in folder.items}
+    if not found:  # Only a file that is named after an item is likely to hold its tags.
+        unread = [name for name in unread if PurePosixPath(name).stem in stems]
+    if unread and not like:
         symptoms.ask_about_unread(unread, options)
     if not found and (not options.descriptions or (like and like.label_names)):
         raise InputError(

@@ -1,5 +1,6 @@
 """The lists of tags that people keep: plain lists, codebooks, taxonomies and vocabularies."""
 
+import csv
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from dela_tf.data.formats.text import read_text
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.cells import as_text
 from dela_tf.data.tables.request import Request
+from dela_tf.data.tables.tag_syntax import find_separator, split
 from dela_tf.support.errors import InputError, listing, notify
 
 Pairs = list[tuple[str, str]]  # Each tag with its description, which may be empty.
@@ -21,14 +23,19 @@ _TEXT_HEADING = re.compile(r"(?i).*(descr|definition|meaning).*|text|title")
 _LEVEL_HEADING = re.compile(r"(?i)(level|tier|l)[\W_]?\d")
 _SHEET = re.compile(rf"(?i).*({_KIND}|code|theme|taxonomy).*")
 _URI = re.compile(r"<\S+>|\w+://\S+")
-_COMMENT, _BULLET = re.compile(r"\s*(#+(\s|$)|//)"), re.compile(r"([-*\u2022]|\d+( -|[.)]))\s+")
+_COMMENT, _EMPHASIS = re.compile(r"\s*(#+(\s|$)|//)"), re.compile(r"(\*\*|`)(.+?)\1")
+_BULLET, _NUMBER = re.compile(r"^[-*\u2022]\s+"), re.compile(r"^\d+( -|[.),])\s+")
+_MARKS = (": ", " - ", " \u2013 ", " \u2014 ", " = ")  # Between a name and its description.
+_CODE = re.compile(r"[A-Za-z]{0,3}[-_ ]?[\d.]+[a-z]?|[A-Z]{1,4}")
 _FEWEST_WORDS_OF_A_SENTENCE, _MOST_TITLE_ROWS = 3, 10
 LEVELS = " > "
 
 
 def tag_list(path: Path, sheet: str | None, data_sheet: object) -> Pairs:
     """Read a text file or a table. Of a workbook, the data's own sheet is not the list."""
-    if sources.unpacked_name(path).suffix.lower() in (".txt", ".md", ""):
+    if (suffix := sources.unpacked_name(path).suffix.lower()) == ".md":
+        return _of_markdown(read_text(path))
+    if suffix in (".txt", ""):
         return _of_lines(read_text(path).split("\n"))
     if sheet is None and sources.format_of(path) == "xlsx":
         sheets = sources.reader_of(path).filled_sheets(Request(path, ".xlsx", ReadOptions()))
@@ -53,19 +60,71 @@ def small_table(path: Path, sheet: str | None = None) -> list[list[str]]:
     return [list(map(as_text, row)) for raw in pieces for row in raw.cells.to_numpy()]
 
 
+def names_the_list(key: object) -> bool:
+    """Say whether a key, such as `labels` or `names`, says that its value lists the tags."""
+    return _is_heading([str(key)])
+
+
 def of_records(records: Sequence[Mapping[str, object]]) -> Pairs:
     """Read JSON objects as the rows of a table."""
     keys = list(dict.fromkeys(key for record in records for key in record))
     return _of_table([keys, *([as_text(record.get(key)) for key in keys] for record in records)])
 
 
+def _of_markdown(text: str) -> Pairs:
+    """Read a page's table, or its headings with a description under each, or else its lines."""
+    from markdown_it import MarkdownIt
+    from markdown_it.tree import SyntaxTreeNode
+
+    parser = MarkdownIt("commonmark", {"html": False}).enable("table")
+
+    def plain(node: SyntaxTreeNode) -> str:
+        leaves = (each for each in node.walk() if not each.children)
+        return "".join(" " if each.type == "softbreak" else each.content for each in leaves)
+
+    page = SyntaxTreeNode(parser.parse(text))
+    if tables := [node for node in page.children if node.type == "table"]:
+        rows = ([row for row in table.walk() if row.type == "tr"] for table in tables)
+        return [
+            pair
+            for own in rows
+            for pair in _of_table([list(map(plain, row.children)) for row in own])
+        ]
+    level = max((node.tag for node in page.children if node.type == "heading"), default=None)
+    headings = [node for node in page.children if node.tag == level]
+    below = [node.next_sibling for node in headings if node.next_sibling]
+    # A heading may also be that of a group, above lines that each hold a name.
+    texts = [node for node in below if node.type == "paragraph" and _is_prose(node[0].content)]
+    if len(texts) == len(headings) > 1:
+        return list(zip(map(plain, headings), map(plain, texts), strict=True))
+    return _of_lines([_EMPHASIS.sub(r"\2", line) for line in text.split("\n")])
+
+
+def _is_prose(paragraph: str) -> bool:
+    first, *others = paragraph.split("\n")
+    is_a_list = others and (not paragraph.endswith(".") or ": " in first)
+    return len(first.split()) >= _FEWEST_WORDS_OF_A_SENTENCE and not is_a_list
+
+
 def _of_lines(lines: list[str]) -> Pairs:
     """Read a tag on each line, perhaps with a bullet or a description. Indents make paths."""
     lines = [line.rstrip() for line in lines if line.strip() and not _COMMENT.match(line)]
-    texts = [line.strip() for line in lines]
-    if all(map(_BULLET.match, texts)):
-        texts = [_BULLET.sub("", text, 1) for text in texts]
-    mark = next((mark for mark in (": ", " - ", " \u2013 ") if _describes(mark, texts)), "\t")
+    if lines[1:] and lines[0].endswith(":") and _is_heading([lines[0][:-1]]):
+        lines = lines[1:]
+    for mark in ",;" * bool(lines):
+        if mark in lines[0] and _is_heading([cell.strip(' "') for cell in lines[0].split(mark)]):
+            table = list(csv.reader(lines, delimiter=mark, skipinitialspace=True))
+            if len(set(map(len, table))) > 1:
+                raise InputError(
+                    f"Its lines differ in their number of {mark!r}; quote any text that holds one."
+                )
+            return _of_table(table)
+    texts = [_BULLET.sub("", line.strip().removesuffix(":")) for line in lines]
+    if all(map(_NUMBER.match, texts)):
+        texts = [_NUMBER.sub("", text) for text in texts]
+    mark = next((mark for mark in _MARKS if _describes(mark, texts)), "\t")
+    if len(texts) == 1 and mark not in texts[0]:
+        return [(name.strip(), "") for name in split(texts[0], find_separator("tags", {*texts}))]
     pairs, above = [], list[tuple[int, str]]()
     for line, text in zip(lines, texts, strict=True):
         name, _, description = text.partition(mark)
@@ -131,8 +190,8 @@ def _label_column(
         cells = [row[k] for row in rows if row[k]]
         is_named = _LABEL_HEADING.fullmatch(name) or _OTHER_LABEL_HEADING.fullmatch(name)
         if name and is_named and k not in texts:
-            is_number = all(re.fullmatch(r"[\d.]+", cell) for cell in cells)
-            rank = -len(set(cells)), is_number, not _LABEL_HEADING.fullmatch(name)
+            is_code = all(map(_CODE.fullmatch, cells))
+            rank = -len(set(cells)), is_code, not _LABEL_HEADING.fullmatch(name)
             found.append((rank, k))
     found.sort()
     if not found or (len(found) > 1 and found[0][0] == found[1][0]):

@@ -15,7 +15,7 @@ from typing import Any
 import charset_normalizer
 
 from dela_tf.data import limits
-from dela_tf.support.errors import InputError, notify
+from dela_tf.support.errors import InputError, notify, quote
 
 COMPRESSIONS = (".gz", ".bz2", ".xz")
 _OPENERS: dict[bytes, Callable[..., Any]] = {
@@ -25,6 +25,7 @@ _OPENERS: dict[bytes, Callable[..., Any]] = {
 }
 _WIDE, _WESTERN = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"], ["cp1252"]
 _UTF8_SEQUENCE = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
+_MOST_ALIASES = 20  # Aliases within aliases make a small file of YAML stand for a huge value.
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
@@ -133,3 +134,15 @@ def check_archive(path: Path, format_name: str) -> None:
         raise InputError(
             f"It is not a whole {format_name} file; save it again, without a password."
         ) from None
+
+
+def parse_yaml(text: str) -> object:
+    """Parse YAML with every value kept as text, so that a tag `no` stays "no"."""
+    import yaml
+
+    try:
+        if sum(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)) > _MOST_ALIASES:
+            raise InputError(f"It has more than {_MOST_ALIASES} aliases; write their values out.")
+        return yaml.load(text, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"It is not valid YAML ({quote(str(error))}); correct it.") from None

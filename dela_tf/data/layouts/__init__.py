@@ -3,6 +3,7 @@
 from dela_tf.data.layouts.argilla import Argilla
 from dela_tf.data.layouts.base import Layout
 from dela_tf.data.layouts.doccano import Doccano
+from dela_tf.data.layouts.front_matter import FrontMatter
 from dela_tf.data.layouts.google_forms import GoogleForms
 from dela_tf.data.layouts.label_studio import LabelStudio
 from dela_tf.data.layouts.prodigy import Prodigy
@@ -18,5 +19,5 @@ from dela_tf.data.layouts.yolo import Yolo
 LAYOUTS: list[Layout] = [
     *(LabelStudio(), Prodigy(), Argilla(), Doccano(), Suggestions()),
     *(Qualtrics(), SurveyMonkey(), Redcap(), GoogleForms()),
-    *(PascalVoc(), Yolo(), TagFiles()),
+    *(PascalVoc(), Yolo(), TagFiles(), FrontMatter()),
 ]

@@ -77,6 +77,10 @@ class Layout:
         """Return the options, with what the tool's conventions settle."""
         return options
 
+    def document(self, text: str) -> str:
+        """Return a document's text without what the tool has added to it."""
+        return text
+
     def folder_tags(self, folder: Folder, request: Request) -> FolderTags | None:
         """Return the tags of a folder's items, if the tool's files for them are there."""
         return None

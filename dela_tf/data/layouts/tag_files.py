@@ -15,7 +15,7 @@ class TagFiles(Layout):
     """Each line is a tag, or a URI and its name. An item without a file is unlabelled."""
 
     def folder_tags(self, folder: Folder, request: Request) -> FolderTags | None:
-        files = folder.companions([*SUFFIXES, *[".txt"] * folder.has_pictures])
+        files = folder.companions([*SUFFIXES, ".txt"])
         lines = {item: lines_of(path) for item, path in files.items()}
         if not files or any(_NUMBERS.fullmatch(line) for own in lines.values() for line in own):
             return None

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from dela_tf.data.formats.text import lines_of
+from dela_tf.data.formats.text import lines_of, parse_yaml, read_text
 from dela_tf.data.layouts.base import Folder, FolderTags, Layout
 from dela_tf.data.tables.request import Request
 from dela_tf.support.errors import InputError, quote
@@ -52,16 +52,15 @@ def _class(line: str, path: Path) -> str:
 
 
 def _class_names(folder: Path) -> tuple[str, ...]:
-    import yaml
-
     for path in (path for pattern in _NAME_FILES for path in sorted(folder.glob(pattern))):
         if path.suffix not in (".yaml", ".yml"):
             return tuple(lines_of(path))
-        try:  # This loader keeps every value as text, so that a class `no` stays "no".
-            names = yaml.load(path.read_bytes(), yaml.BaseLoader).get("names")
+        try:
+            document = parse_yaml(read_text(path))
+            names = document.get("names") if isinstance(document, dict) else None
             if isinstance(names, dict):
                 names = [names.get(str(k), str(k)) for k in range(max(map(int, names)) + 1)]
-        except (yaml.YAMLError, ValueError, AttributeError):
+        except ValueError:
             raise InputError(
                 f"{path.name} does not list the classes as YAML; correct it."
             ) from None

@@ -141,16 +141,10 @@ def _item_names(data: Dataset) -> np.ndarray | None:
     )
 
 
-def merged_items(data: Dataset, for_a_model: bool) -> Dataset:
-    """Join the rows of each item, or point out rows that look as if they should be joined."""
+def merged_items(data: Dataset) -> Dataset:
+    """Join the rows of each item, where `repeated_items` finds any."""
     items = repeated_items(data)
     if items is None:
-        if not for_a_model and _has_single_tags(data) and _deny_each_other(data):
-            notify(
-                "Many rows are alike but for their one tag, and so deny each other's tags. If each "
-                "is one tag of an item, name the item's column with --id, and --ignore any that "
-                "varies within an item."
-            )
         return data
     y, first = data.sparse_labels, np.unique(items, return_index=True)[1]
     members = sp.csr_matrix((np.ones(len(data), "f"), (items, np.arange(len(data)))))
@@ -171,7 +165,10 @@ def _tags(data: Dataset) -> np.ndarray:
     return data.sparse_labels.cells @ np.arange(1, len(data.label_names) + 1)
 
 
-def _deny_each_other(data: Dataset) -> bool:
+def deny_each_other(data: Dataset) -> bool:
+    """Say whether many rows are alike but for their one tag."""
+    if not _has_single_tags(data):
+        return False
     rows = pd.DataFrame({"inputs": input_hashes(data), "tag": _tags(data)})
     items, pairs = rows["inputs"].nunique(), len(rows.drop_duplicates())
     return bool(

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pandas as pd
 
-from dela_tf.data.tables.cells import as_text, is_collection, place
+from dela_tf.data.tables.cells import as_text, is_collection, place, text_column
 from dela_tf.data.tables.indicators import NO_WORDS, is_binary
 from dela_tf.data.tables.names import but_for_case, clean_name, match
 from dela_tf.data.tables.nested_tags import at_path
@@ -119,11 +119,23 @@ def _fillers(rows: list[list[object]]) -> set[str]:
 
 
 def _by_option(table: pd.DataFrame, wanted: str, names: list[str]) -> pd.DataFrame | None:
-    """Gather columns of yes and no such as `wanted.a`, `wanted___a` or `wanted (choice=a)`."""
-    pattern = re.escape(wanted) + r"(?:(?:\.|___| - )(.+)| \(choice=(.+)\)| \[(.+)\])"
+    """Gather a column for each option, such as `wanted.a`, `wanted_1` or `wanted (choice=a)`.
+
+    Each holds yes and no, or else the name of its option where that was chosen.
+    """
+    pattern = re.escape(wanted) + r"(?:(?:\.|___| - |/)(.+)|_(\d+)| \(choice=(.+)\)| \[(.+)\])"
     found = {n: hit[hit.lastindex or 0] for n in names if (hit := re.fullmatch(pattern, n, re.I))}
-    if len(found) < 2 or not all(is_binary(table[n]) or table[n].isna().all() for n in found):
+    values = [set(text_column(table[name])) - {""} for name in found]
+    if len(found) < 2:
         return None
+    if not all(is_binary(table[n]) or not own for n, own in zip(found, values, strict=True)):
+        if max(map(len, values)) > 1 or len(set().union(*values)) < sum(map(len, values)):
+            return None
+        tags = [
+            list(filter(None, map(as_text, row))) or "" for row in table[list(found)].to_numpy()
+        ]
+        column = pd.Series(tags, table.index, object)
+        return table.drop(columns=list(found)).assign(**{wanted: column})
     cells = table[list(found)].rename(columns=found).astype(object)
     rows = pd.Series(cells.where(cells.notna(), "").to_dict("records"), table.index, object)
     return table.drop(columns=list(found)).assign(**{wanted: rows})

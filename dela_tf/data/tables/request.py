@@ -1,11 +1,13 @@
 """One call to `read`, as every reader sees it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from dela_tf.data.dataset import Schema
 from dela_tf.data.labels import Labels
 from dela_tf.data.options import ReadOptions
+from dela_tf.data.tables.columns import RawTable
 from dela_tf.data.tables.tags import Tags, named, tag_labels
 
 
@@ -20,6 +22,7 @@ class Request:
         like: The schema to conform to, when reading for a trained model.
         with_labels: False when reading for prediction.
         fillers: What the pieces so far have shown to fill unused columns of tags.
+        completed: Adds what other files hold of the table's rows.
     """
 
     path: Path
@@ -28,6 +31,7 @@ class Request:
     like: Schema | None = None
     with_labels: bool = True
     fillers: set[str] = field(default_factory=set)
+    completed: Callable[[RawTable], RawTable] | None = None
 
     @property
     def known_columns(self) -> list[str]:

@@ -77,7 +77,8 @@ def to_dataset(raw: RawTable, request: Request, labels: Labels | None = None) ->
 
     `labels` are those of a table that is read without them, by which their copies are found.
     """
-    raw, request = prepared(raw, request) if len(raw) else (raw, request)
+    if len(raw):
+        raw, request = prepared(request.completed(raw) if request.completed else raw, request)
     if not len(raw):
         raise InputError("It has no rows of data; check that it is the right file.")
     names, options, like = list(raw.cells), request.options, request.like
