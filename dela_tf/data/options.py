@@ -14,7 +14,7 @@ _LISTS = ("labels", "label_names", "ignore", "accept", *_KINDS)
 CHECKS = (
     *("unused-flag", "header", "first-row", "option-columns", "folder-names", "common-label"),
     *("unique-labels", "joined-labels", "cut-names", "repeated-rows", "unread-files", "case"),
-    *("stray-marks", "measured-labels", "one-tag-a-row"),
+    *("stray-marks", "remarks", "tags-as-inputs", "empty-rows", "one-tag-a-row"),
 )
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 # These describe one file and not the task, so a RUN does not remember them.

@@ -126,6 +126,15 @@ def test_a_survey_gives_its_options_and_only_the_answers_as_inputs(write, name):
     assert tags_of(Stream(path, label_list=column).whole()) == tags_of(data)
 
 
+def test_a_preview_of_a_survey_is_no_answer(write):
+    content = table(
+        *([*row, "Status"] for row in QUALTRICS_TOP),
+        ["R_0", 100, 2, OPTIONS[1], "test", "Survey Preview"],
+        *([*row, "IP Address"] for row in QUALTRICS),
+    )
+    assert tags_of(read(write("a.csv", content), label_list="Q9")) == list(map(sorted, CHOSEN))
+
+
 def test_listed_names_keep_their_commas_in_any_case(write):
     lines = [[text, ",".join(own).lower()] for text, own in zip(TEXTS, CHOSEN, strict=True)]
     path, listed = write("a.csv", table(["text", "tags"], *lines)), [o.lower() for o in OPTIONS]
@@ -207,7 +216,8 @@ def put(path, content):
 def voc_file(seen):
     part = "<part><name>head</name></part>"
     objects = "".join(f"<object>{part}<name> {ANIMALS[k]} </name></object>" for k in seen)
-    return f"<annotation>{objects}</annotation>"
+    deleted = "<object><name>slip</name><deleted>1</deleted></object>"
+    return f"<annotation>{objects}{deleted}</annotation>"
 
 
 def yolo_file(seen):
@@ -244,6 +254,7 @@ PICTURE_SETS = {
         BY_NUMBER,
     ),
     "Darknet": ("", "obj/{}.jpg", "obj/{}.txt", yolo_file, {"obj.names": "yak\nno\nemu\n"}),
+    "labels.txt": ("", "images/{}.png", "labels/{}.txt", yolo_file, {"labels.txt": "yak\nno\nemu"}),
     "tag files": ("", "{}.png", "{}.txt", line_file, {"README.md": "Animals"}),
 }
 
@@ -260,6 +271,14 @@ def test_a_pictures_tags_come_from_its_own_file(tmp_path, name):
     assert tags_of(data) == [sorted({ANIMALS[k] for k in seen}) for seen in SEEN]
     assert not np.isnan(data.y).any()
     assert tags_of(read(tmp_path / start, like=data.schema)) == tags_of(data)
+
+
+def test_folders_of_thumbnails_and_of_unlabelled_pictures_are_no_tags(tmp_path):
+    for k, name in enumerate(["cat/a", "cat/@eaDir/a.png/small", "dog/a", "Unlabeled/a"]):
+        put(tmp_path / f"{name}.png", k)
+    data = read(tmp_path)
+    assert data.label_names == ["cat", "dog"] and len(data) == 3
+    assert data.ids[data.sparse_labels.unlabelled].tolist() == ["Unlabeled/a.png"]
 
 
 def test_the_splits_of_a_picture_set_are_not_joined(tmp_path):

@@ -34,11 +34,31 @@ MISREADS = {
         LIST,
         "With --tag-separator ';#', it has",
     ),
-    "measured-labels": (
-        tagged([f"a ({50 + k}%)|b: 0.{k}" for k in range(30)]),
+    **{
+        f"remarks, {form(0)}": (tagged(list(map(form, range(30)))), LIST, "share their name")
+        for form in (
+            lambda k: f"a ({50 + k}%)|b: 0.{k}",
+            lambda k: f"a={('yes', 'no')[k % 2]};b={('yes', 'no')[k % 3 > 0]}",
+            lambda k: f"[{'x '[k % 2]}] a|[{'x '[k % 3 > 0]}] b",
+            lambda k: f"1. {'ab'[k % 2]}|2. {'ba'[k % 2]}" if k % 3 else "1. c",
+            lambda k: f"{'ab'[k % 2]} 0.1 {k} 20 20|c 1 2 3 {k}",
+            lambda k: f"{'not_' * (k % 2)}a|{'not_' * (k % 3 > 0)}b",
+        )
+    },
+    "tags-as-inputs": (
+        tagged(["a", "b", "c"] * 10, second=["b", "", "a"] * 5 + ["", "c", ""] * 5),
         LIST,
-        "a few names and some numbers",
+        "'second' hold the names of tags",
     ),
+    "empty-rows": (
+        table(["text", "tags"], *([text * (tag == "a"), tag] for text in TEXTS for tag in "ab")),
+        LIST,
+        "30 rows have one tag, and no input",
+    ),
+    **{
+        f"first-row, {tag}": (tagged([tag, *TAGS[1:]]), LIST, "second header row")
+        for tag in ("list[str]", "Which topics apply?")
+    },
     "cut-names": (tagged(["a;7", "b;9", "a;7;b;9"] * 10), LIST, "the tags' ids"),
     "one-tag-a-row": (
         table(["text", "tags"], *([text, tag] for text in TEXTS for tag in "ab")),
@@ -77,6 +97,8 @@ def test_a_symptom_stops_reading_until_it_is_accepted(write, case):
         ["c", "c#", "c++|c", ".net|c#", "sql"] * 6,
         [f"Article {k}|{'ab'[k % 2]}" for k in range(30)],
         [f"E{k}.{k % 3}|{'ab'[k % 2]}" for k in range(30)],
+        ["rare", *TAGS[1:]],
+        [f"GO:{7000 + k % 9}|HP:{1200 + k % 7}" for k in range(30)],
         ["-1", "1", "+1|2", "-2", "2"] * 6,
     ],
 )

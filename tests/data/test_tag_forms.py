@@ -73,12 +73,19 @@ def test_other_joiners_are_asked_about_and_the_advice_is_right(table, mark):
 @pytest.mark.parametrize("mark", ["_", "-"])
 def test_joiners_that_names_hold_too_get_a_notice(table, mark):
     with pytest.warns(DataNotice, match="share their pieces"):
+        read(table([mark.join(tags) for tags in ROWS if tags[1:]]), label_list="tags")
+
+
+@pytest.mark.parametrize("mark", ["_", "-", " and "])
+def test_tags_that_are_other_tags_joined_are_asked_about(table, mark):
+    with pytest.raises(InputError, match=f"--tag-separator '?{mark}'?, it has {len(ROWS)} rows"):
         read(table([mark.join(tags) for tags in ROWS]), label_list="tags")
 
 
-def test_tags_that_are_other_tags_joined_by_and_are_asked_about(table):
-    with pytest.raises(InputError, match=f"With --tag-separator ' and ', it has {len(ROWS)} rows"):
-        read(table([" and ".join(tags) for tags in ROWS]), label_list="tags")
+def test_a_failed_formula_is_no_tag(table):
+    data = read(table(["heat", "#N/A", "leak|heat", "#REF!"]), label_list="tags")
+    assert data.label_names == ["heat", "leak"]
+    assert data.sparse_labels.unlabelled.tolist() == [False, True, False, True]
 
 
 def test_what_is_no_separator(table):

@@ -28,7 +28,10 @@ from dela_tf.support.files import checksum
 _TAGS = "labels"
 _TABLES = (".csv", ".tsv", ".jsonl", ".json", ".parquet", ".xlsx")
 _ANNOTATIONS = (".xml", ".txt", ".yaml", ".ann", *_TABLES, *tag_files.SUFFIXES)
-_ABOUT_THE_FOLDER = re.compile(r"(?i)(readme|licen[cs]e|citation)([.\w]*\.(txt|md|cff))?")
+_ABOUT_THE_FOLDER = re.compile(
+    r"(?i)(readme|licen[cs]e|citation)([.\w]*\.(txt|md|cff))?|(.*/)?@eaDir/.*"
+)
+_NOT_YET_TAGGED = re.compile(r"(?i)un(labell?ed|tagged)")
 _MOST_TABLES = 5
 
 
@@ -133,6 +136,8 @@ def _by_subfolder(folder: Folder, request: Request) -> Mapping[str, object]:
     places = [PurePosixPath(name).parts[:-1] for name in folder.items]
     names = [joint.join(parts) if options.hierarchy else "".join(parts[:1]) for parts in places]
     tags = [list(filter(None, map(str.strip, split(n, options.tag_separator)))) for n in names]
+    if not (like and any(map(_NOT_YET_TAGGED.fullmatch, like.label_names))):
+        tags = [[tag for tag in own if not _NOT_YET_TAGGED.fullmatch(tag)] for own in tags]
     found = sorted({tag for own in tags for tag in own})
     known = [
         *spelt_as(options.descriptions, found),

@@ -34,7 +34,8 @@ def _objects(path: Path) -> list[str] | None:
         raise InputError(f"{path.name} is not valid XML ({error}); export it again.") from None
     if root.tag != "annotation":
         return None
-    names = [(each.findtext("name") or "").strip() for each in root.findall("object")]
+    objects = (each for each in root.findall("object") if each.findtext("deleted") != "1")
+    names = [(each.findtext("name") or "").strip() for each in objects]
     if not all(names):
         raise InputError(f"An object in {path.name} has no <name>; add it.")
     return names

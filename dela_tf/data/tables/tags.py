@@ -35,7 +35,8 @@ Tags = list[str] | None  # None: the row's labels are unknown.
 
 Cell = str | list[str] | None  # Text that is yet to be split, tags, or unknown.
 
-_UNKNOWN = ("?", "NaN", "nan")
+_FAILED_FORMULAS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#ERROR!")
+_UNKNOWN = ("?", "NaN", "nan", *_FAILED_FORMULAS)
 _NUMBERS = re.compile(r"[\d.]+([\s,;|]+[\d.]+)+")
 _BITS = re.compile(r"[01]{3,}")
 _INDICATOR = re.compile(r"[01](\.0*)?|true|false", re.IGNORECASE)
