@@ -1,11 +1,10 @@
 """The lists of tags that people keep: plain lists, codebooks, taxonomies and vocabularies."""
 
-import csv
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from dela_tf.data.formats import sources
+from dela_tf.data.formats import delimited, sources
 from dela_tf.data.formats.text import read_text
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.cells import as_text
@@ -36,7 +35,10 @@ def tag_list(path: Path, sheet: str | None, data_sheet: object) -> Pairs:
     if (suffix := sources.unpacked_name(path).suffix.lower()) == ".md":
         return _of_markdown(read_text(path))
     if suffix in (".txt", ""):
-        return _of_lines(read_text(path).split("\n"))
+        lines = read_text(path).split("\n")
+        rows = (re.split(r'"? *[,;] *"?', line.strip('" \r')) for line in lines[:_MOST_TITLE_ROWS])
+        is_table = any(row[1:] and _is_heading(row) for row in rows)
+        return _of_table(small_table(path)) if is_table else _of_lines(lines)
     if sheet is None and sources.format_of(path) == "xlsx":
         sheets = sources.reader_of(path).filled_sheets(Request(path, ".xlsx", ReadOptions()))
         others = [name for name in sheets if name != data_sheet] or sheets
@@ -51,10 +53,10 @@ def tag_list(path: Path, sheet: str | None, data_sheet: object) -> Pairs:
 
 def small_table(path: Path, sheet: str | None = None) -> list[list[str]]:
     """Return a small table's rows, with any heading."""
-    if (form := sources.format_of(path)) not in ("delimited", "xlsx"):
+    if (form := sources.format_of(path)) not in ("delimited", "plain", "xlsx"):
         raise InputError(f"A file about labels cannot be read as {form}; save it as CSV.")
     options = ReadOptions(header=False, sheet=sheet)
-    pieces = sources.reader_of(path).pieces(
+    pieces = (sources.reader_of(path) if form == "xlsx" else delimited).pieces(
         Request(path, sources.unpacked_name(path).suffix.lower(), options)
     )
     return [list(map(as_text, row)) for raw in pieces for row in raw.cells.to_numpy()]
@@ -111,14 +113,6 @@ def _of_lines(lines: list[str]) -> Pairs:
     lines = [line.rstrip() for line in lines if line.strip() and not _COMMENT.match(line)]
     if lines[1:] and lines[0].endswith(":") and _is_heading([lines[0][:-1]]):
         lines = lines[1:]
-    for mark in ",;" * bool(lines):
-        if mark in lines[0] and _is_heading([cell.strip(' "') for cell in lines[0].split(mark)]):
-            table = list(csv.reader(lines, delimiter=mark, skipinitialspace=True))
-            if len(set(map(len, table))) > 1:
-                raise InputError(
-                    f"Its lines differ in their number of {mark!r}; quote any text that holds one."
-                )
-            return _of_table(table)
     texts = [_BULLET.sub("", line.strip().removesuffix(":")) for line in lines]
     if all(map(_NUMBER.match, texts)):
         texts = [_NUMBER.sub("", text) for text in texts]
