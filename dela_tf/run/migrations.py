@@ -140,6 +140,7 @@ def register_keras_classes() -> None:
     from dela_tf.models import Auto as PresentAuto
     from dela_tf.models import MultiLabelModel
     from dela_tf.models.scorers import Blend, NetworkScorer, Scorer
+    from dela_tf.models.scorers.network import built_network
 
     @keras.saving.register_keras_serializable(package="dela_tf", name="Blend")
     class BlendOfFormat3(Blend):
@@ -167,6 +168,12 @@ def register_keras_classes() -> None:
         def get_config(self) -> dict[str, object]:
             parts = {"network": self.network, "companions": list(self.companions)}
             return keras.saving.serialize_keras_object({**parts, "rivals": self.rivals})
+
+        @classmethod
+        def from_config(cls, config: dict[str, object]) -> "BlendOfFormat3":
+            network = built_network(config["network"]) if config["network"] else None
+            others = {name: value for name, value in config.items() if name != "network"}
+            return cls(network, **keras.saving.deserialize_keras_object(others))
 
     class Mixture(keras.layers.Layer):
         def __init__(self, members: list[MultiLabelModel]) -> None:

@@ -182,7 +182,15 @@ class NetworkScorer(Scorer[None]):
 
     @classmethod
     def from_config(cls, config: dict[str, object]) -> Self:
-        return cls.of(keras.saving.deserialize_keras_object(config["network"]))
+        return cls.of(built_network(config["network"]))
+
+
+def built_network(stored: object) -> MultiLabelModel:
+    """Restore a serialised model and build it, which Keras 3.16 would leave until later."""
+    network = keras.saving.deserialize_keras_object(stored)
+    if not network.built and isinstance(stored, dict):
+        network.build_from_config(stored["build_config"])
+    return network
 
 
 def warm_model(
