@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/installed
 	$(BIN)/dela demo
 
-test: .venv/installed
+test: .venv/installed .venv/newest-keras
 	$(PYTEST)
 
 check: lint
@@ -25,4 +25,9 @@ lint: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
 	$(BIN)/python -c "import dela_tf.cli.main, dela_tf.experiments.tuning.search, dela_tf.serving" 2>/dev/null
+	touch $@
+
+# What an install without KerasHub gets. One test opens RUNs with it.
+.venv/newest-keras: .venv/installed
+	$(BIN)/pip install --quiet --no-compile --no-deps --upgrade --target $@ "keras>=3.16,<3.17"
 	touch $@
