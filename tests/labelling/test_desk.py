@@ -60,6 +60,13 @@ def test_only_random_rows_judge_and_they_come_without_the_teachers_tags(rows, op
     assert fitted.trained_.record["rows"] == {"training": 100, "validation": 25, "folds": 5}
 
 
+def test_the_model_still_suggests_after_a_first_row_without_tags(rows, opened):
+    work(desk := opened(), rows.assign(tags="[]"), 1)
+    job = desk.assignment().job
+    assert len(job.people) == 1 and not job.people.y.any()
+    assert len(Pupil().learn(job).suggestions) > 100
+
+
 def test_chosen_rows_carry_no_promise(messages, rows, opened, tmp_path):
     work(opened(), rows, 3)
     chosen = dela_tf.read(tmp_path / "out.csv", like=messages.classifier.schema_)

@@ -75,10 +75,12 @@ class Pupil:
     def learn(self, job: Job) -> Lesson:
         """Train, and then save or suggest."""
         model = student = self._fitted("student", job.teacher, job) if job.teacher else None
-        if len(job.people) or not student:
+        # Training refuses rows of which none has a tag, as a person's first few may be.
+        people = job.people if job.people.sparse_labels.positives.nnz else job.people.take(slice(0))
+        if len(people) or not student:
             usual = job.pool.take(slice(_USUAL_ROWS))
             unlabelled = Labels.from_tags([None] * len(usual), usual.label_names)
-            rows = join([job.people, usual.replace(y=unlabelled, sources=None)])
+            rows = join([people, usual.replace(y=unlabelled, sources=None)])
             model = self._fitted("model", rows, job, student)
         assert model is not None
         self.model = model
