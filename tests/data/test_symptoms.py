@@ -107,6 +107,18 @@ def test_tags_with_marks_and_numbers_of_their_own_raise_no_question(write, tags)
     assert set(names) == {tag for own in tags for tag in own.split("|")}
 
 
+@pytest.mark.parametrize("named", ["second", "SECOND", "sec*"])
+def test_a_column_whose_kind_is_stated_raises_no_question(write, named):
+    data = read(write("a.csv", MISREADS["tags-as-inputs"][0]), category=named, **LIST)
+    assert data.kinds["second"] == "category"
+
+
+def test_an_input_may_share_its_values_with_the_tags(write):
+    plans = ["free", "team", "team", "free", "team"] * 6
+    data = read(write("a.csv", tagged(["free|a", "team", "a"] * 10, plan=plans)), **LIST)
+    assert data.kinds["plan"] == "category"
+
+
 def test_a_file_beside_each_picture_is_asked_about_though_tags_are_described(tmp_path):
     for k in range(3):
         put(tmp_path / f"{k}.png", k)

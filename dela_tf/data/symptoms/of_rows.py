@@ -111,8 +111,13 @@ def tags_among_inputs(seen: Seen) -> Symptom | None:
         return None
 
     def holds_tags(name: str) -> bool:
-        values = set(text_column(seen.data.table[name])) - {""}
-        return len(values & tags) > max(1, len(values) / 2)
+        cells = text_column(seen.data.table[name])
+        if len((values := set(cells) - {""}) & tags) <= max(1, len(values) / 2):
+            return False
+        # A further tag is never one that its row has already, but a true input often is.
+        labels = pd.Index(seen.data.label_names).get_indexer(cells)
+        rows = np.flatnonzero(labels >= 0)
+        return not seen.data.sparse_labels.positives[rows, labels[rows]].any()
 
     if not (found := list(filter(holds_tags, seen.columns(CATEGORY)))):
         return None

@@ -7,6 +7,7 @@ import numpy as np
 
 from dela_tf.data.dataset import Dataset
 from dela_tf.data.options import ReadOptions
+from dela_tf.data.tables.names import match
 
 FEWEST_ROWS, FEWEST_TOGETHER, NOTICEABLE_SHARE = 10, 5, 0.1
 _MOST_COLUMNS = 200
@@ -40,5 +41,6 @@ class Seen(NamedTuple):
 
     def columns(self, *kinds: str) -> list[str]:
         """Return the columns of these kinds, unless the user stated their kind."""
-        own = (name for name, kind in (self.data.kinds or {}).items() if kind in kinds)
-        return [name for name in own if name not in self.asked.named_inputs][:_MOST_COLUMNS]
+        own = [name for name, kind in (self.data.kinds or {}).items() if kind in kinds]
+        stated = set(match(self.asked.named_inputs, own, "", required=False))
+        return [name for name in own if name not in stated][:_MOST_COLUMNS]
