@@ -365,6 +365,12 @@ def test_a_table_may_list_the_documents(tmp_path, name, row_for_each_tag):
         read(tmp_path, label_list="area")
 
 
+def test_an_empty_page_among_the_documents_is_a_row(tmp_path):
+    for name, text in {"a/1.md": TEXTS[0], "a/2.md": "", "b/3.md": TEXTS[1]}.items():
+        put(tmp_path / name, text)
+    assert read(tmp_path).table["text"].tolist() == [TEXTS[0], "", TEXTS[1]]
+
+
 def test_text_files_that_hold_tables_stay_shards(write, tmp_path):
     for part in range(2):
         write(

@@ -8,7 +8,6 @@ from pathlib import Path, PurePosixPath
 
 from dela_tf.data import limits
 from dela_tf.data.formats import fasttext, libsvm, sources
-from dela_tf.data.formats.text import text_blocks
 from dela_tf.data.layouts import LAYOUTS, tag_files
 from dela_tf.data.layouts.base import Folder
 from dela_tf.data.tables.cells import text_column
@@ -66,16 +65,15 @@ def head(path: Path) -> str:
 
 def texts(folder: Folder, names: Sequence[str], encoding: str | None) -> list[str]:
     """Read these documents, without what a tool has added to them."""
-    paths = [folder.path / name for name in names]
-    limits.check_bytes(sum(path.stat().st_size for path in paths))
-    return [_text(path, encoding) for path in paths]
+    limits.check_bytes(sum((folder.path / name).stat().st_size for name in names))
+    return [_text(folder, name, encoding) for name in names]
 
 
-def _text(path: Path, encoding: str | None) -> str:
-    with sources.errors_with_path(path):
-        text = "".join(block for _, block in text_blocks(path, encoding))
-    for layout in LAYOUTS:
-        text = layout.document(text)
+def _text(folder: Folder, name: str, encoding: str | None) -> str:
+    text = folder.text(name, encoding)
+    with sources.errors_with_path(folder.path / name):
+        for layout in LAYOUTS:
+            text = layout.document(text)
     return text
 
 

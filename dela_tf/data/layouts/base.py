@@ -7,6 +7,8 @@ from typing import NamedTuple, TypeVar
 
 import pandas as pd
 
+from dela_tf.data.formats.sources import errors_with_path
+from dela_tf.data.formats.text import text_blocks
 from dela_tf.data.options import ReadOptions
 from dela_tf.data.tables.names import loosely
 from dela_tf.data.tables.request import Request
@@ -27,6 +29,11 @@ class Folder:
     items: list[str]
     others: list[str]
     has_pictures: bool
+
+    def text(self, item: str, encoding: str | None) -> str:
+        """Return a document's whole text, which may be empty."""
+        with errors_with_path(path := self.path / item):
+            return "".join(block for _, block in text_blocks(path, encoding))
 
     def companions(self, suffixes: Sequence[str]) -> dict[str, Path]:
         """Return the file of these types that belongs to each item, by its name and its folders."""

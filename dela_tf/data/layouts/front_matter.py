@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from dela_tf.data.formats.sources import errors_with_path
-from dela_tf.data.formats.text import parse_yaml, read_text
+from dela_tf.data.formats.text import parse_yaml
 from dela_tf.data.layouts.base import Folder, FolderTags, Layout
 from dela_tf.data.tables.request import Request
 from dela_tf.support.errors import notify
@@ -20,8 +20,9 @@ class FrontMatter(Layout):
         pages = [item for item in folder.items if item.lower().endswith(".md")]
         blocks = {}
         for page in pages:
-            with errors_with_path(path := folder.path / page):
-                blocks[page] = _parts(read_text(path, request.options.encoding))[0]
+            text = folder.text(page, request.options.encoding)
+            with errors_with_path(folder.path / page):
+                blocks[page] = _parts(text)[0]
         for field in _FIELDS:
             if any(field in block for block in blocks.values()):
                 notify(f"Read the tags from the field {field!r} at the top of each page.")
