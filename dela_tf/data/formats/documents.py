@@ -37,7 +37,7 @@ def among(path: Path, files: list[str]) -> Folder | None:
 
 def _are_documents(folder: Folder) -> bool:
     """Tell texts from the shards of a table that are named like them, or from notes beside some."""
-    if folder.companions([*tag_files.SUFFIXES, ".txt"]):
+    if folder.companions(tag_files.SUFFIXES):
         return True
     if len(folder.others) >= len(folder.items) or any("/_" in f"/{n}" for n in folder.items[:1]):
         return False

@@ -27,7 +27,7 @@ from dela_tf.support.files import checksum
 
 _TAGS = "labels"
 _TABLES = (".csv", ".tsv", ".jsonl", ".json", ".parquet", ".xlsx")
-_ANNOTATIONS = (".xml", ".txt", ".yaml", ".ann", *_TABLES, *tag_files.SUFFIXES)
+_ANNOTATIONS = (".xml", ".yaml", ".ann", *_TABLES, *tag_files.SUFFIXES)
 _ABOUT_THE_FOLDER = re.compile(
     r"(?i)(readme|licen[cs]e|citation)([.\w]*\.(txt|md|cff))?|(.*/)?@eaDir/.*"
 )

@@ -6,7 +6,7 @@ from dela_tf.data.formats.text import lines_of
 from dela_tf.data.layouts.base import Folder, FolderTags, Layout
 from dela_tf.data.tables.request import Request
 
-SUFFIXES = (".key", ".tsv", ".tags", ".tag", ".labels", ".label", ".lab")
+SUFFIXES = (".key", ".tsv", ".tags", ".tag", ".labels", ".label", ".lab", ".txt")
 _SUBJECT = re.compile(r"(<\S+>|\w+://\S+)\t+([^\t]+).*")
 _NUMBERS = re.compile(r"[\d.\s-]*\.[\d.\s-]*")
 
@@ -15,7 +15,7 @@ class TagFiles(Layout):
     """Each line is a tag, or a URI and its name. An item without a file is unlabelled."""
 
     def folder_tags(self, folder: Folder, request: Request) -> FolderTags | None:
-        files = folder.companions([*SUFFIXES, ".txt"])
+        files = folder.companions(SUFFIXES)
         lines = {item: lines_of(path) for item, path in files.items()}
         if not files or any(_NUMBERS.fullmatch(line) for own in lines.values() for line in own):
             return None

@@ -10,7 +10,13 @@ from dela_tf.support.errors import InputError, quote
 
 BOX = re.compile(r"(\d+)(?:\.0*)?(?:\s+-?[\d.]+(?:[eE][-+]?\d+)?){4,}")
 _NAME_FILES = (
-    *("*.yaml", "*.yml", "classes.txt", "*.names", "*.labels", "labels/classes.txt", "labels.txt"),
+    "*.yaml",
+    "*.yml",
+    "classes.txt",
+    "*.names",
+    "*.labels",
+    "labels/classes.txt",
+    "labels.txt",
 )
 _LEVELS_UP = 2  # From `images/train` to the folder that holds `data.yaml`.
 

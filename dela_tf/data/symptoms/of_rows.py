@@ -106,13 +106,15 @@ def columns_of_options(seen: Seen) -> Symptom | None:
 
 def tags_among_inputs(seen: Seen) -> Symptom | None:
     """Find columns such as those into which a list of tags has spilled."""
-    tags = {tag for tag in seen.tags if not is_binary(pd.Series([tag])) and not tag.isdecimal()}
-    if seen.rows < FEWEST_ROWS or len(tags) < 2:
+    if seen.rows < FEWEST_ROWS:
         return None
+    tags = {tag for tag in seen.tags if not tag.isdecimal()}
 
     def holds_tags(name: str) -> bool:
         cells = text_column(seen.data.table[name])
-        if len((values := set(cells) - {""}) & tags) <= max(1, len(values) / 2):
+        values = set(cells) - {""}
+        named = sum(not is_binary(pd.Series([tag])) for tag in values & tags)
+        if named <= max(1, len(values) / 2):
             return False
         # A further tag is never one that its row has already, but a true input often is.
         labels = pd.Index(seen.data.label_names).get_indexer(cells)

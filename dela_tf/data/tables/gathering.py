@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -125,20 +126,19 @@ def _by_option(table: pd.DataFrame, wanted: str, names: list[str]) -> pd.DataFra
     """
     pattern = re.escape(wanted) + r"(?:(?:\.|___| - |/)(.+)|_(\d+)| \(choice=(.+)\)| \[(.+)\])"
     found = {n: hit[hit.lastindex or 0] for n in names if (hit := re.fullmatch(pattern, n, re.I))}
-    values = [set(text_column(table[name])) - {""} for name in found]
     if len(found) < 2:
         return None
-    if not all(is_binary(table[n]) or not own for n, own in zip(found, values, strict=True)):
-        if max(map(len, values)) > 1 or len(set().union(*values)) < sum(map(len, values)):
-            return None
-        tags = [
-            list(filter(None, map(as_text, row))) or "" for row in table[list(found)].to_numpy()
-        ]
-        column = pd.Series(tags, table.index, object)
-        return table.drop(columns=list(found)).assign(**{wanted: column})
-    cells = table[list(found)].rename(columns=found).astype(object)
-    rows = pd.Series(cells.where(cells.notna(), "").to_dict("records"), table.index, object)
-    return table.drop(columns=list(found)).assign(**{wanted: rows})
+    own = table[list(found)]
+    values = [set(text_column(own[name])) - {""} for name in found]
+    rows: Sequence[object]
+    if all(not held or is_binary(own[name]) for name, held in zip(found, values, strict=True)):
+        cells = own.rename(columns=found).astype(object)
+        rows = cells.where(cells.notna(), "").to_dict("records")
+    elif max(map(len, values)) == 1 and len(set().union(*values)) == sum(map(len, values)):
+        rows = [list(filter(None, map(as_text, row))) or "" for row in own.to_numpy()]
+    else:
+        return None
+    return table.drop(columns=list(found)).assign(**{wanted: pd.Series(rows, table.index, object)})
 
 
 def _question_others(table: pd.DataFrame, name: str, others: list[str]) -> None:
